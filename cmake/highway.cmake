@@ -1,0 +1,22 @@
+# Defines axnorm_highway: Highway's headers without its library, which axnorm never links.
+
+if(NOT TARGET hwy::hwy)
+  find_package(hwy 1.0.3 CONFIG QUIET)
+endif()
+
+if(TARGET hwy::hwy)
+  get_target_property(highway_headers hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
+  message(STATUS "axnorm: Highway ${hwy_VERSION} in ${highway_headers}")
+else()
+  message(STATUS "axnorm: found no Highway 1.0.3 or newer, so fetching it")
+  include(FetchContent)
+  FetchContent_Declare(highway
+    URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+    URL_HASH SHA256=7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343
+    SOURCE_SUBDIR hwy) # A folder with no CMakeLists.txt, so that nothing of Highway's is built.
+  FetchContent_MakeAvailable(highway)
+  FetchContent_GetProperties(highway SOURCE_DIR highway_headers)
+endif()
+
+add_library(axnorm_highway INTERFACE)
+target_include_directories(axnorm_highway SYSTEM INTERFACE ${highway_headers})
