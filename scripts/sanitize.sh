@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Runs the tests under sanitizers. Usage: sanitize.sh [asan|tsan]; both by default.
+source "$(dirname "$0")/common.sh"
+need_for_clang
+(($# > 0)) || set -- asan tsan
+
+export UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+for preset in "$@"; do
+  build "$preset"
+  run_tests "$preset"
+done
