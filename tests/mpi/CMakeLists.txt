@@ -1,0 +1,15 @@
+if(NOT MPI_FOUND)
+  message(STATUS "axnorm: no MPI, so no tests across ranks")
+  return()
+endif()
+
+foreach(name agreement protocol)
+  add_executable(mpi_${name} ${name}_test.cc)
+  target_link_libraries(mpi_${name} PRIVATE axnorm::axnorm MPI::MPI_C)
+  # In C++, mpi.h would otherwise bring in the obsolete C++ bindings and need their library.
+  target_compile_definitions(mpi_${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  axnorm_warnings(mpi_${name})
+  foreach(ranks 1 2 3 5)
+    axnorm_mpi_test(mpi_${name}_on_${ranks} ${ranks} $<TARGET_FILE:mpi_${name}>)
+  endforeach()
+endforeach()
