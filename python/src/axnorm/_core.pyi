@@ -1,0 +1,58 @@
+# The extension module: see python/extension/module.cc. An `object` is an array, or None if absent.
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from axnorm._op import Op
+
+class _Ranks(Protocol):
+    @property
+    def count(self) -> int: ...
+    def all_gather(self, mine: bytes, /) -> bytes: ...
+
+def forward(
+    op: Op,
+    threads: int,
+    x: object,
+    y: object,
+    gamma: object = None,
+    beta: object = None,
+    mask: object = None,
+    running_mean: object = None,
+    running_var: object = None,
+    mean: object = None,
+    rstd: object = None,
+    ranks: _Ranks | None = None,
+    residual: object = None,
+    sum: object = None,
+) -> None: ...
+def backward(
+    op: Op,
+    threads: int,
+    dy: object,
+    x: object,
+    gamma: object = None,
+    beta: object = None,
+    mask: object = None,
+    running_mean: object = None,
+    running_var: object = None,
+    mean: object = None,
+    rstd: object = None,
+    dx: object = None,
+    dgamma: object = None,
+    dbeta: object = None,
+    ranks: _Ranks | None = None,
+) -> None: ...
+def mean_var(
+    op: Op, threads: int, x: object, mask: object, correction: float, mean: object, var: object
+) -> None: ...
+def accumulate(
+    op: Op, threads: int, x: object, mask: object, moments: NDArray[np.int64]
+) -> None: ...
+def merge(into: NDArray[np.int64], other: NDArray[np.int64]) -> None: ...
+def finish(moments: NDArray[np.int64], correction: float, mean: object, var: object) -> None: ...
+def describe(name: str, array: object) -> tuple[str, list[int], list[int]]: ...
+def isa_names() -> list[str]: ...
+def version() -> str: ...
