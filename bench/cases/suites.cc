@@ -1,0 +1,167 @@
+#include "cases/suites.h"
+
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "cases/buffer.h"
+#include "cases/case.h"
+
+namespace bench {
+namespace {
+
+using Cases = std::vector<std::string>;
+using std::to_string;
+
+constexpr int64_t kMegabyte = 1 << 20;
+constexpr int64_t kSweepElements = 8 * kMegabyte / 4;
+
+// Shapes from transformers, ResNets and diffusion models.
+Cases main_cases() {
+  return {
+      "layer f32 1x768",
+      "rms f32 1x4096",
+      "layer f32 128x768",
+      "layer f32 512x4096",
+      "layer f32 8192x4096",
+      "layer f32 25088x64",
+      "layer f32 1x4194304",
+      "rms f32 512x4096",
+      "layer bf16 128x768",
+      "rms bf16 512x4096",
+      "layer f16 1500x512",
+      "layer backward f32 1024x768",
+      "layer backward bf16 1024x768",
+      "batch f32 32x64x56x56",
+      "batch f32 32x64x56x56 nhwc",
+      "batch f32 32x2048x7x7",
+      "batch f32 32x3x224x224 nhwc",
+      "batch f32 4096x256",
+      "batch bf16 32x256x14x14 nhwc",
+      "batch eval f32 1x256x56x56",
+      "batch backward f32 32x64x56x56",
+      "batch backward f32 32x64x56x56 nhwc",
+      "group f32 2x320x64x64",
+      "group f32 2x320x64x64 nhwc",
+      "group backward f32 2x320x64x64",
+  };
+}
+
+// What the peers have no single kernel for.
+Cases extra_cases() {
+  return {
+      "batch f32 32x256x256 nhwc masked",
+      "batch stats f32 32x256x256 nhwc",
+      "axes f32 8x96x56x56 over=1",
+      "axes f32 32x16x64x64 over=1,3",
+      "rms bf16 512x4096 add",
+      "group f32 2x320x64x64 silu",
+  };
+}
+
+Cases width_sweep() {
+  Cases cases;
+  for (const int64_t width :
+       {2,   3,   4,   7,   8,   15,   16,   17,   31,   32,    49,    64,
+        100, 128, 255, 384, 768, 1025, 2048, 4099, 8192, 16385, 32768, 65536}) {
+    cases.push_back("layer f32 " + to_string(kSweepElements / width) + "x" + to_string(width));
+  }
+  return cases;
+}
+
+// As in a convolutional network, the batch stays and the maps shrink as the channels grow.
+Cases channel_sweep() {
+  constexpr int64_t kBatch = 8;
+  Cases cases;
+  for (const char* layout : {"", " nhwc"}) {
+    for (const int64_t channels : {1, 2, 3, 4, 7, 8, 16, 17, 33, 64, 100, 255, 512, 1001, 2048}) {
+      const int64_t positions = kSweepElements / kBatch / channels;
+      const auto height = static_cast<int64_t>(std::sqrt(positions));
+      cases.push_back("batch f32 " + to_string(kBatch) + "x" + to_string(channels) + "x" +
+                      to_string(height) + "x" + to_string(positions / height) + layout);
+    }
+  }
+  return cases;
+}
+
+// A case whose # stands for the extent that grows.
+std::string with_extent(std::string family, int64_t extent) {
+  return family.replace(family.find('#'), 1, to_string(extent));
+}
+
+std::string with_bytes(const std::string& family, int64_t bytes) {
+  const Case unit = parse_case(with_extent(family, 1));
+  const int64_t unit_bytes = unit.elements() * static_cast<int64_t>(element_bytes(unit.dtype));
+  return with_extent(family, (bytes + unit_bytes - 1) / unit_bytes);
+}
+
+// Pairs of cases: x at twice the largest cache, then at ten times that. The upper limit keeps
+// backward's three tensors within 8 GB.
+Cases scaling_pairs() {
+  int64_t cache = 0;
+  for (const auto& level : benchmark::CPUInfo::Get().caches) {
+    cache = std::max<int64_t>(cache, level.size);
+  }
+  const int64_t bytes = std::clamp(2 * cache, 64 * kMegabyte, 256 * kMegabyte);
+  Cases cases;
+  for (const char* family : {"layer f32 #x4096", "layer backward f32 #x768", "batch f32 #x64x56x56",
+                             "batch f32 #x64x56x56 nhwc", "group f32 #x320x64x64"}) {
+    const std::string small = with_bytes(family, bytes);
+    cases.push_back(small);
+    cases.push_back(with_extent(family, 10 * parse_case(small).shape[0]));
+  }
+  return cases;
+}
+
+// Doubles through the sizes where a second thread starts to pay, then takes larger steps.
+Cases size_ladder() {
+  Cases cases;
+  for (const char* family :
+       {"layer f32 #x256", "rms bf16 #x1024", "layer f32 1x#", "layer backward f32 #x256",
+        "batch f32 #x16x8x8", "batch f32 #x16x8x8 nhwc", "batch backward f32 #x16x8x8"}) {
+    for (const int64_t kilobytes : {4, 16, 32, 64, 128, 256, 512, 1024, 4096, 32768}) {
+      cases.push_back(with_bytes(family, kilobytes * 1024));
+    }
+  }
+  return cases;
+}
+
+Cases main_cases_over_a_megabyte() {
+  Cases cases;
+  for (const std::string& text : main_cases()) {
+    const Case c = parse_case(text);
+    if (c.elements() * static_cast<int64_t>(element_bytes(c.dtype)) > kMegabyte) {
+      cases.push_back(text);
+    }
+  }
+  return cases;
+}
+
+Cases accuracy_cases() {
+  return {"layer f32 64x4096", "batch f32 8x64x56x56 nhwc", "group f32 8x64x56x56 nhwc"};
+}
+
+}  // namespace
+
+Suite find_suite(const std::string& name) {
+  const std::vector<Suite> suites = {
+      {"main", Question::kPeers, main_cases()},
+      {"extra", Question::kPeers, extra_cases()},
+      {"widths", Question::kPeers, width_sweep()},
+      {"channels", Question::kPeers, channel_sweep()},
+      {"scaling", Question::kScaling, scaling_pairs()},
+      {"threads", Question::kOneThread, size_ladder()},
+      {"pool", Question::kPool, main_cases_over_a_megabyte()},
+      {"accuracy", Question::kAccuracy, accuracy_cases()},
+  };
+  std::string names;
+  for (const Suite& suite : suites) {
+    if (suite.name == name) return suite;
+    names += " " + suite.name;
+  }
+  throw std::invalid_argument("no suite '" + name + "'; there are:" + names);
+}
+
+}  // namespace bench

@@ -1,0 +1,37 @@
+// One way to solve a Problem, with everything prepared that can be prepared.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cases/problem.h"
+
+namespace bench {
+
+using Action = std::function<void()>;
+
+struct Contestant {
+  std::string name;
+  Action call{};  // what is timed; empty if the contestant lacks the case
+  // Leaves the results in the Problem's outputs; empty for the copy, which has none.
+  Action solve{};
+  // Stops its idle workers from spinning, where the next contestant has other workers.
+  Action rest{};
+  std::string detail{};  // which kernel or variant it is
+};
+
+// A peer lists every way that it has to run the case, and the fastest one races.
+struct Peer {
+  std::string name;
+  std::string version;
+  std::vector<Contestant> (*variants)(const Problem& problem, int threads);
+};
+
+Peer onednn_peer();
+Peer pytorch_peer();
+
+// Streams the Problem's full-sized inputs to its full-sized outputs.
+Contestant copy_contestant(const Problem& problem, int threads);
+
+}  // namespace bench

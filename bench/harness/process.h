@@ -1,0 +1,26 @@
+// Makes the process a fair place to race, and records what it runs on.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "contestants/library.h"
+
+namespace bench {
+
+// Prints a fact, and adds it to the JSON's context.
+void note(const std::string& key, const std::string& value);
+
+// Call it first. PyTorch allocates its outputs in every call, and would otherwise pay page faults.
+void keep_freed_memory();
+
+// Notes the CPU and the OpenMP runtime. Throws std::runtime_error if two runtimes are loaded, since
+// one's idle workers would spin on the other's cores.
+void note_machine();
+
+// Loads the builds and notes their versions.
+std::vector<Library> load_libraries(const std::vector<std::string>& paths);
+// "axnorm", then "build2" and so on.
+std::string library_name(size_t index);
+
+}  // namespace bench
