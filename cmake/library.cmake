@@ -3,7 +3,6 @@
 add_library(axnorm::axnorm ALIAS axnorm)
 axnorm_warnings(axnorm)
 target_include_directories(axnorm PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_options(axnorm PRIVATE -fno-exceptions -fno-rtti)
 target_link_libraries(axnorm PRIVATE Threads::Threads)
 
 set_target_properties(axnorm PROPERTIES

@@ -33,7 +33,7 @@ static double train_step(Parameters* parameters, const Shard* shard, MPI_Comm co
   axn_exec exec = {.threads = 1}; /* the ranks already fill the cores */
   axn_exec_use_mpi(&exec, &comm);
 
-  float values[kMostRows][kChannels]; /* y, then dy */
+  float values[kMostRows][kChannels] = {{0}}; /* y, then dy */
   Parameters gradients;
   const int64_t shape[] = {shard->rows, kChannels}, channels = kChannels;
   const axn_tensor x = axn_dense(shard->x, AXN_F32, 2, shape);

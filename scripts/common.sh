@@ -68,5 +68,5 @@ run_fuzzers() {
       status=1
     fi
   done
-  return $status
+  return "$status"
 }

@@ -6,21 +6,25 @@ source "$(dirname "$0")/common.sh"
 
 parts=("$@")
 (($# > 0)) || parts=(x86 arm clang no-openmp newest)
-x86_cpus=(Haswell Nehalem qemu64)
-arm_cpus=(cortex-a72 'max,sve128=on' 'max,sve256=on' 'max,sve512=on')
+# Each is qemu's name for a CPU, then the best ISA that the library must find on it.
+x86_cpus=(Haswell:avx2 Nehalem:sse4 qemu64:portable)
+arm_cpus=(cortex-a72:neon 'max,sve128=on:sve' 'max,sve256=on:sve' 'max,sve512=on:sve')
 scale=0.1 # of the random cases: emulated vectors are tens of times slower
 if [[ $* == reduced ]]; then
   parts=(x86 arm)
-  x86_cpus=(qemu64)
-  arm_cpus=(cortex-a72 'max,sve256=on')
+  x86_cpus=(qemu64:portable)
+  arm_cpus=(cortex-a72:neon 'max,sve256=on:sve')
   scale=0.02
 fi
 
-# emulate PRESET CPU EMULATOR...
+# emulate PRESET CPU:ISA EMULATOR...
 emulate() {
+  local qemu=("${@:3}" -cpu "${2%:*}")
   echo "== $2"
+  # The suite tests the ISAs that are offered. This call is refused if the expected one is not.
+  AXNORM_ISA=${2#*:} "${qemu[@]}" "build/$1/examples/add_rms_norm" > /dev/null
   AXNORM_TEST_SCALE=${AXNORM_TEST_SCALE:-$scale} OMP_WAIT_POLICY=passive \
-    "${@:3}" -cpu "$2" "build/$1/tests/axnorm_tests"
+    "${qemu[@]}" "build/$1/tests/axnorm_tests"
 }
 
 for part in "${parts[@]}"; do
@@ -28,12 +32,12 @@ for part in "${parts[@]}"; do
     x86)
       need_for_tests
       need qemu-user
-      build test axnorm_tests
+      build test axnorm_tests add_rms_norm
       for cpu in "${x86_cpus[@]}"; do emulate test "$cpu" qemu-x86_64; done
       ;;
     arm)
       need catch2 qemu-user g++-aarch64-linux-gnu
-      build aarch64 axnorm_tests
+      build aarch64 axnorm_tests add_rms_norm
       root=/usr/aarch64-linux-gnu
       for cpu in "${arm_cpus[@]}"; do
         emulate aarch64 "$cpu" qemu-aarch64 -L $root -E LD_LIBRARY_PATH=$root/lib
@@ -43,7 +47,8 @@ for part in "${parts[@]}"; do
       need_for_tests
       need_for_clang
       if [[ $part == newest && ! -d build/newest-env ]]; then
-        micromamba create --yes --prefix "$PWD/build/newest-env" --channel conda-forge libhwy catch2
+        micromamba create --yes --prefix "$PWD/build/newest-env" \
+          --override-channels --channel conda-forge libhwy catch2
       fi
       build "$part"
       run_tests "$part"
