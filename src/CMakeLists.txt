@@ -1,0 +1,37 @@
+# Layers, top to bottom. Each includes only those below it.
+add_library(
+  axnorm
+  api/binder.cc
+  api/calls.cc
+  api/constructors.cc
+  api/settings.cc
+  api/views.cc
+  run/error.cc
+  run/panels.cc
+  run/passes.cc
+  run/ranks.cc
+  run/schedule.cc
+  run/stage.cc
+  run/statistics.cc
+  run/stream.cc
+  run/team.cc
+  run/transfer.cc
+  run/worker.cc
+  plan/plan.cc
+  kernels/apply.cc
+  kernels/gradient.cc
+  kernels/measure.cc
+  kernels/sets.cc
+  kernels/stage.cc
+  kernels/table.cc)
+
+target_include_directories(axnorm PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(axnorm PRIVATE AXNORM_VERSION="${PROJECT_VERSION}")
+# The error bounds and the same-bits promise need each operation rounded as it is written, even if
+# a parent project builds with -ffast-math.
+target_compile_options(axnorm PRIVATE -fno-fast-math -ffp-contract=off -fno-exceptions -fno-rtti)
+set_target_properties(axnorm PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(axnorm PRIVATE $<BUILD_INTERFACE:axnorm_highway>)
+if(AXNORM_OPENMP)
+  target_link_libraries(axnorm PRIVATE OpenMP::OpenMP_CXX)
+endif()

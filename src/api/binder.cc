@@ -1,0 +1,236 @@
+#include "api/binder.h"
+
+namespace axn {
+
+axn_status Binder::resolve_axis(const char* name, int64_t axis, int& resolved) const {
+  if (axis < -x_->rank || axis >= x_->rank) {
+    return AXN_REFUSE("op: %s is %" PRId64 ", expected one of x's %" PRId32 " axes, from %" PRId32
+                      " to %" PRId32,
+                      name, axis, x_->rank, -x_->rank, x_->rank - 1);
+  }
+  resolved = static_cast<int>(axis < 0 ? axis + x_->rank : axis);
+  return AXN_OK;
+}
+
+axn_status Binder::resolve_channel() {
+  int channel = 0;
+  AXN_TRY(resolve_axis("channel_axis", op_.axes[0], channel));
+  parameter_axes_ = 1U << channel;
+  reduced_ = ~parameter_axes_;
+  if (op_.sets == AXN_PER_CHANNEL) return AXN_OK;
+
+  if (channel == 0) {
+    return AXN_REFUSE("op: channel_axis is %" PRId64 ", which is the sample axis, expected another",
+                      op_.axes[0]);
+  }
+  reduced_ &= ~1U;
+  if (op_.sets == AXN_PER_INSTANCE) return AXN_OK;
+
+  const int64_t channels = x_->shape[channel];
+  if (op_.count < 1 || (channels == 0 ? op_.count > 1 : channels % op_.count != 0)) {
+    return AXN_REFUSE("op: groups is %" PRId64 ", expected a positive divisor of the %" PRId64
+                      " channels",
+                      op_.count, channels);
+  }
+  split_ = channel;
+  return AXN_OK;
+}
+
+axn_status Binder::resolve_sets() {
+  switch (op_.sets) {
+    case AXN_OVER_AXES:
+      if (op_.count < 0 || op_.count > x_->rank) {
+        return AXN_REFUSE("op: the count of axes is %" PRId64
+                          " (-1 if axes was NULL), expected 0 to "
+                          "x's rank, %" PRId32,
+                          op_.count, x_->rank);
+      }
+      for (int64_t i = 0; i < op_.count; ++i) {
+        int axis = 0;
+        AXN_TRY(resolve_axis("an axis in axes", op_.axes[i], axis));
+        if (is_reduced(axis)) {
+          return AXN_REFUSE("op: axis %d is repeated in axes, expected each at most once", axis);
+        }
+        reduced_ |= 1U << axis;
+      }
+      parameter_axes_ = op_.count == 1 ? reduced_ : 0;
+      return AXN_OK;
+    case AXN_OVER_TRAILING:
+      if (op_.count < 1 || op_.count > x_->rank) {
+        return AXN_REFUSE("op: trailing is %" PRId64 ", expected 1 to x's rank, %" PRId32
+                          ", of axes",
+                          op_.count, x_->rank);
+      }
+      parameter_axes_ = reduced_ = ~0U << (x_->rank - op_.count);
+      return AXN_OK;
+    case AXN_PER_CHANNEL:
+    case AXN_PER_GROUP:
+    case AXN_PER_INSTANCE:
+      return resolve_channel();
+    default:
+      return AXN_REFUSE("op.sets is %" PRId32 ", expected an op from one of the constructors",
+                        op_.sets);
+  }
+}
+
+axn_status Binder::admit(Operand operand, const char* name, const axn_tensor& tensor,
+                         Access access) {
+  AXN_TRY(views_.add(name, tensor, access, admitted_, operand == kMask));
+  problem_.operands[operand] = {static_cast<std::byte*>(tensor.data), admitted_.type, true};
+  return AXN_OK;
+}
+
+// The strides of empty tensors and of axes of extent 1 were not checked, and are not used.
+void Binder::set_strides(Operand operand, const AxisMap& map, const int64_t* strides) {
+  if (admitted_.size == 0) return;
+  for (int axis = 0; axis < x_->rank; ++axis) {
+    if (map[axis] == kBroadcast || x_->shape[axis] == 1) continue;
+    Dim* const dim = &problem_.dims[dim_of(axis)];
+    dim->stride[operand] = strides[map[axis]];
+    if (axis == split_) {
+      dim[1].stride[operand] = dim->stride[operand];
+      dim->stride[operand] *= dim[1].extent;
+    }
+  }
+}
+
+axn_status Binder::bind_x(const axn_tensor* x) {
+  if (x == nullptr) return AXN_REFUSE("x is NULL, expected a tensor");
+  x_ = x;
+  AXN_TRY(admit(kX, "x", *x, Access::kRead));
+  AXN_TRY(resolve_sets());
+
+  const auto append = [&](int64_t extent, bool reduced) {
+    problem_.dims[problem_.rank++] = {{}, extent, reduced};
+  };
+  AxisMap same;
+  for (int axis = 0; axis < x->rank; ++axis) {
+    same[axis] = axis;
+    if (axis == split_) append(op_.count, false);
+    append(axis == split_ ? x->shape[axis] / op_.count : x->shape[axis],
+           axis == split_ || is_reduced(axis));
+  }
+  problem_.sets = problem_.set_size = 1;
+  for (int i = problem_.rank - 1; i >= 0; --i) {
+    Dim& dim = problem_.dims[i];
+    if (!dim.reduced) dim.stride[kSetIndex] = problem_.sets;
+    (dim.reduced ? problem_.set_size : problem_.sets) *= dim.extent;
+  }
+  set_strides(kX, same, x->strides);
+  return AXN_OK;
+}
+
+bool Binder::map_broadcast(const axn_tensor& tensor, AxisMap& map) const {
+  if (tensor.rank != x_->rank) return false;
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (tensor.shape[axis] != 1 && tensor.shape[axis] != x_->shape[axis]) return false;
+    map[axis] = tensor.shape[axis] == 1 ? kBroadcast : axis;
+  }
+  return true;
+}
+
+axn_status Binder::bind_like_x(Operand operand, const char* name, const axn_tensor* tensor,
+                               Access access) {
+  if (tensor == nullptr) return AXN_OK;
+  AXN_TRY(admit(operand, name, *tensor, access));
+  AxisMap map;
+  if (!map_broadcast(*tensor, map) || admitted_.size != problem_.sets * problem_.set_size ||
+      (admitted_.size == 0 && !std::equal(x_->shape, x_->shape + x_->rank, tensor->shape))) {
+    return AXN_REFUSE("%s has shape %s, expected x's shape %s", name, ShapeText(*tensor).c_str(),
+                      ShapeText(*x_).c_str());
+  }
+  set_strides(operand, map, tensor->strides);
+  return AXN_OK;
+}
+
+axn_status Binder::bind_mask(const axn_tensor* mask) {
+  if (mask == nullptr) return AXN_OK;
+  AXN_TRY(admit(kMask, "mask", *mask, Access::kRead));
+  AxisMap map;
+  if (!map_broadcast(*mask, map)) {
+    return AXN_REFUSE("mask has shape %s, expected x's shape %s with 1 on the axes to broadcast",
+                      ShapeText(*mask).c_str(), ShapeText(*x_).c_str());
+  }
+  set_strides(kMask, map, mask->strides);
+  return AXN_OK;
+}
+
+axn_status Binder::map_parameter(const char* name, const axn_tensor& tensor, AxisMap& map) const {
+  Shape own;
+  for (int axis = 0; axis < x_->rank; ++axis) {
+    const bool spanned = (parameter_axes_ >> axis & 1) != 0;
+    map[axis] = spanned && x_->shape[axis] != 1 ? own.rank : kBroadcast;
+    if (spanned) own.append(x_->shape[axis]);
+  }
+  if (own.describes(tensor) || map_broadcast(tensor, map)) return AXN_OK;
+  if (std::all_of(tensor.shape, tensor.shape + tensor.rank, [](int64_t n) { return n == 1; })) {
+    map.fill(kBroadcast);
+    return AXN_OK;
+  }
+  return AXN_REFUSE(
+      "%s has shape %s, expected %s%sone element, or x's shape %s with 1 on the axes "
+      "to broadcast",
+      name, ShapeText(tensor).c_str(), own.rank > 0 ? ShapeText(own).c_str() : "",
+      own.rank > 0 ? ", " : "", ShapeText(*x_).c_str());
+}
+
+axn_status Binder::bind_parameter(Operand operand, const char* name, const axn_tensor* tensor) {
+  if (tensor == nullptr) return AXN_OK;
+  AXN_TRY(admit(operand, name, *tensor, Access::kRead));
+  AxisMap map;
+  AXN_TRY(map_parameter(name, *tensor, map));
+  set_strides(operand, map, tensor->strides);
+  return AXN_OK;
+}
+
+axn_status Binder::bind_gradient(Operand operand, const char* name, const axn_tensor* tensor,
+                                 const axn_tensor* parameter) {
+  if (tensor == nullptr) return AXN_OK;
+  AXN_TRY(admit(operand, name, *tensor, Access::kWrite));
+  AxisMap map, parameter_map;
+  AXN_TRY(map_parameter(name, *tensor, map));
+  if (parameter != nullptr) {
+    const char* const parameter_name = name + 1;  // without the "d"
+    AXN_TRY(map_parameter(parameter_name, *parameter, parameter_map));
+    for (int axis = 0; axis < x_->rank; ++axis) {
+      if ((map[axis] == kBroadcast) == (parameter_map[axis] == kBroadcast)) continue;
+      return AXN_REFUSE("%s has shape %s, expected %s's shape %s", name, ShapeText(*tensor).c_str(),
+                        parameter_name, ShapeText(*parameter).c_str());
+    }
+  }
+  problem_.gradients[operand == kDgamma ? 0 : 1] = admitted_;
+  set_strides(operand, map, axn_dense(nullptr, AXN_F64, tensor->rank, tensor->shape).strides);
+  return AXN_OK;
+}
+
+axn_status Binder::bind_statistic(Operand operand, const char* name, const axn_tensor* tensor,
+                                  Access access) {
+  if (tensor == nullptr) return AXN_OK;
+  AXN_TRY(admit(operand, name, *tensor, access));
+  // The kept axes alone, and with 1s for the reduced ones: as x has them, or as the engine does.
+  Shape kept, keepdims, split;
+  for (int i = 0; i < problem_.rank; ++i) {
+    const Dim& dim = problem_.dims[i];
+    if (!dim.reduced) kept.append(dim.extent);
+    if (split_ < 0 || i != split_ + 1) keepdims.append(dim.reduced ? 1 : dim.extent);
+    split.append(dim.reduced ? 1 : dim.extent);
+  }
+  const bool flat = tensor->rank == 1 && tensor->shape[0] == problem_.sets;
+  if (!flat && !kept.describes(*tensor) && !keepdims.describes(*tensor) &&
+      !split.describes(*tensor)) {
+    return AXN_REFUSE("%s has shape %s, expected one value per set: %s, %s or (%" PRId64 ")", name,
+                      ShapeText(*tensor).c_str(), ShapeText(kept).c_str(),
+                      ShapeText(keepdims).c_str(), problem_.sets);
+  }
+  // In every form, the extents above 1 are the kept ones, in order.
+  for (int i = 0, axis = 0; i < problem_.rank && problem_.sets > 0; ++i) {
+    Dim& dim = problem_.dims[i];
+    if (dim.reduced || dim.extent == 1) continue;
+    while (!flat && tensor->shape[axis] == 1) ++axis;
+    dim.stride[operand] =
+        flat ? tensor->strides[0] * dim.stride[kSetIndex] : tensor->strides[axis++];
+  }
+  return AXN_OK;
+}
+
+}  // namespace axn

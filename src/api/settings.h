@@ -1,0 +1,18 @@
+// Checks what a call is given besides tensors: the op's fields and axn_exec.
+#pragma once
+
+#include "plan/problem.h"
+
+namespace axn {
+
+// Checks that there is an op, without looking at its fields' values.
+axn_status check_op(const axn_op* op);
+// Checks the fields that say what to compute, and copies them to the problem.
+axn_status read_arithmetic(const axn_op& op, Problem& problem);
+
+axn_status check_non_negative(const char* name, double value);
+
+// Checks exec, and finds the kernels that it names.
+axn_status read_exec(const axn_exec& exec, const Kernels*& kernels);
+
+}  // namespace axn

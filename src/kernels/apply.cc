@@ -1,0 +1,47 @@
+// The forward pass's last step: y from x and the statistics.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/apply.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/entries-inl.h"
+#include "kernels/loops-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+template <typename S, class V>
+struct Output : NormalizedRow<S, V> {
+  HWY_INLINE Output(const Panel& of, int64_t index) : NormalizedRow<S, V>(of, index) {}
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> value(D d, int64_t c) const {
+    const auto y = activate(d, this->activation(), this->affine(d, c, this->xhat(d, c)));
+    return this->if_counted(d, c, y);
+  }
+
+  HWY_INLINE void prefetch_ahead(int64_t c) const { prefetch(this->x + c, this->panel.ahead); }
+};
+
+using Layer = Variant<kPerRow, kPerColumn, kPerColumn>;
+using LayerWithoutBeta = Variant<kPerRow, kPerColumn, kPerRow>;
+using AcrossChannels = Variant<kPerColumn, kPerRow, kPerRow>;
+template <Activation kActivation = Activation::kNone>
+using ChannelsFirst = Variant<kPerRow, kPerRow, kPerRow, kAbsent, kActivation>;
+template <Activation kActivation = Activation::kNone, Form kMask = kAbsent>
+using ChannelsLast = Variant<kPerColumn, kPerColumn, kPerColumn, kMask, kActivation>;
+
+}  // namespace
+
+void apply(const Panel& panel) {
+  with_variant<Layer, LayerWithoutBeta, ChannelsFirst<>, ChannelsLast<>, AcrossChannels,
+               ChannelsFirst<Activation::kRelu>, ChannelsLast<Activation::kRelu>,
+               ChannelsFirst<Activation::kSilu>, ChannelsLast<Activation::kSilu>,
+               ChannelsLast<Activation::kNone, kPerRow>>(
+      panel, [&](auto s, auto v) HWY_ATTR { map_rows<Output<decltype(s), decltype(v)>>(panel); });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

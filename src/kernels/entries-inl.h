@@ -1,0 +1,31 @@
+// One target's entry points. kernels.h documents them.
+#if defined(AXN_ENTRIES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_ENTRIES_INL_H
+#undef AXN_ENTRIES_INL_H
+#else
+#define AXN_ENTRIES_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+void measure(const Panel& panel, const Norm& norm, Centring& centring, Table moments);
+void count(const Panel& panel, double* counts);
+void apply(const Panel& panel);
+void gradient_sums(const Panel& panel, Along along, bool weighted, double* sums, double* dots);
+void gradient_apply(const Panel& panel);
+void add(const Panel& panel);
+void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int64_t cols,
+             double offset);
+void merge(Table into, Table from, int64_t n);
+void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
+bool forward_scales(Table stats, int64_t n, Type compute, Rows scales);
+void backward_scales(const Norm& norm, Table sums, Table moments, int64_t n, Type compute,
+                     Rows scales);
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,154 @@
+// The line below which types and instruction sets exist: everything above sees one table of
+// function pointers. Kernels work on 2-D panels with contiguous rows. They start no threads and
+// allocate nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+namespace axn {
+
+enum class Type : uint8_t { kF32, kF64, kF16, kBF16, kBool };
+enum class Kind : uint8_t { kStandard, kRms, kL2 };
+enum class Activation : uint8_t { kNone, kRelu, kSilu };
+
+constexpr int64_t size_of(Type type) {
+  constexpr int64_t kSizes[] = {4, 8, 2, 2, 1};
+  return kSizes[static_cast<int>(type)];
+}
+
+constexpr Type compute_type(Type storage) { return storage == Type::kF64 ? storage : Type::kF32; }
+
+// Rows of contiguous elements, `pitch` bytes apart.
+struct Rows {
+  std::byte* data = nullptr;
+  int64_t pitch = 0;
+
+  std::byte* row(int64_t r) const { return data + r * pitch; }
+};
+
+// Values of the compute type that broadcast over a panel. A pitch of 0 repeats the first row.
+struct Field : Rows {
+  bool varies = false;  // along a row; if not, each row has one value
+};
+
+// Arrays of doubles, one entry per set or slot. Each is padded to whole vectors.
+struct Table {
+  double* data = nullptr;
+  int64_t pitch = 0;
+
+  double* operator[](int field) const { return data + field * pitch; }
+  Table from(int64_t entry) const { return {data + entry, pitch}; }
+};
+
+// The rows of the three kinds of Table. A `Lo` is the rounding error of the row before it.
+enum MomentRow { kCount, kMean, kMeanLo, kM2, kM2Lo, kMomentRows };
+enum SumRow { kTerms, kSum, kDot, kSumRows };  // n, sum(a) and sum(a * b)
+enum StatRow { kCentre, kCentreLo, kFactor, kStatRows };
+
+// The rows of Panel::scales, which hold each set's statistics in the compute type:
+//   xhat = (x * prescale - pivot) * rstd + shift
+//   dx   = (g - mean_g - xhat * mean_gx) * rstd * prescale,  where g = dy * gamma
+// The prescale is a power of two, and 1 unless the set is near the ends of the type's range.
+enum ScaleRow { kPivot, kRstd, kShift, kPrescale, kMeanG, kMeanGx, kScaleRows };
+
+// A *slot* is the part of a set that one row or one column of a panel holds.
+enum class Along : uint8_t { kRuns, kColumns };
+
+// One block of a call's operands. `cols` is at least Kernels::lanes.
+struct Panel {
+  Type type = Type::kF32;  // of x, dy, addend and out
+  Along slots = Along::kRuns;
+  Activation activation = Activation::kNone;
+  bool mask_zeroes = false;  // or the mask only keeps elements out of the statistics
+  bool frozen = false;       // the statistics do not depend on x
+  bool irregular = false;    // some set has a prescale, or an rstd of 0
+  int64_t rows = 0;
+  int64_t cols = 0;
+  Rows x, dy, addend, out;
+  Rows scales;              // one entry per slot in each ScaleRow
+  Field mask, gamma, beta;  // the mask is absent, or holds 0 and 1
+  double lift = 1;          // see Norm::lift
+  int64_t ahead = 0;        // bytes from each input to what is worth prefetching
+
+  int64_t slot_count() const { return slots == Along::kRuns ? rows : cols; }
+  Panel row_slice(int64_t first, int64_t count) const;
+  Panel column_slice(int64_t first, int64_t count) const;
+};
+
+// How moments are taken and turned into a scale.
+struct Norm {
+  Kind kind = Kind::kStandard;
+  double eps = 0;
+  // Whether a variance too small for the compute type still matters beside eps.
+  bool tiny_matters = true;
+  // A power of two by which f64 moments are scaled, so that their squares do not underflow.
+  double lift = 1;
+};
+
+// What Kernels::measure carries from one block to the next, and its working space.
+struct Centring {
+  std::byte* pivots = nullptr;  // of the compute type; the caller starts them at 0
+  bool moved = false;           // some pivot is no longer 0
+  Table sums;                   // SumRow
+};
+
+struct Kernels {
+  const char* name;
+  int64_t (*lanes)(Type compute);
+
+  // Writes each slot's moments.
+  void (*measure)(const Panel&, const Norm&, Centring&, Table moments);
+  // Writes each slot's number of counted elements.
+  void (*count)(const Panel&, double* counts);
+  // out = activation(xhat * gamma + beta)
+  void (*apply)(const Panel&);
+  // Adds sum(g) and sum(g * xhat) over each row or column; g is dy, times gamma if `weighted`.
+  void (*gradient_sums)(const Panel&, Along, bool weighted, double* sum, double* dot);
+  // out = dx + addend
+  void (*gradient_apply)(const Panel&);
+
+  // out = x + addend
+  void (*add)(const Panel&);
+  // to = from + offset, rounded once. One of the types is f32 or f64.
+  void (*convert)(Rows from, Type, Rows to, Type, int64_t rows, int64_t cols, double offset);
+
+  // The rest work on n sets at a time. This is Chan's formula, with the same bits on every ISA.
+  void (*merge)(Table into, Table from, int64_t n);
+  // moments -> stats
+  void (*standardize)(const Norm&, Table moments, int64_t n, Table stats);
+  // stats -> the forward rows of scales. Returns Panel::irregular.
+  bool (*forward_scales)(Table stats, int64_t n, Type compute, Rows scales);
+  // Gradient sums -> the backward rows of scales. L2 also reads the moments.
+  void (*backward_scales)(const Norm&, Table sums, Table moments, int64_t n, Type compute,
+                          Rows scales);
+};
+
+// The tables that this CPU can run, best first, then null.
+const Kernels* const* available_kernels();
+
+inline Panel Panel::row_slice(int64_t first, int64_t count) const {
+  Panel slice = *this;
+  slice.rows = count;
+  for (Rows* part : {&slice.x, &slice.dy, &slice.addend, &slice.out}) part->data = part->row(first);
+  for (Field* part : {&slice.mask, &slice.gamma, &slice.beta}) part->data = part->row(first);
+  if (slots == Along::kRuns) slice.scales.data += first * size_of(compute_type(type));
+  return slice;
+}
+
+inline Panel Panel::column_slice(int64_t first, int64_t count) const {
+  Panel slice = *this;
+  slice.cols = count;
+  const int64_t computed = first * size_of(compute_type(type));
+  for (Rows* part : {&slice.x, &slice.dy, &slice.addend, &slice.out}) {
+    if (part->data != nullptr) part->data += first * size_of(type);
+  }
+  for (Field* part : {&slice.mask, &slice.gamma, &slice.beta}) {
+    if (part->varies) part->data += computed;
+  }
+  if (slots == Along::kColumns) slice.scales.data += computed;
+  return slice;
+}
+
+}  // namespace axn

@@ -1,0 +1,280 @@
+// The moments of one block, which is one step of Welford's recurrence; `merge` is the other.
+//
+// Each slot's deviations from a pivot are summed, with their squares. That is accurate only if the
+// pivot is near the mean, which the sums themselves reveal. A slot whose pivot was off is summed
+// again around its mean while it is still in cache, and one whose squares left the range of f32 is
+// summed again in f64. Pivots carry over to the next block, so most blocks are read once.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/measure.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/entries-inl.h"
+#include "kernels/loops-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+template <typename S, class V>
+struct Deviations : Row<S, V> {
+  HWY_INLINE Deviations(const Panel& of, int64_t index) : Row<S, V>(of, index) {}
+
+  template <class D>
+  HWY_INLINE void terms(D d, int64_t c, hn::Vec<D>& a, hn::Vec<D>& b) const {
+    a = load(d, this->x + c);
+    if (this->pivot.present()) a = hn::Sub(a, this->pivot(d, c));
+    if constexpr (std::is_same_v<S, double>) a = hn::Mul(a, hn::Set(d, this->panel.lift));
+    b = a = this->if_counted(d, c, a);
+  }
+};
+
+// Also clears the padding, so that no lane computes on stale bits, which can be slow.
+void fill(double* values, int64_t n, double value) {
+  const Doubles d;
+  for (int64_t i = 0; i < n; i += lanes_of(d)) hn::StoreU(hn::Set(d, value), d, values + i);
+}
+
+// Adds each slot's sums. Without `scales`, the pivots are 0.
+void sum_deviations(const Panel& panel, double* sums, double* squares) {
+  if (panel.slots == Along::kRuns) {
+    with_variant<Variant<kAbsent>, Variant<kPerRow>>(panel, [&](auto s, auto v) HWY_ATTR {
+      sum_runs<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
+    });
+  } else {
+    with_variant<Variant<kPerColumn>, Variant<kPerColumn, kAny, kAny, kPerRow>>(
+        panel, [&](auto s, auto v) HWY_ATTR {
+          sum_columns<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
+        });
+  }
+}
+
+void sum_deviations_in_f64(const Panel& panel, double* sums, double* squares) {
+  with_storage(panel.type, [&](auto s) HWY_ATTR {
+    using Body = Deviations<decltype(s), General>;
+    panel.slots == Along::kRuns ? sum_runs<Body, double>(panel, sums, squares)
+                                : sum_columns<Body, double>(panel, sums, squares);
+  });
+}
+
+// A slot's state, kept in the kTerms row of its sums. Also a set of such states, as bits.
+enum Verdict { kSettled = 0, kOffCentre = 1, kOutOfRange = 2 };
+
+// Measures the slots of a panel whose compute type is T, adding in f64 if kWide.
+template <typename T, bool kWide>
+class Measurement {
+ public:
+  Measurement(const Panel& panel, const Norm& norm, Centring& centring, Table moments)
+      : panel_(panel), norm_(norm), centring_(centring), sums_(centring.sums), moments_(moments) {
+    panel_.scales = {centring.pivots, 0};
+    panel_.lift = norm.lift;
+  }
+
+  void run() {
+    count(panel_, moments_[kCount]);
+    fill(sums_[kSum], slots_, 0);
+    fill(sums_[kDot], slots_, 0);
+    Panel first = panel_;
+    if (!kPortable && runs() && !centring_.moved && first.mask.data == nullptr) first.scales = {};
+    sum(first, 0);
+    int verdicts = review();
+    if (verdicts != kSettled) settle(verdicts);
+  }
+
+ private:
+  // Each round gains 20 bits on the mean or more, which crosses the range of f64 in this many.
+  static constexpr int kMaxRounds = 64;
+  static constexpr bool kNarrow = sizeof(T) == 4 && !kWide;
+
+  bool runs() const { return panel_.slots == Along::kRuns; }
+  T* pivots() const { return reinterpret_cast<T*>(centring_.pivots); }
+  bool is(int64_t slot, Verdict verdict) const {
+    return sums_[kTerms][slot] == double{1} * verdict;
+  }
+
+  Panel slice(int64_t first, int64_t n) const {
+    return runs() ? panel_.row_slice(first, n) : panel_.column_slice(first, n);
+  }
+
+  void sum(const Panel& part, int64_t first) const {
+    (kWide ? sum_deviations_in_f64 : sum_deviations)(part, sums_[kSum] + first,
+                                                     sums_[kDot] + first);
+  }
+
+  // How large (mean - pivot)^2 may be beside the variance. Cancellation multiplies the sums' error
+  // by 1 plus this, which short chains of additions can afford and long ones cannot.
+  double tolerance() const {
+    const int64_t depth = runs() ? (panel_.cols + lanes_ - 1) / lanes_ : panel_.rows;
+    return depth >= 16 ? 0.125 : 2 / static_cast<double>(depth);
+  }
+
+  // Squares below 2^-126 lose bits, which shows unless their mean is well above that. They arise
+  // only around a tiny pivot, and sums of exactly 0 are right enough beside a real eps.
+  HWY_INLINE hn::Mask<Doubles> out_of_range(VecD n, VecD pivot, VecD sum, VecD squares) const {
+    const Doubles d;
+    auto underflow = hn::And(hn::Lt(squares, hn::Mul(n, hn::Set(d, 0x1p-120))),
+                             hn::Lt(hn::Abs(pivot), hn::Set(d, 0x1p-30)));
+    if (!norm_.tiny_matters) underflow = hn::AndNot(hn::Eq(sum, hn::Zero(d)), underflow);
+    return hn::Or(underflow, hn::Not(hn::Lt(squares, hn::Set(d, 0x1p1000))));
+  }
+
+  // Turns sums into moments, and moves the pivots that were off. Returns the verdicts.
+  int review() const {
+    const Doubles d;
+    const auto zero = hn::Zero(d);
+    const auto limit = hn::Set(d, tolerance());
+    int verdicts = kSettled;
+    for (int64_t i = 0; i < slots_; i += lanes_of(d)) {
+      const auto n = load(d, moments_[kCount] + i);
+      const auto sum = load(d, sums_[kSum] + i), squares = load(d, sums_[kDot] + i);
+      const auto pivot = load(d, pivots() + i);
+      const auto offset =
+          norm_.kind == Kind::kStandard ? hn::Div(sum, hn::Max(n, hn::Set(d, 1))) : zero;
+      const auto excess = hn::Mul(sum, offset);
+      const auto m2 = hn::Sub(squares, excess);
+      VecD mean_lo;
+      const auto mean = two_sum(hn::Mul(pivot, hn::Set(d, norm_.lift)), offset, mean_lo);
+      store(d, mean, moments_[kMean] + i);
+      store(d, mean_lo, moments_[kMeanLo] + i);
+      store(d, hn::IfThenZeroElse(hn::Lt(m2, zero), m2), moments_[kM2] + i);
+      store(d, zero, moments_[kM2Lo] + i);
+      store(d, zero, sums_[kTerms] + i);
+
+      const auto wild = kNarrow ? out_of_range(n, pivot, sum, squares) : first_lanes(d, 0);
+      const auto far = hn::Gt(excess, hn::Mul(m2, limit));
+      const auto valid = first_lanes(d, slots_ - i);
+      if (hn::AllFalse(d, hn::And(valid, hn::Or(wild, far)))) continue;
+
+      const auto better = rounded_to<T>(hn::Mul(mean, hn::Set(d, 1 / norm_.lift)));
+      const auto move = hn::AndNot(hn::Or(wild, hn::Eq(better, pivot)), hn::And(valid, far));
+      store(d, hn::IfThenElse(move, better, pivot), pivots() + i);
+      const auto otherwise = hn::IfThenElseZero(wild, hn::Set(d, kOutOfRange));
+      store(d, hn::IfThenElse(move, hn::Set(d, kOffCentre), otherwise), sums_[kTerms] + i);
+      if (!hn::AllFalse(d, move)) verdicts |= kOffCentre;
+      if (!hn::AllFalse(d, hn::And(valid, wild))) verdicts |= kOutOfRange;
+    }
+    return verdicts;
+  }
+
+  HWY_NOINLINE void settle(int verdicts) {
+    centring_.moved = true;
+    for (int round = 1; (verdicts & kOffCentre) != 0 && round < kMaxRounds; ++round) {
+      sum_off_centre();
+      verdicts = review();
+    }
+    if constexpr (kNarrow) {
+      if ((verdicts & kOutOfRange) != 0) measure_out_of_range();
+    }
+  }
+
+  // A settled slot gives the same sums again, so stretches may include some.
+  void sum_off_centre() const {
+    const int64_t least = runs() ? 1 : lanes_;
+    for (int64_t next = 0; next < slots_; ++next) {
+      if (!is(next, kOffCentre)) continue;
+      const int64_t first = std::min(next, slots_ - least);
+      int64_t end = first + least;
+      for (; next < std::min(end + least, slots_); ++next) {
+        if (is(next, kOffCentre)) end = std::max(end, next + 1);
+      }
+      std::fill(sums_[kSum] + first, sums_[kSum] + end, 0.0);
+      std::fill(sums_[kDot] + first, sums_[kDot] + end, 0.0);
+      sum(slice(first, end - first), first);
+      next = end - 1;
+    }
+  }
+
+  // Here only the slots in need take the new result, or their neighbours' bits would change.
+  void measure_out_of_range() const {
+    constexpr int64_t kPitch = hn::MaxLanes(Tag<float>());
+    const int64_t width = runs() ? 1 : lanes_;
+    for (int64_t next = 0; next < slots_; ++next) {
+      if (!is(next, kOutOfRange)) continue;
+      const int64_t first = std::min(next, slots_ - width);
+      T own_pivots[kPitch] = {};
+      double own_sums[kSumRows * kPitch], own_moments[kMomentRows * kPitch];
+      const Table moments{own_moments, kPitch};
+      std::copy_n(pivots() + first, width, own_pivots);
+      Centring own{reinterpret_cast<std::byte*>(own_pivots), true, {own_sums, kPitch}};
+      Measurement<T, true>(slice(first, width), norm_, own, moments).run();
+      for (; next < first + width; ++next) {
+        if (!is(next, kOutOfRange)) continue;
+        pivots()[next] = own_pivots[next - first];
+        for (int row = 0; row < kMomentRows; ++row)
+          moments_[row][next] = moments[row][next - first];
+      }
+      --next;
+    }
+  }
+
+  Panel panel_;
+  const Norm& norm_;
+  Centring& centring_;
+  Table sums_;
+  Table moments_;
+  int64_t slots_ = panel_.slot_count();
+  int64_t lanes_ = lanes_of(Tag<T>());
+};
+
+template <typename T>
+double sum_line(const std::byte* line, int64_t n) {
+  const Tag<T> d;
+  const T* const values = reinterpret_cast<const T*>(line);
+  auto sum = hn::Zero(Doubles());
+  int64_t i = 0;
+  for (; i + lanes_of(d) <= n; i += lanes_of(d)) add_widened(d, load(d, values + i), sum);
+  double total = sum_of_lanes(sum);
+  for (; i < n; ++i) total += values[i];
+  return total;
+}
+
+// The work is in proportion to the mask, however far it broadcasts.
+template <typename T>
+void count_mask(const Panel& panel, double* counts) {
+  const Field& mask = panel.mask;
+  const Doubles d;
+  if (panel.slots == Along::kRuns) {
+    for (int64_t r = 0; r < panel.rows; ++r) {
+      if (r > 0 && mask.pitch == 0) {
+        counts[r] = counts[0];
+      } else {
+        counts[r] = mask.varies ? sum_line<T>(mask.row(r), panel.cols)
+                                : sum_line<T>(mask.row(r), 1) * static_cast<double>(panel.cols);
+      }
+    }
+    return;
+  }
+  // A staged mask with one value per row is itself contiguous.
+  const int64_t rows = mask.pitch == 0 ? 1 : panel.rows;
+  const double repeats = mask.pitch == 0 ? static_cast<double>(panel.rows) : 1;
+  if (!mask.varies) return fill(counts, panel.cols, sum_line<T>(mask.data, rows) * repeats);
+  for (int64_t c = 0; c < panel.cols; c += lanes_of(d)) {
+    const int64_t at = std::min(c, panel.cols - lanes_of(d));
+    auto sum = hn::Zero(d);
+    for (int64_t r = 0; r < rows; ++r) {
+      sum = hn::Add(sum, load(d, reinterpret_cast<const T*>(mask.row(r)) + at));
+    }
+    store(d, hn::Mul(sum, hn::Set(d, repeats)), counts + at);
+  }
+}
+
+}  // namespace
+
+void count(const Panel& panel, double* counts) {
+  const int64_t length = panel.slots == Along::kRuns ? panel.cols : panel.rows;
+  fill(counts, panel.slot_count(), static_cast<double>(length));
+  if (panel.mask.data == nullptr) return;
+  panel.type == Type::kF64 ? count_mask<double>(panel, counts) : count_mask<float>(panel, counts);
+}
+
+void measure(const Panel& panel, const Norm& norm, Centring& centring, Table moments) {
+  if (panel.type == Type::kF64) {
+    Measurement<double, false>(panel, norm, centring, moments).run();
+  } else {
+    Measurement<float, false>(panel, norm, centring, moments).run();
+  }
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,32 @@
+// Configures Highway. Every kernel file includes this first.
+#pragma once
+
+// Each target multiplies build time and size, so only those that earn it are kept.
+#define AXN_NEON (HWY_NEON | (HWY_NEON << 1))
+#define HWY_DISABLED_TARGETS \
+  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_SVE | AXN_NEON | HWY_EMU128 | HWY_SCALAR))
+// Nothing here encrypts, so CPUs without AES qualify too.
+#define HWY_DISABLE_PCLMUL_AES
+// Highway's assertions are the only part of it that would need libhwy at run time.
+#define HWY_IS_DEBUG_BUILD 0
+#ifdef AXNORM_STATIC_TARGET_ONLY
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
+#include <hwy/detect_targets.h>
+
+// After 1.0.3, NEON is two targets, of which the plain one is enough.
+#undef AXN_NEON
+#ifdef HWY_NEON_WITHOUT_AES
+#define AXN_NEON HWY_NEON_WITHOUT_AES
+#else
+#define AXN_NEON HWY_NEON
+#endif
+
+// These come before any target's code, so that their inline functions stay portable.
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/kernels.h"

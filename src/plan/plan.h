@@ -1,0 +1,160 @@
+// Decides how a Problem is walked. A plan depends on shapes, strides, types and the vector length
+// alone, and fixes the order of every addition: that is why threads cannot change the bits.
+//
+//   tile   some sets that are worked on together
+//   block  the part of a tile that one kernel call sees
+//   cell   a box of tiles, and chunk, a box of blocks: the units that threads take
+#pragma once
+
+#include <algorithm>
+
+#include "plan/problem.h"
+
+namespace axn {
+
+// A dimension walked `step` indices at a time, and cut into `cuts` ranges of steps.
+struct Axis {
+  const Dim* dim;
+  int64_t step;
+  int64_t steps;  // the last may be shorter, or absorb a remainder of less than a vector
+  int64_t cuts;
+
+  int64_t length(int64_t index) const {
+    return index + 1 < steps ? step : dim->extent - index * step;
+  }
+  int64_t longest() const { return steps == 0 ? 0 : std::max(length(0), length(steps - 1)); }
+  int64_t cut(int64_t index) const { return index == 0 ? 0 : steps * index / cuts; }
+};
+
+// The kept or the reduced dimensions, outermost first. Only the last has steps above 1.
+struct Grid {
+  int rank = 0;
+  int64_t cells = 1;
+  std::array<Axis, kMaxDims + 1> axes;
+
+  const Axis& last() const { return axes[rank - 1]; }
+
+  // Cells that touch the same element of `operand` get different copies of it.
+  int64_t copies(Operand operand) const;
+  int64_t copy_of(Operand operand, int64_t cell) const;
+
+  // Calls visit(offsets, length of the last axis's step) for each step of a cell, in order.
+  template <class Visit>
+  void walk(int64_t cell, const Offsets& origin, const Visit& visit) const {
+    walk_from(0, cell, cells, origin, visit);
+  }
+
+ private:
+  template <class Visit>
+  void walk_from(int depth, int64_t cell, int64_t cells_here, const Offsets& origin,
+                 const Visit& visit) const {
+    const Axis& axis = axes[depth];
+    int64_t first = 0, end = axis.steps;
+    if (axis.cuts > 1) {
+      cells_here /= axis.cuts;
+      first = axis.cut(cell / cells_here);
+      end = axis.cut(cell / cells_here + 1);
+      cell %= cells_here;
+    }
+    Offsets at = origin;
+    if (first != 0) advance(at, *axis.dim, first * axis.step);
+    for (int64_t index = first; index < end; ++index) {
+      if (index != first) advance(at, *axis.dim, axis.step);
+      if (depth + 1 == rank) {
+        visit(at, axis.length(index));
+      } else {
+        walk_from(depth + 1, cell, cells_here, at, visit);
+      }
+    }
+  }
+
+  static void advance(Offsets& at, const Dim& dim, int64_t count) {
+    for (int operand = 0; operand < kOperands; ++operand)
+      at[operand] += count * dim.stride[operand];
+  }
+};
+
+// A block is a panel of rows whose columns are themselves three nested dimensions:
+//
+//             rows      columns
+//   runs      sets      (1, 1, run)
+//   columns   reduced   (fold, sets, run)
+//
+// Folding several narrow rows into one, and taking a short run as columns, fills whole vectors.
+enum BlockAxis { kRowAxis, kFoldAxis, kSetAxis, kRunAxis, kBlockAxes };
+using BlockShape = std::array<int64_t, kBlockAxes>;
+
+inline int64_t columns_of(const BlockShape& shape) {
+  return shape[kFoldAxis] * shape[kSetAxis] * shape[kRunAxis];
+}
+
+// Whether the columns of a block with these strides are adjacent in memory.
+inline bool contiguous(const BlockShape& shape, const BlockShape& strides) {
+  int64_t expected = 1;
+  for (int axis = kRunAxis; axis > kRowAxis; --axis) {
+    if (shape[axis] > 1 && strides[axis] != expected) return false;
+    expected *= shape[axis];
+  }
+  return true;
+}
+
+inline bool varies_by_column(const BlockShape& strides) {
+  return (strides[kFoldAxis] | strides[kSetAxis] | strides[kRunAxis]) != 0;
+}
+
+struct Block {
+  const Offsets& at;
+  BlockShape shape;
+};
+
+struct Plan {
+  Type storage = Type::kF32;  // what the kernels load and store; other types are staged
+  int64_t lanes = 1;
+  Along slots = Along::kRuns;
+  Grid tiles;
+  Grid blocks;
+  const Dim* run = nullptr;  // for columns: the short reduced dimension inside the sets
+  int64_t fold = 1;
+  BlockShape largest{};  // bounds every block
+
+  Type compute() const { return compute_type(storage); }
+  const Dim& sets() const { return *tiles.last().dim; }
+  const Dim& line() const { return *blocks.last().dim; }
+
+  // An operand's strides within a block, with 0 on the axes that no block extends along.
+  BlockShape strides(Operand operand) const {
+    const int64_t set = sets().stride[operand], along = line().stride[operand];
+    BlockShape result = slots == Along::kRuns
+                            ? BlockShape{set, 0, 0, along}
+                            : BlockShape{along * fold, along, set, run->stride[operand]};
+    for (int axis = 0; axis < kBlockAxes; ++axis) {
+      if (largest[axis] <= 1) result[axis] = 0;
+    }
+    return result;
+  }
+
+  // Calls visit(block) for each block of one chunk of the tile of `count` sets at `origin`.
+  template <class Visit>
+  void for_each_block(const Offsets& origin, int64_t count, int64_t chunk,
+                      const Visit& visit) const {
+    blocks.walk(chunk, origin, [&](const Offsets& at, int64_t length) {
+      if (slots == Along::kRuns) return visit(Block{at, {count, 1, 1, length}});
+      const int64_t rows = length / fold, rest = length % fold;
+      if (rows > 0) visit(Block{at, {rows, fold, count, run->extent}});
+      if (rest == 0) return;
+      Offsets after = at;
+      for (int operand = 0; operand < kOperands; ++operand) {
+        after[operand] += rows * fold * line().stride[operand];
+      }
+      visit(Block{after, {1, rest, count, run->extent}});
+    });
+  }
+};
+
+// The type in which the kernels see the full-size operands.
+Type storage_type(const Problem& problem);
+
+// Merges the problem's dimensions in place. The plan points into them.
+void make_plan(Problem& problem, int64_t lanes, Plan& plan);
+
+}  // namespace axn

@@ -1,0 +1,117 @@
+#include "run/panels.h"
+
+namespace axn {
+namespace {
+
+// What stands in for an absent gamma or beta.
+template <typename T>
+Field constant(bool one) {
+  static constexpr T kValues[] = {0, 1};
+  return {{reinterpret_cast<std::byte*>(const_cast<T*>(&kValues[one ? 1 : 0])), 0}, false};
+}
+
+Field constant(Type compute, bool one) {
+  return compute == Type::kF64 ? constant<double>(one) : constant<float>(one);
+}
+
+}  // namespace
+
+Panels::Panels(const Job& job, const Statistics& statistics, Arena& arena)
+    : job_(job), statistics_(statistics) {
+  const Problem& problem = job.problem;
+  const Plan& plan = job.plan;
+  int64_t spare = 0;
+  for (int index = 0; index <= kBeta; ++index) {
+    const auto operand = static_cast<Operand>(index);
+    Buffer buffer = problem.operands[operand];
+    // A residual sum that is not stored, or not yet, needs a tile to live in.
+    const bool is_sum = operand == kStoredSum && !job.backward() && problem.has(kAddend);
+    if (!buffer.present && !is_sum) continue;
+    const bool tiled =
+        is_sum && (!buffer.present || buffer.type != plan.storage || job.distributed);
+    if (!buffer.present) buffer.type = plan.storage;
+    stages_[operand].prepare(plan, buffer, plan.strides(operand), operand < kFullOperands,
+                             operand == kGamma ? problem.gamma_offset : 0, arena, tiled);
+    spare = std::max(spare, stages_[operand].spare_needed());
+  }
+  std::byte* const shared_spare = arena.take(spare);
+  for (Stage& stage : stages_) stage.attach(job.kernels, shared_spare);
+
+  if (plan.slots == Along::kColumns) {
+    Plan table = plan;
+    table.storage = plan.compute();
+    table.largest[kRowAxis] = kScaleRows;
+    const Rows scales = statistics.scales();
+    scales_.prepare(table, {scales.data, table.storage, true},
+                    {scales.pitch / size_of(table.storage), 0, 1, 0}, true, 0, arena, true);
+    scales_.attach(job.kernels, nullptr);
+  }
+}
+
+Panel Panels::with_x(const Block& block, SumUse use) {
+  Panel panel;
+  panel.type = job_.plan.storage;
+  panel.slots = job_.plan.slots;
+  panel.rows = block.shape[kRowAxis];
+  panel.cols = std::max(columns_of(block.shape), job_.plan.lanes);
+  if (job_.backward() || !job_.problem.has(kAddend)) {
+    panel.x = read(kX, block);
+    return panel;
+  }
+
+  Stage& sum = stages_[kStoredSum];
+  if (!sum.present()) use = SumUse::kHold;
+  if (use == SumUse::kReadBack) {
+    panel.x = read(kStoredSum, block);
+    return panel;
+  }
+  panel.x = read(kX, block);
+  panel.addend = read(kAddend, block);
+  const int64_t at = block.at[kStoredSum];
+  panel.out = use == SumUse::kStore ? sum.target(at, block.shape) : sum.tile(block.shape);
+  job_.kernels.add(panel);
+  sum.round_tile(block.shape);
+  if (use == SumUse::kStore) sum.flush(at, block.shape);
+  panel.x = panel.out;
+  panel.addend = panel.out = {};
+  return panel;
+}
+
+Panel Panels::input(const Block& block) {
+  Panel panel = with_x(block, job_.distributed ? SumUse::kHold : SumUse::kStore);
+  panel.mask = field(kMask, block);
+  return panel;
+}
+
+Panel Panels::normalized(const Block& block) {
+  const Problem& problem = job_.problem;
+  const bool stored = !problem.frozen && !job_.distributed;
+  Panel panel = with_x(block, stored ? SumUse::kReadBack : SumUse::kStore);
+  panel.activation = problem.activation;
+  panel.mask_zeroes = problem.mask_zeroes;
+  panel.irregular = statistics_.irregular();
+  panel.gamma = field(kGamma, block, constant(job_.plan.compute(), true));
+  panel.beta = field(kBeta, block, constant(job_.plan.compute(), false));
+  if (problem.mask_zeroes || job_.backward()) panel.mask = field(kMask, block);
+  if (job_.backward()) {
+    panel.frozen = problem.frozen;
+    panel.dy = read(kDy, block);
+  }
+  panel.scales = statistics_.scales();
+  if (panel.slots == Along::kColumns) {
+    BlockShape table = block.shape;
+    table[kRowAxis] = job_.backward() ? kScaleRows : kPrescale + 1;
+    panel.scales = scales_.read(0, table);
+  }
+  return panel;
+}
+
+void Panels::write(const Block& block, Panel& panel, void (*kernel)(const Panel&)) {
+  if (job_.backward() && job_.problem.has(kAddend)) panel.addend = read(kAddend, block);
+  Stage& out = stages_[kOut];
+  panel.out = out.target(block.at[kOut], block.shape);
+  kernel(panel);
+  out.flush(block.at[kOut], block.shape);
+}
+
+}  // namespace axn

@@ -1,0 +1,43 @@
+// Turns a block into the Panel that a kernel takes, staging each operand as it needs.
+#pragma once
+
+#include "run/job.h"
+#include "run/stage.h"
+#include "run/statistics.h"
+
+namespace axn {
+
+class Panels {
+ public:
+  Panels(const Job& job, const Statistics& statistics, Arena& arena);
+
+  // x and the mask, for measuring.
+  Panel input(const Block& block);
+  // Everything that a kernel reads once the statistics are known.
+  Panel normalized(const Block& block);
+
+  // Runs a kernel that writes the block of y or dx.
+  void write(const Block& block, Panel& panel, void (*kernel)(const Panel&));
+
+  // Call when the statistics' scales have changed.
+  void scales_changed() { scales_.forget(); }
+
+ private:
+  enum class SumUse : uint8_t { kStore, kHold, kReadBack };
+
+  Panel with_x(const Block& block, SumUse use);
+  Rows read(Operand operand, const Block& block) {
+    return stages_[operand].read(block.at[operand], block.shape);
+  }
+  Field field(Operand operand, const Block& block, Field otherwise = {}) {
+    Stage& stage = stages_[operand];
+    return stage.present() ? stage.read_field(block.at[operand], block.shape) : otherwise;
+  }
+
+  const Job& job_;
+  const Statistics& statistics_;
+  std::array<Stage, kBeta + 1> stages_;
+  Stage scales_;  // repeats each set's scales for each of its columns
+};
+
+}  // namespace axn
