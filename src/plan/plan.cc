@@ -43,6 +43,7 @@ constexpr int64_t kPartialBytes = 256 << 10;
 constexpr int64_t kMinCopies = 8;
 
 constexpr Dim kUnit{{}, 1, false};
+constexpr Dim kEmpty{{}, 0, false};
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a - 1) / b + 1; }
 int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
@@ -124,6 +125,7 @@ class Planner {
   Planner(Problem& problem, Plan& plan) : problem_(problem), plan_(plan), nest_(problem) {}
 
   void run() {
+    if (problem_.sets * problem_.set_size == 0) return plan_empty();
     const Dim* const inner = nest_.innermost();
     const int64_t set_size = problem_.set_size;
     sets_ = nest_.innermost(false);
@@ -176,6 +178,17 @@ class Planner {
     return false;
   }
 
+  // No blocks, but empty sets still have statistics.
+  void plan_empty() {
+    plan_.blocks.axes[plan_.blocks.rank++] = {&kEmpty, 1, 0, 1};
+    if (problem_.sets == 0) {
+      plan_.tiles = plan_.blocks;
+    } else {
+      set_grid(plan_.tiles, false, nest_.longest(false), kMaxRunsPerTile, 1);
+    }
+    plan_.largest = {plan_.tiles.last().longest(), 1, 1, 0};
+  }
+
   void plan_runs() {
     plan_.slots = Along::kRuns;
     const BlockShape run{1, 1, 1, line_->extent};
@@ -210,7 +223,7 @@ class Planner {
     if (staged_) plan_.fold = std::min(plan_.fold, std::max<int64_t>(kNarrowTile / (all * run), 1));
 
     int64_t width = staged_ ? kNarrowTile : kWideTile;
-    const int64_t cached = kCachedBytes / size_of(plan_.storage) * run / (problem_.set_size | 1);
+    const int64_t cached = kCachedBytes / size_of(plan_.storage) * run / problem_.set_size;
     if (cached >= kNarrowTile) width = std::min(width, cached);
     if (problem_.sets * problem_.set_size <= kSmallTensor) width = kNarrowTile / 2;
     int64_t count = all;
@@ -252,7 +265,7 @@ class Planner {
       }
     }
     const int64_t spare = last->extent - least;
-    const int64_t steps = spare < step ? std::min<int64_t>(last->extent, 1) : spare / step + 1;
+    const int64_t steps = spare < step ? 1 : spare / step + 1;
     grid.axes[grid.rank++] = {last, step, steps, 1};
   }
 

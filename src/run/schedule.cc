@@ -275,6 +275,9 @@ class Schedule {
 
 axn_status execute(Problem& problem, const Kernels& kernels, const axn_exec& exec,
                    bool distributed) {
+  // An empty tensor may have any number of sets, which need no visit unless they have outputs.
+  const bool per_set = problem.has(kSetMean) || problem.has(kSetSpread) || distributed;
+  if (problem.set_size == 0 && !per_set) problem.sets = 0;
   Plan plan;
   make_plan(problem, kernels.lanes(compute_type(storage_type(problem))), plan);
   Job job{problem, kernels, plan, norm_of(problem, plan.compute()), distributed, {}};
