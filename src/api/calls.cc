@@ -71,7 +71,9 @@ axn_status bind_inputs(const axn_op& op, const Args* args, Binder& binder, Probl
 // An array of moments as a tensor, so that its memory is checked like any other.
 axn_status view_moments(const char* name, const axn_moments* moments, int64_t sets, Access access,
                         Views& views, axn_tensor& view) {
-  if (sets < 0) return AXN_REFUSE("sets is %" PRId64 ", expected 0 or more", sets);
+  if (sets < 0 || sets > kMaxSize / 4) {
+    return AXN_REFUSE("sets is %" PRId64 ", expected 0 to 2^46", sets);
+  }
   if (sets > 0) AXN_TRY(require(name, moments));
   const int64_t shape[] = {sets, sizeof(axn_moments) / sizeof(double)};
   view = axn_dense(moments, AXN_F64, 2, shape);

@@ -9,10 +9,6 @@
 namespace axn {
 namespace {
 
-// No address space is larger. It leaves the engine room to multiply any count or offset by the size
-// of what it keeps per element or set, and by its number of cuts.
-constexpr int64_t kMaxSize = int64_t{1} << 48;
-
 // An evenly spaced range of addresses: 0, step, ..., span.
 struct Term {
   int64_t step, span;

@@ -8,6 +8,10 @@
 
 namespace axn {
 
+// No address space is larger. It leaves the engine room to multiply any count or offset by the size
+// of what it keeps per element or set, and by its number of cuts.
+inline constexpr int64_t kMaxSize = int64_t{1} << 48;
+
 enum class Access : uint8_t { kRead, kWrite };
 
 // The tensors of one call.
