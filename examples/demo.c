@@ -9,18 +9,18 @@
 /* ---- Padded sentences ------------------------------------------------------------------------ */
 
 enum { kSentences = 3, kWords = 3, kFeatures = 3, kSets = 3 };
-typedef float Sentences[kSentences][kWords][kFeatures];
+/* In f64, since four decimals of a variance over 1000 are more than f32 holds. */
+typedef double Sentences[kSentences][kWords][kFeatures];
 
 /* Sentences of one, two and three words, padded with zeros. The mask marks the real words. */
 static const Sentences kText = {{{1, 2, 30}, {0, 0, 0}, {0, 0, 0}},
                                 {{1, 2, 30}, {4, 5, 60}, {0, 0, 0}},
                                 {{1, 2, 30}, {4, 5, 60}, {7, 8, 90}}};
 static const uint8_t kIsWord[kSentences][kWords] = {{1, 0, 0}, {1, 1, 0}, {1, 1, 1}};
-static const float kGamma = 0.9F, kBeta = 0.1F;
-static const double kEps = 1e-5, kMomentum = 0.9;
+static const double kGamma = 0.9, kBeta = 0.1, kEps = 1e-5, kMomentum = 0.9;
 
 typedef struct Result {
-  float mean[kSets], var[kSets], running_mean[kSets], running_var[kSets];
+  double mean[kSets], var[kSets], running_mean[kSets], running_var[kSets];
   Sentences training, evaluation;
 } Result;
 
@@ -31,16 +31,16 @@ static Result normalize_text(const int64_t axes[3], int masked) {
   const int64_t shape[] = {1, kSentences, kWords, kFeatures};
   const int64_t mask_shape[] = {1, kSentences, kWords, 1}; /* broadcast over the features */
   const int64_t sets = kSets;
-  const axn_tensor x = axn_dense(kText, AXN_F32, 4, shape);
+  const axn_tensor x = axn_dense(kText, AXN_F64, 4, shape);
   const axn_tensor is_word = axn_dense(kIsWord, AXN_BOOL, 4, mask_shape);
-  const axn_tensor gamma = axn_dense(&kGamma, AXN_F32, 0, NULL);
-  const axn_tensor beta = axn_dense(&kBeta, AXN_F32, 0, NULL);
-  const axn_tensor mean = axn_dense(result.mean, AXN_F32, 1, &sets);
-  const axn_tensor var = axn_dense(result.var, AXN_F32, 1, &sets);
-  const axn_tensor running_mean = axn_dense(result.running_mean, AXN_F32, 1, &sets);
-  const axn_tensor running_var = axn_dense(result.running_var, AXN_F32, 1, &sets);
-  const axn_tensor training = axn_dense(result.training, AXN_F32, 4, shape);
-  const axn_tensor evaluation = axn_dense(result.evaluation, AXN_F32, 4, shape);
+  const axn_tensor gamma = axn_dense(&kGamma, AXN_F64, 0, NULL);
+  const axn_tensor beta = axn_dense(&kBeta, AXN_F64, 0, NULL);
+  const axn_tensor mean = axn_dense(result.mean, AXN_F64, 1, &sets);
+  const axn_tensor var = axn_dense(result.var, AXN_F64, 1, &sets);
+  const axn_tensor running_mean = axn_dense(result.running_mean, AXN_F64, 1, &sets);
+  const axn_tensor running_var = axn_dense(result.running_var, AXN_F64, 1, &sets);
+  const axn_tensor training = axn_dense(result.training, AXN_F64, 4, shape);
+  const axn_tensor evaluation = axn_dense(result.evaluation, AXN_F64, 4, shape);
 
   axn_op op = axn_norm_over(axes, 3, kEps);
   op.momentum = kMomentum;
@@ -61,7 +61,7 @@ static Result normalize_text(const int64_t axes[3], int masked) {
   return result;
 }
 
-static void print_row(const char* label, const float plain[3], const float masked[3]) {
+static void print_row(const char* label, const double plain[3], const double masked[3]) {
   printf("  %-22s%10.4f%10.4f%10.4f    %10.4f%10.4f%10.4f\n", label, plain[0], plain[1], plain[2],
          masked[0], masked[1], masked[2]);
 }
@@ -94,7 +94,7 @@ static double textbook_y(double x, double mean, double var) {
 
 /* Checks a result against the textbook formulas. A set is one index of `kept_axis`, 1 or 2. */
 static void check_text(const Result* result, int kept_axis, int masked) {
-  const double tolerance = 1e-5; /* finer than the four decimals shown */
+  const double tolerance = 1e-12;
   double count[kSets] = {0}, sum[kSets] = {0}, squares[kSets] = {0};
   for (int i = 0; i < kSentences * kWords * kFeatures; ++i) {
     const int s = i / (kWords * kFeatures), w = i / kFeatures % kWords, f = i % kFeatures;

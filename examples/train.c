@@ -1,7 +1,7 @@
 /* Trains a linear layer followed by batch norm, then evaluates it from the running statistics. */
 #include "example.h"
 
-enum { kBatch = 256, kInputs = 4, kChannels = 3, kSteps = 300 };
+enum { kBatch = 256, kInputs = 4, kChannels = 3, kSteps = 80 };
 static const float kLearningRate = 0.1F;
 
 typedef struct Model {
@@ -99,13 +99,14 @@ int main(void) {
   Batch held_out, batch;
   draw_batch(&held_out, &seed);
   const double before = run_batch(&model, &held_out, AXN_STATS_RUNNING);
-  for (int step = 0; step <= kSteps; ++step) {
+  double after = before;
+  printf("held-out loss, from the running statistics\nstep   0: %8.4f\n", before);
+  for (int step = 1; step <= kSteps; ++step) {
     draw_batch(&batch, &seed);
-    const double loss = run_batch(&model, &batch, AXN_STATS_BATCH);
-    if (step % 50 == 0) printf("step %3d: training loss %.4f\n", step, loss);
+    run_batch(&model, &batch, AXN_STATS_BATCH);
+    after = run_batch(&model, &held_out, AXN_STATS_RUNNING);
+    if (step % 10 == 0) printf("step %3d: %8.4f\n", step, after);
   }
-  const double after = run_batch(&model, &held_out, AXN_STATS_RUNNING);
-  printf("held-out loss, from the running statistics: %.4f before, %.4f after\n", before, after);
 
   /* gamma and beta alone could not get this far: it takes a right dx to train the weights. */
   require(after < before / 1000, "the loss did not fall a thousandfold");

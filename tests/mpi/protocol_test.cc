@@ -120,22 +120,25 @@ void test_failing_callback(World& world, const Call& call) {
   }
 }
 
-void test_mpi_error(World& world, const Call& call) {
-  world.begin_case(call.name + ": MPI returns an error");
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+void test_null_communicator(World& world, const Call& call) {
+  world.begin_case(call.name + ": a null communicator");
   PreparedShard shard(world, {});
   MPI_Comm comm = MPI_COMM_NULL;
-  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
   axn_exec exec{};
-  world.expect(axn_exec_use_mpi(&exec, &comm) == MPI_SUCCESS, "a good communicator was refused");
-  MPI_Comm_free(&comm);
-  expect_refusal(world, call, shard, exec, AXN_COMM_FAILED);
-
-  world.expect(axn_exec_use_mpi(&exec, &comm) != MPI_SUCCESS, "a null communicator was accepted");
-  expect_refusal(world, call, shard, exec, AXN_INVALID_ARGUMENT);
+  // MPI 3 reports an error that has no communicator to the world's handler, and MPI 4 to self's.
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+  world.expect(axn_exec_use_mpi(&exec, &comm) != MPI_SUCCESS, "the adapter accepted it");
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
   MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+  expect_refusal(world, call, shard, exec, AXN_INVALID_ARGUMENT);
+}
+
+void test_oversized_gather(World& world) {
+  world.begin_case("more bytes than MPI can count");
+  const axn_exec exec = world.exec();
+  const size_t bytes = size_t{1} << 32;  // 0 as an int, which MPI would accept.
+  world.expect(exec.all_gather(exec.comm, nullptr, nullptr, bytes) != 0, "the adapter accepted it");
 }
 
 // Only rank 0 calls, as in a validation pass.
@@ -160,9 +163,10 @@ int main() {
       if (world.ranks() > 1) test_differing_sets(world, call, culprit);
     }
     test_failing_callback(world, call);
-    test_mpi_error(world, call);
+    test_null_communicator(world, call);
     test_collectives(world, call);  // Last, to show that the failures left the ranks in step.
   }
+  test_oversized_gather(world);
   test_evaluation_is_local(world);
   return world.finish();
 }
