@@ -27,7 +27,9 @@ axn_status Binder::resolve_channel() {
   if (op_.sets == AXN_PER_INSTANCE) return AXN_OK;
 
   const int64_t channels = x_->shape[channel];
-  if (op_.count < 1 || (channels == 0 ? op_.count > 1 : channels % op_.count != 0)) {
+  // Any number divides no channels, but the sets must still be countable.
+  if (op_.count < 1 || channels % op_.count != 0 ||
+      op_.count > kMaxSize / std::max<int64_t>(x_->shape[0], 1)) {
     return AXN_REFUSE("op: groups is %" PRId64 ", expected a positive divisor of the %" PRId64
                       " channels",
                       op_.count, channels);

@@ -2,12 +2,18 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 
 namespace axn {
 namespace {
 
 // Holds the longest message, which lists four shapes of eight 19-digit extents.
 thread_local char message[1024];
+
+void write_from(size_t start, const char* format, va_list values) {
+  // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list
+  std::vsnprintf(message + start, sizeof(message) - start, format, values);
+}
 
 }  // namespace
 
@@ -16,9 +22,16 @@ const char* last_error() { return message; }
 axn_status fail(axn_status status, const char* format, ...) {
   va_list values;
   va_start(values, format);
-  std::vsnprintf(message, sizeof(message), format, values);  // NOLINT(clang-analyzer-valist.*)
+  write_from(0, format, values);
   va_end(values);
   return status;
+}
+
+void append_to_error(const char* format, ...) {
+  va_list values;
+  va_start(values, format);
+  write_from(std::strlen(message), format, values);
+  va_end(values);
 }
 
 }  // namespace axn

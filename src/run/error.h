@@ -11,4 +11,6 @@ const char* last_error();
 [[gnu::cold, gnu::format(printf, 2, 3)]] axn_status fail(axn_status status, const char* format,
                                                          ...);
 
+[[gnu::cold, gnu::format(printf, 1, 2)]] void append_to_error(const char* format, ...);
+
 }  // namespace axn

@@ -23,13 +23,17 @@ axn_status agree(const axn_exec& exec, Greeting& own) {
     all = reinterpret_cast<Greeting*>(on_heap.data());
   }
   if (const axn_status status = gather_from_ranks(exec, &own, all, sizeof(own))) return status;
-  if (own.status != AXN_OK) return static_cast<axn_status>(own.status);
 
   for (int32_t rank = 0; rank < exec.ranks; ++rank) {
     if (all[rank].status == AXN_OK) continue;
+    if (own.status != AXN_OK) {
+      append_to_error(" (the first to fail was rank %" PRId32 ")", rank);
+      break;
+    }
     return fail(AXN_RANK_FAILED, "rank %" PRId32 " %s; its axn_last_error() has the details", rank,
                 all[rank].status == AXN_OUT_OF_MEMORY ? "is out of memory" : "has a bad argument");
   }
+  if (own.status != AXN_OK) return static_cast<axn_status>(own.status);
   for (int32_t rank = 0; rank < exec.ranks; ++rank) {
     if (all[rank].sets != all[0].sets) {
       return fail(AXN_INVALID_ARGUMENT,
