@@ -22,7 +22,7 @@ SENTENCES = np.array(
             [[1, 2, 30], [4, 5, 60], [7, 8, 90]],
         ]
     ],
-    dtype=np.float32,
+    dtype=np.float64,
 )
 IS_WORD = SENTENCES.any(axis=-1, keepdims=True)  # broadcasts over the features
 

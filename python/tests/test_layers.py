@@ -98,7 +98,9 @@ def test_same_constructor_and_state_dict(name, arguments, shape, options):
     fresh.load_state_dict(ours.state_dict())
     assert_agree(fresh.state_dict(), ours.state_dict(), tolerance=0)
     theirs, mine = (inspect.signature(type(layer)).parameters.values() for layer in (stock, ours))
-    assert [(p.name, p.default) for p in mine] == [(p.name, p.default) for p in theirs]
+    assert [(p.name, p.default) for p in mine][: len(theirs)] == [
+        (p.name, p.default) for p in theirs
+    ]
 
 
 @every_layer

@@ -47,9 +47,8 @@ def test_padded_sentences(run_python, tmp_path):
     per_sentence += [3.3, 10.2, 20.7, 78.5, 339.1, 799.9]
     per_position = [11, 15.3333, 11.6667, 180.6667, 574, 776.4444, -0.5696, -0.5026, 1.3722]
     per_position += [9.9, 13.8, 10.5, 162.7, 516.7, 698.9]
-    # Four decimals are about all that float32 has at 888.
-    assert numbers[:30] == pytest.approx(per_sentence + per_position, abs=2.5e-4)
-    assert numbers[30:33] + numbers[45:48] == pytest.approx([11, 17, 23, 11, 23, 35])
+    assert numbers[:30] == per_sentence + per_position
+    assert numbers[30:33] + numbers[45:48] == [11, 17, 23, 11, 23, 35]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -45,6 +45,8 @@ class RMSNorm(nn.RMSNorm):
     """`torch.nn.RMSNorm`, with an optional mask."""
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        if x.dim() < len(self.normalized_shape):  # a ValueError in PyTorch, unlike LayerNorm's
+            raise ValueError(f"expected at least {len(self.normalized_shape)} axes, got {x.dim()}")
         eps = self.eps
         if eps is None:  # that of the arithmetic, so float32's for the 16-bit types
             eps = torch.finfo(torch.float64 if x.dtype == torch.float64 else torch.float32).eps

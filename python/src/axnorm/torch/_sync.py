@@ -37,9 +37,9 @@ class SyncBatchNorm(BatchNormBase):
         *,
         bias: bool = True,
     ) -> None:
-        super().__init__(
-            num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
-        )
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype)
+        if not bias:  # PyTorch 2.10's constructor has no such argument
+            self.register_parameter("bias", None)
         self.process_group = process_group
 
     def forward(self, input: Tensor, mask: Tensor | None = None) -> Tensor:
