@@ -14,7 +14,7 @@ add_library(bench_core STATIC
   contestants/copy.cc contestants/library.cc contestants/ours.cc
   harness/accuracy.cc harness/agreement.cc harness/heat.cc harness/options.cc harness/process.cc
   harness/table.cc)
-target_include_directories(bench_core PUBLIC . ../include)
+target_include_directories(bench_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(bench_core PRIVATE BENCH_DEFAULT_LIBRARY="$<TARGET_FILE:axnorm>")
 target_link_libraries(bench_core
   PUBLIC benchmark::benchmark OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS}

@@ -24,6 +24,7 @@ class Buffer {
   axn_dtype dtype() const { return view_.dtype; }
   Shape shape() const { return {view_.shape, view_.shape + view_.rank}; }
   Shape strides() const { return {view_.strides, view_.strides + view_.rank}; }
+  int64_t stride(int axis) const { return view_.strides[axis]; }
   int64_t size() const { return size_; }
   size_t bytes() const;
 

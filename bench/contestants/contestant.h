@@ -18,7 +18,8 @@ struct Contestant {
   Action solve{};
   // Stops its idle workers from spinning, where the next contestant has other workers.
   Action rest{};
-  std::string detail{};  // which kernel or variant it is
+  std::string detail{};     // which kernel or variant it is
+  bool rough_sums = false;  // its dgamma and dbeta are too far off to compare
 };
 
 // A peer lists every way that it has to run the case, and the fastest one races.

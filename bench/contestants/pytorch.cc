@@ -153,6 +153,8 @@ Contestant make_variant(const Problem& problem, axn_dtype parameter_type) {
   };
   variant.detail = std::string(needs_composing(problem.spec) ? "composed, " : "") +
                    c10::toString(torch_type(parameter_type)) + " parameters";
+  // This kernel adds up the rows in x's type: in bf16, a sum of 1535 comes out as 1152.
+  variant.rough_sums = problem.spec.norm == Norm::kLayer && element_bytes(problem.spec.dtype) == 2;
   return variant;
 }
 

@@ -12,10 +12,9 @@ namespace {
 size_t set_of(const Problem& p, int64_t i) {
   const Case& c = p.spec;
   if (c.over_rows()) return i / c.shape.back();
-  const int64_t* strides = p.x.view()->strides;
-  const int64_t channel = i / strides[1] % c.shape[1];
+  const int64_t channel = i / p.x.stride(1) % c.shape[1];
   if (!c.grouped()) return channel;
-  return i / strides[0] * c.groups + channel / (c.shape[1] / c.groups);
+  return i / p.x.stride(0) * c.groups + channel / (c.shape[1] / c.groups);
 }
 
 // In two passes of long double.

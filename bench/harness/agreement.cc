@@ -48,6 +48,7 @@ void check_agreement(const Problem& problem, const std::vector<Contestant>& cont
 
     for (size_t i = 0; i < results.size(); ++i) {
       const auto& [name, result] = results[i];
+      if (contestant.rough_sums && (name == "dgamma" || name == "dbeta")) continue;
       const std::string what = contestant.name + "'s " + name;
       if (first != &contestant) {
         compare(result, expected[i], tolerance(problem.spec.dtype),

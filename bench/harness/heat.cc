@@ -8,9 +8,9 @@
 #include <iostream>
 #include <limits>
 #include <random>
-#include <thread>
 
 #include "harness/agreement.h"
+#include "harness/process.h"
 
 namespace bench {
 namespace {
@@ -24,8 +24,6 @@ constexpr double kLongCallSeconds = 0.25;
 // A contestant takes fewer turns once a call outlasts this many turns, and as many of axnorm's
 // calls. It is then too far behind for a few percent to matter.
 constexpr double kPatience = 5;
-// Long enough for resting workers to have gone to sleep.
-constexpr std::chrono::milliseconds kRest{4};
 
 double seconds_of(const Action& call, int64_t calls) {
   const auto start = std::chrono::steady_clock::now();
@@ -57,7 +55,7 @@ double estimate(const Contestant& contestant) {
 void rest(const Contestant& contestant) {
   if (!contestant.rest) return;
   contestant.rest();
-  std::this_thread::sleep_for(kRest);
+  wait_until_workers_sleep();
 }
 
 struct Lane {

@@ -12,9 +12,9 @@
 namespace bench {
 
 struct Pace {
-  // Enough for a steady median, and few enough that the 25 main cases take seconds.
-  int rounds = 11;
-  double seconds = 0.25;  // for the whole heat, if the calls are short
+  // Enough for a steady median, and few enough that the main suite takes half a minute.
+  int rounds = 9;
+  double seconds = 0.2;  // for the whole heat, if the calls are short
 };
 
 // The counter of a contestant's median is its name and this. It is NaN if it lacks the case.

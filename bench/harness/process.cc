@@ -3,12 +3,15 @@
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <regex>
 #include <set>
 #include <stdexcept>
+#include <thread>
 
 namespace bench {
 namespace {
@@ -29,6 +32,16 @@ std::string join(const std::set<std::string>& parts) {
   std::string text;
   for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
   return text;
+}
+
+int running_threads() {
+  int running = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string status;
+    std::getline(std::ifstream(task.path() / "stat"), status);
+    running += status.find(") R ") != std::string::npos ? 1 : 0;
+  }
+  return running;
 }
 
 }  // namespace
@@ -55,6 +68,14 @@ void note_machine() {
   note("OpenMP", runtime.substr(runtime.rfind('/') + 1));
   for (const char* variable : {"OMP_WAIT_POLICY", "OMP_PROC_BIND", "KMP_BLOCKTIME"}) {
     if (const char* value = std::getenv(variable)) note(variable, value);
+  }
+}
+
+void wait_until_workers_sleep() {
+  for (int waited = 0; running_threads() > 1; ++waited) {
+    if (waited == 2000)
+      throw std::runtime_error("idle workers keep spinning: unset OMP_WAIT_POLICY");
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 

@@ -18,6 +18,9 @@ void keep_freed_memory();
 // one's idle workers would spin on the other's cores.
 void note_machine();
 
+// Returns once no other thread of this process is running. Throws std::runtime_error after 2 s.
+void wait_until_workers_sleep();
+
 // Loads the builds and notes their versions.
 std::vector<Library> load_libraries(const std::vector<std::string>& paths);
 // "axnorm", then "build2" and so on.
