@@ -1,7 +1,6 @@
 add_subdirectory(support)
 
 find_package(Catch2 REQUIRED)
-find_package(Threads REQUIRED)
 
 # The test files hold no hot loops, and optimizing Catch's macros would triple the build time.
 add_compile_options(-O0)
@@ -15,13 +14,31 @@ if(Catch2_VERSION_MAJOR EQUAL 2)
 else()
   target_link_libraries(axnorm_test_harness PUBLIC Catch2::Catch2WithMain)
 endif()
+if(AXNORM_OPENMP)
+  target_link_libraries(axnorm_test_harness PUBLIC OpenMP::OpenMP_CXX)
+endif()
+
+add_executable(axnorm_tests
+  api_test.cc bounds_test.cc conversion_test.cc guest_test.cc known_answers_test.cc random_test.cc
+  ranks_test.cc reference_test.cc refusal_test.cc same_bits_test.cc size_test.cc streaming_test.cc)
+set_property(SOURCE api_test.cc
+  PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
+add_executable(axnorm_resource_tests resource_test.cc)
+
+foreach(program axnorm_tests axnorm_resource_tests)
+  target_link_libraries(${program} PRIVATE axnorm_test_harness)
+  axnorm_warnings(${program})
+endforeach()
 axnorm_warnings(axnorm_test_harness)
 
-add_executable(axnorm_tests random_test.cc reference_test.cc)
-target_link_libraries(axnorm_tests PRIVATE axnorm_test_harness)
-axnorm_warnings(axnorm_tests)
-
 # One CTest entry per tag. Nothing runs at build time, so this works under an emulator too.
-foreach(tag random reference)
+foreach(tag api bounds conversion guest known pool random ranks reference refusal same_bits size
+    streaming unknown_isa)
   add_test(NAME ${tag} COMMAND axnorm_tests "[${tag}]")
 endforeach()
+set_tests_properties(unknown_isa PROPERTIES ENVIRONMENT AXNORM_ISA=Z80)
+add_test(NAME resources COMMAND axnorm_resource_tests)
+if(AXNORM_OPENMP)
+  add_test(NAME fewer_threads COMMAND axnorm_tests "[fewer_threads]")
+  set_tests_properties(fewer_threads PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=3)
+endif()

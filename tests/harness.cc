@@ -1,8 +1,10 @@
 #include "harness.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 namespace axn_test {
@@ -59,6 +61,33 @@ void expect_near(const Values& got, const Values& want, Real tolerance) {
   }
 }
 
+void expect_error_mentions(const std::vector<std::string>& words) {
+  const std::string message = std::string(" ") + axn_last_error() + " ";
+  const auto within_word = [&](size_t at) {
+    return std::isalnum(message[at]) || message[at] == '_';
+  };
+  for (const std::string& word : words) {
+    size_t at = message.find(word);
+    while (at != std::string::npos && (within_word(at - 1) || within_word(at + word.size()))) {
+      at = message.find(word, at + 1);
+    }
+    INFO("looking for \"" << word << "\" in:" << message);
+    CHECK(at != std::string::npos);
+  }
+}
+
+Bits bits_after(const Trial& trial, const axn_exec& exec) {
+  if (trial.run(exec) != AXN_OK) FAIL(axn_last_error());
+  return trial.bits();
+}
+
+Shape tail_lengths() {
+  Shape lengths(70);
+  std::iota(lengths.begin(), lengths.end(), 1);
+  lengths.insert(lengths.end(), {127, 128, 129, 255, 256, 257, 1023, 1024, 1025});
+  return lengths;
+}
+
 Case with_all_operands(Case c) {
   if (c.function == kMeanVar) return c;
   c.add({kGamma, kBeta, kMean, kRstd});
@@ -68,7 +97,6 @@ Case with_all_operands(Case c) {
 }
 
 std::vector<Case> threaded_cases() {
-  constexpr double kEps = 1e-5;
   std::vector<Case> cases;
   for (const Function function : kFunctions) {
     for (const Case& c : {

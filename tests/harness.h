@@ -9,9 +9,11 @@
 #include <catch2/interfaces/catch_interfaces_capture.hpp>
 #endif
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "support/case.h"
 #include "support/generator.h"
@@ -19,6 +21,7 @@
 namespace axn_test {
 
 inline constexpr std::array<Function, 3> kFunctions = {kForward, kBackward, kMeanVar};
+inline constexpr double kEps = 1e-5;
 inline const Shape kChannelsLast = {0, 2, 3, 1};
 
 // `count` times AXNORM_TEST_SCALE, and at least 1.
@@ -39,6 +42,15 @@ void expect_right(const Case& c, int32_t threads = 0);
 
 // `want` is repeated if it is shorter. NaN matches NaN.
 void expect_near(const Values& got, const Values& want, Real tolerance);
+
+// Checks that the latest error holds each of the words, as a whole word.
+void expect_error_mentions(const std::vector<std::string>& words);
+
+// Runs a call that must succeed.
+Bits bits_after(const Trial& trial, const axn_exec& exec);
+
+// Every remainder of an unrolled loop on vectors of up to 512 bits, and the edges of blocks.
+Shape tail_lengths();
 
 // The case with every operand that its function can take under batch statistics, but the mask.
 Case with_all_operands(Case c);

@@ -87,6 +87,15 @@ void write(const axn_tensor& view, const Values& values) {
   }
 }
 
+axn_tensor slice(axn_tensor view, int64_t axis, int64_t begin, int64_t end) {
+  const auto width = static_cast<int64_t>(format_of(view.dtype).bytes);
+  view.shape[axis] = end - begin;
+  view.data = elements_in(shape_of(view)) == 0
+                  ? nullptr
+                  : static_cast<unsigned char*>(view.data) + begin * view.strides[axis] * width;
+  return view;
+}
+
 Layout dense(const Shape& shape, axn_dtype dtype, const Shape& order) {
   return {dtype, shape, dense_strides(shape, order)};
 }

@@ -35,6 +35,9 @@ Values read(const axn_tensor& view);
 // Writes in row-major order, repeating `values` if they are too few.
 void write(const axn_tensor& view, const Values& values);
 
+// The part of a view from `begin` to `end` along one axis.
+axn_tensor slice(axn_tensor view, int64_t axis, int64_t begin, int64_t end);
+
 struct Layout {
   axn_dtype dtype = AXN_F32;
   Shape shape;

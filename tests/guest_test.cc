@@ -1,0 +1,179 @@
+// The library inside someone else's process: their threads, forks and floating-point modes.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cfenv>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include "harness.h"
+#include "pool.h"
+
+namespace axn_test {
+namespace {
+
+// A threaded call and the bits that it must give. Free of Catch, so any thread may repeat it.
+class Repeatable {
+ public:
+  explicit Repeatable(const Case& c) : trial_(c), bits_(bits_after(trial_, exec_on(nullptr, 2))) {}
+
+  bool repeats(const axn_exec& exec = exec_on(nullptr, 7)) const {
+    return trial_.run(exec) == AXN_OK && trial_.bits() == bits_;
+  }
+
+ private:
+  Trial trial_;
+  Bits bits_;
+};
+
+std::vector<Repeatable> repeatable_calls() {
+  const std::vector<Case> cases = threaded_cases();
+  return {cases.begin(), cases.end()};
+}
+
+TEST_CASE("many threads may call at once", "[guest]") {
+  const std::vector<Repeatable> calls = repeatable_calls();
+  std::atomic<int> failures = 0;
+  run_concurrently(static_cast<int32_t>(calls.size()), [&](int32_t index) {
+    for (const int32_t threads : {0, 3, 1})
+      failures += !calls[index].repeats(exec_on(nullptr, threads));
+  });
+  CHECK(failures == 0);
+}
+
+TEST_CASE("a forked child does not hang after its parent has run threads", "[guest]") {
+  const std::vector<Repeatable> calls = repeatable_calls();
+  const pid_t child = fork();
+  REQUIRE(child >= 0);
+  if (child == 0) {
+    alarm(120);  // turns a hang into a failure, and leaves time for an emulator
+    Pool pool(run_in_reverse);
+    bool right = true;
+    for (const Repeatable& call : calls)
+      right = right && call.repeats() && call.repeats(pool.exec(3));
+    _exit(right && pool.most_tasks() > 1 ? 0 : 1);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(calls[0].repeats());
+}
+
+#ifdef _OPENMP
+
+TEST_CASE("a call may come from inside a parallel region", "[guest]") {
+  const std::vector<Repeatable> calls = repeatable_calls();
+  const int levels = omp_get_max_active_levels();
+  for (const int nesting : {1, 2}) {
+    omp_set_max_active_levels(nesting);
+    std::atomic<int> failures = 0;
+#pragma omp parallel for num_threads(3)
+    for (size_t i = 0; i < calls.size(); ++i) failures += !calls[i].repeats();
+    CHECK(failures == 0);
+  }
+  omp_set_max_active_levels(levels);
+}
+
+// CTest runs this again under OMP_THREAD_LIMIT.
+TEST_CASE("OpenMP may grant fewer threads, and keeps its settings", "[guest][fewer_threads]") {
+  const std::vector<Repeatable> calls = repeatable_calls();
+  const auto settings = [] {
+    return Shape{omp_get_max_threads(), omp_get_dynamic(), omp_get_max_active_levels()};
+  };
+  const auto apply = [](const Shape& wanted) {
+    omp_set_num_threads(static_cast<int>(wanted[0]));
+    omp_set_dynamic(static_cast<int>(wanted[1]));
+    omp_set_max_active_levels(static_cast<int>(wanted[2]));
+  };
+  const Shape original = settings();
+  for (const Shape& wanted : {Shape{5, 0, 1}, {5, 1, 1}, {5, 0, 0}}) {
+    apply(wanted);
+    for (const Repeatable& call : calls) CHECK(call.repeats());
+    CHECK(settings() == wanted);
+  }
+  apply(original);
+}
+
+#endif  // _OPENMP
+
+#if defined(__x86_64__)
+constexpr uint64_t kFlushToZero = 0x8040;                  // results and operands
+uint64_t control_bits() { return _mm_getcsr() & ~0x3FU; }  // without the exception flags
+void set_control_bits(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
+#elif defined(__aarch64__)
+constexpr uint64_t kFlushToZero = 1 << 24;
+uint64_t control_bits() {
+  uint64_t bits = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(bits));
+  return bits;
+}
+void set_control_bits(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits)); }
+#else
+constexpr uint64_t kFlushToZero = 0;  // only the rounding mode is tested
+uint64_t control_bits() { return 0; }
+void set_control_bits(uint64_t) {}
+#endif
+
+// Runs `work` with flush-to-zero and the rounding mode, and says whether it left them so.
+bool keeps_mode(int rounding, const std::function<void()>& work) {
+  const uint64_t original = control_bits();
+  std::fesetround(rounding);
+  set_control_bits(control_bits() | kFlushToZero);
+  const uint64_t before = control_bits();
+  work();
+  const bool kept = control_bits() == before && std::fegetround() == rounding;
+  std::fesetround(FE_TONEAREST);
+  set_control_bits(original);
+  return kept;
+}
+
+TEST_CASE("the floating-point mode of callers and workers is ignored and kept", "[guest]") {
+  Random random(1);
+  for (Case c : threaded_cases()) {
+    c.op.eps = 0;
+    for (const Role role : {kX, kResidual, kDy}) {
+      if (c.has(role) && c.operands.at(role).layout.dtype != AXN_F16) {
+        c.operands.at(role).data.spread = 1e-38;  // many are subnormal
+      }
+    }
+    INFO(describe(c));
+    const Trial trial(c);
+    const char* isa = random.pick_from(isa_names());
+    const Bits expected = bits_after(trial, exec_on(isa, 3));
+    std::atomic<int> changed_workers = 0;
+    Pool pool([&](int32_t count, const Task& task) {
+      run_concurrently(count, [&](int32_t index) {
+        changed_workers += !keeps_mode(FE_DOWNWARD, [&] { task(index); });
+      });
+    });
+    for (const axn_exec& exec : {exec_on(isa, 1), exec_on(isa, 3), pool.exec(3, isa)}) {
+      CHECK(keeps_mode(random.pick({FE_UPWARD, FE_TOWARDZERO}), [&] { trial.run(exec); }));
+      expect_no_fault(differences(trial.bits(), expected));
+    }
+    CHECK(changed_workers == 0);
+  }
+  CHECK(keeps_mode(FE_UPWARD, [] { axn_forward(nullptr, nullptr, nullptr); }));
+}
+
+TEST_CASE("merging and finishing ignore the floating-point mode too", "[guest]") {
+  const auto variance_of_merged = [](const Buffer& var) {
+    axn_moments into = {3, 1e-20, 0, 1e-40};
+    const axn_moments from = {7, 3e-20, 0, 2e-40};
+    axn_merge(&into, &from, 1);
+    axn_finish(&into, 1, 1, nullptr, var.view());
+  };
+  const Buffer var(dense({1}));
+  for (const int rounding : {FE_UPWARD, FE_DOWNWARD}) {
+    CHECK(keeps_mode(rounding, [&] { variance_of_merged(var); }));
+    expect_near(var.values(), {round_to(AXN_F32, (3e-40L + 2.1L * 4e-40L) / 9)}, 0);
+  }
+}
+
+}  // namespace
+}  // namespace axn_test

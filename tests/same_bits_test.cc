@@ -1,0 +1,135 @@
+// Threads, pools, alignment and batching never change a bit.
+#include "harness.h"
+#include "pool.h"
+#include "support/sets.h"
+
+namespace axn_test {
+namespace {
+
+void check_thread_counts(const Case& c) {
+  const Trial trial(c);
+  for (const char* isa : isa_names()) {
+    const Bits alone = bits_after(trial, exec_on(isa, 1));
+    for (const int32_t threads : {2, 3, 7, 64}) {
+      INFO(threads << " threads on " << isa << " in " << describe(c));
+      expect_no_fault(differences(bits_after(trial, exec_on(isa, threads)), alone));
+    }
+  }
+}
+
+TEST_CASE("same bits at any thread count", "[same_bits]") {
+  for (const Case& c : threaded_cases()) check_thread_counts(c);
+  for (const Function function : kFunctions) {
+    for_random_cases(function, kMedium, 20, check_thread_counts);
+    for_random_cases(function, kLarge, 8, check_thread_counts);
+  }
+}
+
+TEST_CASE("same moments at any thread count, on OpenMP or a pool", "[same_bits]") {
+  for (const Case& c : threaded_cases()) {
+    const Trial trial(c);
+    const int64_t sets = Sets(c.op, c.shape()).count();
+    const auto moments_on = [&](const axn_exec& exec) {
+      std::vector<axn_moments> moments(sets, {3, 0.5, 0, 2});
+      REQUIRE(axn_accumulate(&c.op, trial.call.find(kX), nullptr, moments.data(), sets, &exec) ==
+              AXN_OK);
+      return std::string(reinterpret_cast<const char*>(moments.data()), sets * sizeof(axn_moments));
+    };
+    Pool pool(run_in_reverse);
+    const std::string alone = moments_on(exec_on(nullptr, 1));
+    CHECK((moments_on(exec_on(nullptr, 7)) == alone));
+    CHECK((moments_on(pool.exec(3)) == alone));
+  }
+}
+
+void check_alignments(Case c) {
+  std::map<std::string, Bits> aligned;
+  for (int64_t shift = 0; shift < 32; ++shift) {  // a cache line of 16-bit elements
+    for (auto& [role, operand] : c.operands) {
+      operand.placement = {Guard::kNone, shift * (2 * role + 1) % 32};
+    }
+    const Trial trial(c);
+    for (const char* isa : isa_names()) {
+      const Bits bits = bits_after(trial, exec_on(isa));
+      const std::string report = differences(bits, aligned.emplace(isa, bits).first->second);
+      expect_no_fault(report.empty() ? report : report + "on " + isa + " in " + describe(c));
+    }
+  }
+}
+
+TEST_CASE("same bits at every alignment", "[same_bits]") {
+  for (const Function function : kFunctions) {
+    for_random_cases(function, kSmall, 40, check_alignments);
+    for_random_cases(function, kMedium, 6, check_alignments);
+  }
+}
+
+void check_rows_alone(const Case& c) {
+  const Trial batch(c);
+  const int64_t rows = c.shape()[0];
+  for (const char* isa : isa_names()) {
+    INFO("on " << isa << " in " << describe(c));
+    const axn_exec exec = exec_on(isa, 3);
+    const Bits together = bits_after(batch, exec);
+    batch.reset();
+    for (int64_t row = 0; row < rows; ++row) {
+      Call alone = batch.call;
+      for (auto& [role, view] : alone.views) {
+        if (!is_parameter(role)) view = slice(view, 0, row, row + 1);
+      }
+      REQUIRE(alone.run(&exec) == AXN_OK);
+    }
+    expect_no_fault(differences(batch.bits(), together));
+  }
+}
+
+TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
+  Random random(1);
+  Shape widths = tail_lengths();
+  widths.insert(widths.end(), {768, 4096, 4099, 16'385, 70'001});
+  for (const int64_t width : widths) {
+    for (const Function function : {kForward, kBackward}) {
+      for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+        const int64_t rows = width > 5000 ? 3 : random.pick({2, 9, 37});
+        Case c = Case::plain(function, op, {rows, width},
+                             random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F64}));
+        if (random.one_in(2)) c.add({kGamma, kBeta, kMean, kRstd});
+        // One row needs special care, and its neighbours must not notice.
+        c.poison = {random.pick<Real>({0, 1e30, 1e6, kNan})};
+        c.operands.at(kX).data.centre = random.pick({0, 3, 1000});
+        if (sampled()) check_rows_alone(c);
+      }
+    }
+  }
+}
+
+TEST_CASE("a pool gives OpenMP's bits, however it runs the tasks", "[pool]") {
+  for (const Case& c : threaded_cases()) {
+    INFO(describe(c));
+    Trial trial(c);
+    expect_no_fault(trial.fault(exec_on(nullptr, 2)));
+    const Bits expected = trial.bits();
+    for (const auto schedule : {run_in_order, run_in_reverse, run_concurrently}) {
+      for (const int32_t threads : {1, 2, 7, 64}) {
+        Pool pool(schedule);
+        expect_no_fault(differences(bits_after(trial, pool.exec(threads)), expected));
+        CHECK(pool.most_tasks() <= threads);
+        // Even one long row or three channels must spread.
+        if (threads > 1) CHECK(pool.most_tasks() > 1);
+      }
+    }
+  }
+}
+
+TEST_CASE("random cases are right on a concurrent pool", "[pool]") {
+  for (const Function function : kFunctions) {
+    for_random_cases(function, {60'000, 150'000}, 8, [](const Case& c) {
+      INFO(describe(c));
+      Pool pool(run_concurrently);
+      expect_no_fault(Trial(c).fault(pool.exec(5)));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace axn_test
