@@ -20,7 +20,8 @@ endif()
 
 add_executable(axnorm_tests
   api_test.cc bounds_test.cc conversion_test.cc guest_test.cc known_answers_test.cc random_test.cc
-  ranks_test.cc reference_test.cc refusal_test.cc same_bits_test.cc size_test.cc streaming_test.cc)
+  ranks_test.cc reference_test.cc refusal_test.cc same_bits_test.cc size_test.cc streaming_test.cc
+  worst_inputs_test.cc)
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
 add_executable(axnorm_resource_tests resource_test.cc)
@@ -31,9 +32,14 @@ foreach(program axnorm_tests axnorm_resource_tests)
 endforeach()
 axnorm_warnings(axnorm_test_harness)
 
+# A search like the fuzzers', but it wants an optimized build and no particular compiler.
+add_executable(axnorm_hunt ../fuzz/hunt.cc)
+target_link_libraries(axnorm_hunt PRIVATE axnorm_test_support)
+axnorm_warnings(axnorm_hunt)
+
 # One CTest entry per tag. Nothing runs at build time, so this works under an emulator too.
 foreach(tag api bounds conversion guest known pool random ranks reference refusal same_bits size
-    streaming unknown_isa)
+    streaming unknown_isa worst)
   add_test(NAME ${tag} COMMAND axnorm_tests "[${tag}]")
 endforeach()
 set_tests_properties(unknown_isa PROPERTIES ENVIRONMENT AXNORM_ISA=Z80)

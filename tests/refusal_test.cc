@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "harness.h"
+#include "support/compare.h"
 
 namespace axn_test {
 namespace {
@@ -301,7 +302,9 @@ TEST_CASE("slices of one buffer are accepted exactly when they are disjoint", "[
                         {kY, slice(block, 2, y_begin, y_begin + kHead)}};
     if (y_begin % kHead == 0) {
       const Values before = read(block);
-      expect_no_fault(trial.fault());
+      const Expected expected = reference(trial.call);
+      REQUIRE(trial.run() == AXN_OK);
+      expect_no_fault(compare(trial.call, expected));
       Values after = read(block);
       for (size_t row = 0; row < after.size(); row += 3 * kHead) {
         std::copy_n(&before[row + y_begin], kHead, &after[row + y_begin]);

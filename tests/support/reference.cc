@@ -374,12 +374,16 @@ class Reference {
     const Indices parameter_of = geometry_.parameter_indices(shape);
     std::vector<Sum> sums(elements_in(shape));
     Results out(sums.size());
+    // The header promises f64 gradients only f32's bounds. They are held to more: f64's units, and
+    // the roundings of a plain sum in double.
+    const Real terms = static_cast<Real>(x_.size()) / std::max<size_t>(sums.size(), 1);
+    const Real error =
+        kParameterGradientUnits * unit_ + (compute_ == AXN_F64 ? terms * DBL_EPSILON / 2 : 0);
     for (size_t i = 0; i < x_.size(); ++i) {
       if (dropped(i)) continue;
       const Real factor = role == kDgamma ? xhat(i).value : 1;
       sums[parameter_of[i]].add(dy[i].value * factor);
-      out[parameter_of[i]].bound +=
-          (kParameterGradientUnits * unit_ * abs(dy[i].value) + dy[i].bound) * at_least_one(factor);
+      out[parameter_of[i]].bound += (error * abs(dy[i].value) + dy[i].bound) * at_least_one(factor);
     }
     for (size_t p = 0; p < out.size(); ++p) out[p].value = sums[p].total;
     return out;

@@ -1,0 +1,58 @@
+#include "support/probe.h"
+
+#include <algorithm>
+#include <cctype>
+#include <ostream>
+
+#include "support/case.h"
+#include "support/compare.h"
+
+namespace axn_test {
+namespace {
+
+// As columns the set is laid beside copies of itself, enough to fill a 256-bit vector.
+constexpr int64_t kCopiesInColumns = 8;
+
+Case case_of(const Probe& probe) {
+  axn_op op = axn_layer_norm(1, 0);
+  op.kind = probe.kind;
+  const bool rows = probe.arrangement == kRows;
+  Case c = Case::plain(probe.output == kY ? kForward : kBackward, op,
+                       {rows ? 1 : kCopiesInColumns, probe.length}, AXN_F32,
+                       rows ? Shape{0, 1} : Shape{1, 0});
+  c.set(kX, generate(probe.x, probe.length, AXN_F32));
+  if (probe.output == kY) return c;
+  c.set(kDy, generate(probe.dy, probe.length, AXN_F32)).add({probe.output});
+  // One parameter for each set makes the sums as long as the set.
+  if (is_parameter(probe.output)) c.operands.at(probe.output).layout = dense({c.shape()[0], 1});
+  if (probe.saved_statistics) c.add({kMean, kRstd});
+  return c;
+}
+
+}  // namespace
+
+Real allowed_units(Role output) {
+  return output == kY ? kXhatUnits : output == kDx ? kDxUnits : kParameterGradientUnits;
+}
+
+Real error_in_units(const Probe& probe) {
+  const Trial trial(case_of(probe));
+  const Expected expected = reference(trial.call);
+  Real share = 0;
+  for (const char* isa : isa_names()) {
+    if (trial.run(exec_on(isa, 1)) != AXN_OK) return kInf;
+    share = std::max(share, worst_share(trial.call, expected, probe.output));
+  }
+  return share * allowed_units(probe.output);
+}
+
+std::ostream& operator<<(std::ostream& out, const Probe& probe) {
+  const char* output = name_of(probe.output);
+  return out << "{k" << static_cast<char>(std::toupper(*output)) << output + 1
+             << (probe.arrangement == kRows ? ", kRows" : ", kColumns")
+             << (probe.kind == AXN_STANDARD ? ", AXN_STANDARD" : ", AXN_RMS")
+             << (probe.saved_statistics ? ", true, " : ", false, ") << probe.length << ", "
+             << probe.x << ", " << probe.dy << "}";
+}
+
+}  // namespace axn_test

@@ -1,0 +1,35 @@
+// One f32 set, described by a few numbers, for measuring errors in the header's units.
+#ifndef AXNORM_TESTS_SUPPORT_PROBE_H
+#define AXNORM_TESTS_SUPPORT_PROBE_H
+
+#include <iosfwd>
+
+#include "support/call.h"
+#include "support/data.h"
+
+namespace axn_test {
+
+enum Arrangement { kRows, kColumns };
+
+struct Probe {
+  Role output = kY;  // or kDx, kDgamma, kDbeta
+  Arrangement arrangement = kRows;
+  axn_kind kind = AXN_STANDARD;
+  bool saved_statistics = false;
+  int64_t length = 1;  // of the set
+  Data x;
+  Data dy;
+};
+
+// The header's bound on that output.
+Real allowed_units(Role output);
+
+// The largest error on any ISA.
+Real error_in_units(const Probe& probe);
+
+// Prints an initializer that reproduces it exactly.
+std::ostream& operator<<(std::ostream& out, const Probe& probe);
+
+}  // namespace axn_test
+
+#endif  // AXNORM_TESTS_SUPPORT_PROBE_H
