@@ -1,3 +1,8 @@
+if(AXNORM_FUZZ)
+  # Only the library's branches should guide the fuzzers, and tracing the reference's is slow.
+  add_compile_options(-fno-sanitize=fuzzer-no-link)
+endif()
+
 add_subdirectory(support)
 
 find_package(Catch2 REQUIRED)
@@ -25,6 +30,11 @@ add_executable(axnorm_tests
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
 add_executable(axnorm_resource_tests resource_test.cc)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES
+    "sanitize=thread")
+  # This part of ThreadSanitizer defines an operator new that cannot be replaced.
+  target_link_options(axnorm_resource_tests PRIVATE -fno-sanitize-link-c++-runtime)
+endif()
 
 foreach(program axnorm_tests axnorm_resource_tests)
   target_link_libraries(${program} PRIVATE axnorm_test_harness)
