@@ -9,10 +9,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   ByteChoices choices(bytes, size);
   const auto function = choices.pick({kForward, kBackward, kMeanVar});
   const auto threads = choices.pick<int32_t>({2, 3, 7});
-  // A large case costs as much as a thousand small ones, and libFuzzer would breed them for the
+  // A large case costs as much as thousands of small ones, and libFuzzer would breed them for the
   // branches that they reach. A hash of the whole input keeps them rare among any input's mutants.
-  const size_t lot = std::hash<std::string>()({bytes, bytes + size}) % 512;
-  const Case c = generate_case(choices, function, lot == 0 ? kLarge : lot < 16 ? kMedium : kSmall);
+  const size_t lot = std::hash<std::string>()({bytes, bytes + size}) % 4096;
+  const Case c = generate_case(choices, function, lot == 0 ? kLarge : lot < 32 ? kMedium : kSmall);
 
   Trial trial(c);
   for (const char* isa : isa_names()) {

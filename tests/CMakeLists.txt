@@ -22,6 +22,7 @@ endif()
 if(AXNORM_OPENMP)
   target_link_libraries(axnorm_test_harness PUBLIC OpenMP::OpenMP_CXX)
 endif()
+axnorm_warnings(axnorm_test_harness)
 
 add_executable(axnorm_tests
   api_test.cc bounds_test.cc conversion_test.cc guest_test.cc known_answers_test.cc random_test.cc
@@ -29,18 +30,16 @@ add_executable(axnorm_tests
   worst_inputs_test.cc)
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
-add_executable(axnorm_resource_tests resource_test.cc)
-if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES
-    "sanitize=thread")
-  # This part of ThreadSanitizer defines an operator new that cannot be replaced.
-  target_link_options(axnorm_resource_tests PRIVATE -fno-sanitize-link-c++-runtime)
-endif()
+target_link_libraries(axnorm_tests PRIVATE axnorm_test_harness)
+axnorm_warnings(axnorm_tests)
 
-foreach(program axnorm_tests axnorm_resource_tests)
-  target_link_libraries(${program} PRIVATE axnorm_test_harness)
-  axnorm_warnings(${program})
-endforeach()
-axnorm_warnings(axnorm_test_harness)
+# ThreadSanitizer's operator new cannot be replaced, and these tests give it nothing to watch.
+if(NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize=thread")
+  add_executable(axnorm_resource_tests resource_test.cc)
+  target_link_libraries(axnorm_resource_tests PRIVATE axnorm_test_harness)
+  axnorm_warnings(axnorm_resource_tests)
+  add_test(NAME resources COMMAND axnorm_resource_tests)
+endif()
 
 # A search like the fuzzers', but it wants an optimized build and no particular compiler.
 add_executable(axnorm_hunt ../fuzz/hunt.cc)
@@ -53,7 +52,6 @@ foreach(tag api bounds conversion guest known pool random ranks reference refusa
   add_test(NAME ${tag} COMMAND axnorm_tests "[${tag}]")
 endforeach()
 set_tests_properties(unknown_isa PROPERTIES ENVIRONMENT AXNORM_ISA=Z80)
-add_test(NAME resources COMMAND axnorm_resource_tests)
 if(AXNORM_OPENMP)
   add_test(NAME fewer_threads COMMAND axnorm_tests "[fewer_threads]")
   set_tests_properties(fewer_threads PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=3)
