@@ -32,7 +32,7 @@ void forward(const nb::tuple& fields, int32_t threads, Array x, Array y, Array g
     const Operand::Use running = op.stats == AXN_STATS_BATCH ? Operand::kOutput : Operand::kInput;
     // The operands are temporaries, which live until the call returns.
     call(op, {Operand("x", x).get(), Operand("residual", residual).get(),
-              Operand("mask", mask).get(), Operand("gamma", gamma).get(),
+              Operand("mask", mask, Operand::kAnyType).get(), Operand("gamma", gamma).get(),
               Operand("beta", beta).get(), Operand("running_mean", running_mean, running).get(),
               Operand("running_var", running_var, running).get(),
               Operand("out", y, Operand::kOutput).get(),
@@ -48,15 +48,15 @@ void backward(const nb::tuple& fields, int32_t threads, Array dy, Array x, Array
               Array dgamma, Array dbeta, nb::handle ranks) {
   Runner runner(threads, ranks);
   runner.run_with(axn_backward, [&](const auto& call) {
-    call(read_op(fields),
-         {Operand("x", x).get(), Operand("dy", dy).get(),
-          /*dsum=*/nullptr, Operand("mask", mask).get(), Operand("gamma", gamma).get(),
-          Operand("beta", beta).get(), Operand("running_mean", running_mean).get(),
-          Operand("running_var", running_var).get(), Operand("mean", mean).get(),
-          Operand("rstd", rstd).get(), Operand("dx", dx, Operand::kOutput).get(),
-          Operand("dgamma", dgamma, Operand::kOutput).get(),
-          Operand("dbeta", dbeta, Operand::kOutput).get(),
-          /*reserved=*/{}});
+    call(read_op(fields), {Operand("x", x).get(), Operand("dy", dy).get(),
+                           /*dsum=*/nullptr, Operand("mask", mask, Operand::kAnyType).get(),
+                           Operand("gamma", gamma).get(), Operand("beta", beta).get(),
+                           Operand("running_mean", running_mean).get(),
+                           Operand("running_var", running_var).get(), Operand("mean", mean).get(),
+                           Operand("rstd", rstd).get(), Operand("dx", dx, Operand::kOutput).get(),
+                           Operand("dgamma", dgamma, Operand::kOutput).get(),
+                           Operand("dbeta", dbeta, Operand::kOutput).get(),
+                           /*reserved=*/{}});
   });
 }
 
@@ -64,7 +64,7 @@ void mean_var(const nb::tuple& fields, int32_t threads, Array x, Array mask, dou
               Array mean, Array var) {
   const axn_op op = read_op(fields);
   const Operand input("x", x);
-  const Operand counted("mask", mask);
+  const Operand counted("mask", mask, Operand::kAnyType);
   const Operand means("mean", mean, Operand::kOutput);
   const Operand variances("var", var, Operand::kOutput);
   Runner(threads).run([&](const axn_exec* exec) {
@@ -77,7 +77,7 @@ void accumulate(const nb::tuple& fields, int32_t threads, Array x, Array mask,
                 const Moments& moments) {
   const axn_op op = read_op(fields);
   const Operand input("x", x);
-  const Operand counted("mask", mask);
+  const Operand counted("mask", mask, Operand::kAnyType);
   Runner(threads).run([&](const axn_exec* exec) {
     return axn_accumulate(&op, input.get(), counted.get(), data_of(moments), sets_of(moments),
                           exec);
@@ -116,7 +116,7 @@ const char* dtype_name(axn_dtype dtype) {
 }
 
 nb::tuple describe(const char* name, Array array) {
-  const Operand operand(name, array, Operand::kInspect);
+  const Operand operand(name, array, Operand::kAnyType);
   const axn_tensor& tensor = *operand.get();
   nb::list shape;
   nb::list strides;

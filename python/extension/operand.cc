@@ -59,7 +59,7 @@ Operand::Operand(const char* name, nb::handle array, Use use)
     nb::raise_type_error("%s is a %s that cannot be viewed; expected an array or a DLPack tensor",
                          name, nb::inst_name(array).c_str());
   }
-  if (tensor_.dtype == 0 && use != kInspect) {
+  if (use != kAnyType && (tensor_.dtype == 0 || tensor_.dtype == AXN_BOOL)) {
     nb::raise_type_error(
         "%s has dtype %s; expected float16, bfloat16, float32 or float64, aligned and in native "
         "byte order",

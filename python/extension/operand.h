@@ -18,7 +18,7 @@ class Operand {
   enum Use {
     kInput,
     kOutput,
-    kInspect,  // an input that may have a type the library lacks; its dtype is then 0
+    kAnyType,  // an input that need not hold floats; its dtype is 0 if the library lacks it
   };
 
   // `array` is None, a buffer or a DLPack tensor. `name` is for error messages.

@@ -17,13 +17,13 @@ def replaced(stock, layer_type, count):
     return ours
 
 
-def assert_same_training(stock, ours, loss_of, learning_rate):
+def assert_same_training(stock, ours, loss_of, learning_rate, steps=5):
     curves = []
     for model in (stock, ours):
         torch.manual_seed(0)  # the same dropout
         optimizer = torch.optim.SGD(model.train().parameters(), learning_rate)
         curves.append([])
-        for _ in range(5):
+        for _ in range(steps):
             optimizer.zero_grad()
             loss = loss_of(model)
             loss.backward()
@@ -59,7 +59,12 @@ def test_resnet18():
     with torch.no_grad():
         for x in (images, images.to(memory_format=torch.channels_last)):
             torch.testing.assert_close(ours(x), stock(x), rtol=1e-5, atol=1e-4)
-    labels = torch.arange(4)
-    assert_same_training(
-        stock, ours, lambda model: nn.functional.cross_entropy(model(images), labels), 3e-3
-    )
+
+    def loss_of(model):
+        crops = images[..., :96, :96].to(model.fc.weight.dtype)
+        return nn.functional.cross_entropy(model(crops), torch.arange(4))
+
+    # In float32, large steps amplify rounding until PyTorch's own two layouts part by percents.
+    assert_same_training(stock, ours, loss_of, 1e-5, steps=15)
+    ours.load_state_dict(stock.state_dict())
+    assert_same_training(stock.double(), ours.double(), loss_of, 1e-3)

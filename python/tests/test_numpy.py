@@ -177,6 +177,8 @@ def test_in_place(x, wrap):
         ({"eps": "small"}, TypeError, "eps"),
         ({"gamma": [1, 2]}, ValueError, "gamma"),
         ({"mask": [1, 0, 1]}, ValueError, "mask"),
+        ({"mask": torch.ones(2, 3, device="meta")}, TypeError, "mask.*CPU"),
+        ({"out": np.empty((2, 3), bool)}, TypeError, "out has dtype bool"),
         ({"kind": "l1"}, ValueError, "kind is 'l1'.*'l2'"),
         ({"activation": "tanh"}, ValueError, "activation"),
         ({"threads": -1}, ValueError, "threads"),

@@ -21,7 +21,7 @@ def stock():
     return randomize(
         nn.Sequential(
             nn.BatchNorm2d(6),
-            nn.Sequential(nn.Tanh(), nn.GroupNorm(2, 6)),
+            nn.Sequential(nn.GroupNorm(2, 6), nn.Tanh()),  # or the next layer cancels its gradients
             nn.InstanceNorm2d(6, track_running_stats=True),
             nn.LayerNorm(5),
             nn.RMSNorm(5),

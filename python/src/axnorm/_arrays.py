@@ -27,7 +27,10 @@ def _is_tensor(value: object) -> bool:
 
 
 def _real_array(name: str, value: Any) -> NDArray[Any]:
-    array = np.from_dlpack(value) if _is_tensor(value) else np.asanyarray(value)
+    try:
+        array = np.from_dlpack(value) if _is_tensor(value) else np.asanyarray(value)
+    except (BufferError, RuntimeError) as error:  # which one depends on NumPy's version
+        raise TypeError(f"{name} cannot be viewed as a CPU array: {error}") from error
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array; pass its data, and mask=~getmaskarray({name})")
     if not np.can_cast(array.dtype, np.float64):
