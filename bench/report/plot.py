@@ -12,7 +12,12 @@ from .markdown import TITLES, threads_title
 from .results import Heat, Results
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Others take the default cycle.
-STYLES = {"axnorm": ("#0072b2", "o"), "oneDNN": ("#e69f00", "s"), "PyTorch": ("#cc79a7", "^")}
+STYLES = {
+    "axnorm": ("#0072b2", "o"),
+    "oneDNN": ("#e69f00", "s"),
+    "PyTorch": ("#cc79a7", "^"),
+    "unfused": ("gray", "x"),
+}
 UNIT = "time / a copy's time (less is faster)"
 PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")
 

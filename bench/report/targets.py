@@ -36,7 +36,7 @@ class Target:
         if not figures:
             return "not run"
         if self.mean:
-            value, where = geometric_mean(v for v, _ in figures), f"{len(figures)} cases"
+            value, where = geometric_mean(v for v, _ in figures), f"mean of {len(figures)}"
         else:
             value, case = max(figures) if self.at_least is None else min(figures)
             where = f"{case}; worst of {len(figures)}"
