@@ -127,8 +127,10 @@ Operands operands_of(const Problem& p) {
 }
 
 bool supports(const Case& c) {
+  // 3.13 accepts RMS backward, but its dx keeps layer norm's term for the mean, and so is wrong.
+  if (c.pass == Pass::kBackward && (c.fused() || c.norm == Norm::kRms)) return false;
   return c.norm != Norm::kAxes && c.dtype != AXN_F64 && c.pass != Pass::kStats && !c.masked &&
-         !c.add && !(c.pass == Pass::kBackward && c.fused());
+         !c.add;
 }
 
 // Training may have a faster kernel than inference, so it is offered wherever it is right.
