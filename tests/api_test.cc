@@ -102,6 +102,13 @@ TEST_CASE("saved f32 statistics serve at a mean of a million", "[api]") {
   }
 }
 
+TEST_CASE("a huge constant set may have an rstd beyond f32", "[api]") {
+  for (const Shape& order : {Shape{0, 1}, {1, 0}}) {
+    Case c = Case::plain(kBackward, axn_layer_norm(1, 1e-80), {3, 2}, AXN_F32, order);
+    expect_right(c.set(kX, {1e38}).set(kDy, {1e-3, 0}));
+  }
+}
+
 TEST_CASE("a fully masked set is zero beside a NaN one", "[api]") {
   for (const Function function : kFunctions) {
     for (const Shape& order : {Shape{0, 1}, {1, 0}}) {

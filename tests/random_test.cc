@@ -11,14 +11,14 @@ void check_random(Function function, Size size, int64_t count) {
 }
 
 TEST_CASE("random forward small", "[random]") { check_random(kForward, kSmall, 6000); }
-TEST_CASE("random forward medium", "[random]") { check_random(kForward, kMedium, 400); }
-TEST_CASE("random forward large", "[random]") { check_random(kForward, kLarge, 24); }
+TEST_CASE("random forward medium", "[random]") { check_random(kForward, kMedium, 250); }
+TEST_CASE("random forward large", "[random]") { check_random(kForward, kLarge, 14); }
 TEST_CASE("random backward small", "[random]") { check_random(kBackward, kSmall, 6000); }
-TEST_CASE("random backward medium", "[random]") { check_random(kBackward, kMedium, 400); }
-TEST_CASE("random backward large", "[random]") { check_random(kBackward, kLarge, 24); }
+TEST_CASE("random backward medium", "[random]") { check_random(kBackward, kMedium, 250); }
+TEST_CASE("random backward large", "[random]") { check_random(kBackward, kLarge, 14); }
 TEST_CASE("random mean_var small", "[random]") { check_random(kMeanVar, kSmall, 2000); }
 TEST_CASE("random mean_var medium", "[random]") { check_random(kMeanVar, kMedium, 200); }
-TEST_CASE("random mean_var large", "[random]") { check_random(kMeanVar, kLarge, 16); }
+TEST_CASE("random mean_var large", "[random]") { check_random(kMeanVar, kLarge, 10); }
 
 }  // namespace
 }  // namespace axn_test

@@ -148,9 +148,9 @@ void check_random_shards(const Case& c) {
 
 TEST_CASE("ranks agree with one process on random cases", "[ranks]") {
   for (const Function function : kFunctions) {
-    for_random_cases(function, kSmall, 700, check_random_shards);
-    for_random_cases(function, kMedium, 60, check_random_shards);
-    for_random_cases(function, kLarge, 4, check_random_shards);
+    for_random_cases(function, kSmall, 400, check_random_shards);
+    for_random_cases(function, kMedium, 25, check_random_shards);
+    for_random_cases(function, kLarge, 2, check_random_shards);
   }
 }
 

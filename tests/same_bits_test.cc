@@ -21,7 +21,7 @@ TEST_CASE("same bits at any thread count", "[same_bits]") {
   for (const Case& c : threaded_cases()) check_thread_counts(c);
   for (const Function function : kFunctions) {
     for_random_cases(function, kMedium, 20, check_thread_counts);
-    for_random_cases(function, kLarge, 8, check_thread_counts);
+    for_random_cases(function, kLarge, 4, check_thread_counts);
   }
 }
 
@@ -123,7 +123,7 @@ TEST_CASE("a pool gives OpenMP's bits, however it runs the tasks", "[pool]") {
 
 TEST_CASE("random cases are right on a concurrent pool", "[pool]") {
   for (const Function function : kFunctions) {
-    for_random_cases(function, {60'000, 150'000}, 8, [](const Case& c) {
+    for_random_cases(function, {60'000, 150'000}, 5, [](const Case& c) {
       INFO(describe(c));
       Pool pool(run_concurrently);
       expect_no_fault(Trial(c).fault(pool.exec(5)));

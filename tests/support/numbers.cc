@@ -49,6 +49,14 @@ double decode(const Format& format, int bits) {
   return sign * std::ldexp(steps, format.min_exponent + doublings - format.fraction_bits);
 }
 
+std::vector<float> decode_all(axn_dtype dtype) {
+  std::vector<float> values(2 * kSignBit);
+  for (int bits = 0; bits < 2 * kSignBit; ++bits) {
+    values[bits] = static_cast<float>(decode(format_of(dtype), bits));
+  }
+  return values;
+}
+
 // `value` is one of the format's.
 int encode(const Format& format, double value) {
   const int sign = std::signbit(value) ? kSignBit : 0;
@@ -81,7 +89,9 @@ Real load(axn_dtype dtype, const void* from) {
   if (dtype == AXN_F32) return read_as<float>(from);
   if (dtype == AXN_F64) return read_as<double>(from);
   if (dtype == AXN_BOOL) return read_as<uint8_t>(from);
-  return decode(format_of(dtype), read_as<uint16_t>(from));
+  static const std::vector<float> f16 = decode_all(AXN_F16);
+  static const std::vector<float> bf16 = decode_all(AXN_BF16);
+  return (dtype == AXN_F16 ? f16 : bf16)[read_as<uint16_t>(from)];
 }
 
 void store(axn_dtype dtype, void* to, Real value) {
