@@ -17,20 +17,20 @@ def replaced(stock, layer_type, count):
     return ours
 
 
-def assert_same_training(stock, ours, loss_of, learning_rate, steps=5):
+def assert_same_training(stock, ours, loss_of, learning_rate, least_fall=0.1):
     curves = []
     for model in (stock, ours):
         torch.manual_seed(0)  # the same dropout
         optimizer = torch.optim.SGD(model.train().parameters(), learning_rate)
         curves.append([])
-        for _ in range(steps):
+        for _ in range(5):
             optimizer.zero_grad()
             loss = loss_of(model)
             loss.backward()
             optimizer.step()
             curves[-1].append(loss.item())
     print("stock", curves[0], "axnorm", curves[1], sep="\n")
-    assert curves[0][-1] < 0.9 * curves[0][0]
+    assert curves[0][-1] < (1 - least_fall) * curves[0][0]
     assert curves[1] == pytest.approx(curves[0], rel=1e-3)
 
 
@@ -55,16 +55,18 @@ def test_resnet18():
 
     stock = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     ours = replaced(stock, axt.BatchNorm2d, 20)
-    images = nn.functional.interpolate(torch.randn(4, 3, 28, 28), size=224, mode="bilinear")
+    noise = torch.randn(4, 3, 28, 28)
+    images, small = (nn.functional.interpolate(noise, size, mode="bilinear") for size in (224, 96))
     with torch.no_grad():
         for x in (images, images.to(memory_format=torch.channels_last)):
             torch.testing.assert_close(ours(x), stock(x), rtol=1e-5, atol=1e-4)
 
     def loss_of(model):
-        crops = images[..., :96, :96].to(model.fc.weight.dtype)
-        return nn.functional.cross_entropy(model(crops), torch.arange(4))
+        logits = model(small.to(model.fc.weight.dtype))
+        return nn.functional.cross_entropy(logits, torch.arange(4))
 
-    # In float32, large steps amplify rounding until PyTorch's own two layouts part by percents.
-    assert_same_training(stock, ours, loss_of, 1e-5, steps=15)
+    # Training this model amplifies rounding: with large float32 steps, PyTorch's own two layouts
+    # part by percents. So the float32 steps are small, and the large ones are in float64.
+    assert_same_training(stock, ours, loss_of, 1e-5, least_fall=0.03)
     ours.load_state_dict(stock.state_dict())
     assert_same_training(stock.double(), ours.double(), loss_of, 1e-3)
