@@ -16,15 +16,21 @@ if [[ $* == reduced ]]; then
   arm_cpus=(cortex-a72:neon 'max,sve256=on:sve')
   scale=0.02
 fi
+export AXNORM_TEST_SCALE=${AXNORM_TEST_SCALE:-$scale}
 
-# emulate PRESET CPU:ISA EMULATOR...
+# emulate PRESET EMULATOR... CPU:ISA
 emulate() {
-  local qemu=("${@:3}" -cpu "${2%:*}")
-  echo "== $2"
+  local target=${*: -1}
+  local qemu=("${@:2:$#-2}" -cpu "${target%:*}")
   # The suite tests the ISAs that are offered. This call is refused if the expected one is not.
-  AXNORM_ISA=${2#*:} "${qemu[@]}" "build/$1/examples/add_rms_norm" > /dev/null
-  AXNORM_TEST_SCALE=${AXNORM_TEST_SCALE:-$scale} OMP_WAIT_POLICY=passive \
-    "${qemu[@]}" "build/$1/tests/axnorm_tests"
+  AXNORM_ISA=${target#*:} "${qemu[@]}" "build/$1/examples/add_rms_norm" > /dev/null
+  OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_tests" 2>&1 | sed "s/^/$target: /"
+}
+export -f emulate
+
+# emulate_each PRESET EMULATOR...: side by side, for each CPU:ISA on the standard input.
+emulate_each() {
+  xargs -n 1 -P "$(nproc)" bash -euo pipefail -c 'emulate "$@"' emulate "$@"
 }
 
 for part in "${parts[@]}"; do
@@ -33,15 +39,13 @@ for part in "${parts[@]}"; do
       need_for_tests
       need qemu-user
       build test axnorm_tests add_rms_norm
-      for cpu in "${x86_cpus[@]}"; do emulate test "$cpu" qemu-x86_64; done
+      emulate_each test qemu-x86_64 <<< "${x86_cpus[*]}"
       ;;
     arm)
       need catch2 qemu-user g++-aarch64-linux-gnu
       build aarch64 axnorm_tests add_rms_norm
       root=/usr/aarch64-linux-gnu
-      for cpu in "${arm_cpus[@]}"; do
-        emulate aarch64 "$cpu" qemu-aarch64 -L $root -E LD_LIBRARY_PATH=$root/lib
-      done
+      emulate_each aarch64 qemu-aarch64 -L $root -E LD_LIBRARY_PATH=$root/lib <<< "${arm_cpus[*]}"
       ;;
     clang | no-openmp | newest)
       need_for_tests
