@@ -5,8 +5,10 @@ add_library(
   api/calls.cc
   api/constructors.cc
   api/settings.cc
+  api/shortcut.cc
   api/views.cc
   run/error.cc
+  run/few_rows.cc
   run/panels.cc
   run/passes.cc
   run/ranks.cc

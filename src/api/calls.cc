@@ -2,6 +2,7 @@
 // to the schedule.
 #include "api/binder.h"
 #include "api/settings.h"
+#include "api/shortcut.h"
 #include "run/float_mode.h"
 #include "run/ranks.h"
 #include "run/schedule.h"
@@ -10,11 +11,15 @@
 namespace axn {
 namespace {
 
+const axn_exec& or_default(const axn_exec* exec) {
+  static constexpr axn_exec kDefault{};
+  return exec != nullptr ? *exec : kDefault;
+}
+
 // Runs the problem that describe(binder, problem) checks and fills in.
 template <class Describe>
 axn_status call(Task task, const axn_op* op, const axn_exec* given, const Describe& describe) {
-  static constexpr axn_exec kDefault{};
-  const axn_exec& exec = given != nullptr ? *given : kDefault;
+  const axn_exec& exec = or_default(given);
   const DefaultFloatMode mode;
   Problem problem;
   problem.task = task;
@@ -104,6 +109,7 @@ axn_status view_result(const char* name, const axn_tensor* tensor, int64_t sets,
 using namespace axn;  // NOLINT(google-build-using-namespace): C linkage needs the global scope
 
 axn_status axn_forward(const axn_op* op, const axn_forward_args* args, const axn_exec* exec) {
+  if (forward_few_rows(op, args, or_default(exec))) return AXN_OK;
   return call(Task::kForward, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {
     AXN_TRY(bind_inputs(*op, args, binder, problem));
     AXN_TRY(require("y", args->y));

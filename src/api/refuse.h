@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cstdio>
-#include <iterator>
+#include <cstring>
 
 #include "run/error.h"
 
@@ -49,10 +49,14 @@ class ShapeText {
 };
 
 template <typename T, size_t kSize>
+bool is_zero(const T (&values)[kSize]) {
+  static constexpr T kZeros[kSize] = {};
+  return std::memcmp(values, kZeros, sizeof(values)) == 0;
+}
+
+template <typename T, size_t kSize>
 axn_status check_reserved(const char* name, const T (&reserved)[kSize], int32_t reserved0 = 0) {
-  bool zero = reserved0 == 0;
-  for (const T& value : reserved) zero &= value == T{};
-  if (zero) return AXN_OK;
+  if (reserved0 == 0 && is_zero(reserved)) return AXN_OK;
   return AXN_REFUSE("%s.reserved is not zero, expected all zero: initialize the whole struct",
                     name);
 }

@@ -64,7 +64,7 @@ axn_status check_op(const axn_op* op) {
   return check_reserved("op", op->reserved, op->reserved0);
 }
 
-axn_status read_arithmetic(const axn_op& op, Problem& problem) {
+axn_status read_arithmetic(const axn_op& op, Arithmetic& arithmetic) {
   AXN_TRY(check_enum("kind", op.kind, AXN_STANDARD, AXN_L2,
                      "AXN_STANDARD, AXN_RMS or AXN_L2, in an op from one of the constructors"));
   AXN_TRY(check_enum("stats", op.stats, AXN_STATS_BATCH, AXN_STATS_RUNNING,
@@ -74,7 +74,7 @@ axn_status read_arithmetic(const axn_op& op, Problem& problem) {
   if (op.activation != AXN_NO_ACTIVATION) {
     AXN_TRY(check_enum("activation", op.activation, AXN_RELU, AXN_SILU,
                        "AXN_NO_ACTIVATION, AXN_RELU or AXN_SILU"));
-    problem.activation = op.activation == AXN_RELU ? Activation::kRelu : Activation::kSilu;
+    arithmetic.activation = op.activation == AXN_RELU ? Activation::kRelu : Activation::kSilu;
   }
   AXN_TRY(check_non_negative("op.eps", op.eps));
   AXN_TRY(check_non_negative("op.running_correction", op.running_correction));
@@ -84,13 +84,13 @@ axn_status read_arithmetic(const axn_op& op, Problem& problem) {
   if (!std::isfinite(op.gamma_offset)) {
     return AXN_REFUSE("op.gamma_offset is %g, expected a finite value", op.gamma_offset);
   }
-  problem.kind = static_cast<Kind>(op.kind - AXN_STANDARD);  // the two enums have one order
-  problem.frozen = op.stats == AXN_STATS_RUNNING;
-  problem.mask_zeroes = op.mask_mode == AXN_MASK_ZERO;
-  problem.eps = op.eps;
-  problem.momentum = op.momentum;
-  problem.correction = op.running_correction;
-  problem.gamma_offset = op.gamma_offset;
+  arithmetic.kind = static_cast<Kind>(op.kind - AXN_STANDARD);  // the two enums have one order
+  arithmetic.frozen = op.stats == AXN_STATS_RUNNING;
+  arithmetic.mask_zeroes = op.mask_mode == AXN_MASK_ZERO;
+  arithmetic.eps = op.eps;
+  arithmetic.momentum = op.momentum;
+  arithmetic.correction = op.running_correction;
+  arithmetic.gamma_offset = op.gamma_offset;
   return AXN_OK;
 }
 

@@ -7,8 +7,8 @@ namespace axn {
 
 // Checks that there is an op, without looking at its fields' values.
 axn_status check_op(const axn_op* op);
-// Checks the fields that say what to compute, and copies them to the problem.
-axn_status read_arithmetic(const axn_op& op, Problem& problem);
+// Checks the fields that say what to compute, and copies them.
+axn_status read_arithmetic(const axn_op& op, Arithmetic& arithmetic);
 
 axn_status check_non_negative(const char* name, double value);
 

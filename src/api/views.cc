@@ -70,7 +70,7 @@ axn_status check_type(const char* name, const axn_tensor& tensor, bool is_mask, 
     return AXN_REFUSE("%s.dtype is %" PRId32 ", expected %s", name, tensor.dtype,
                       is_mask ? "AXN_BOOL" : "AXN_F32, AXN_F64, AXN_F16 or AXN_BF16");
   }
-  type = static_cast<Type>(tensor.dtype - AXN_F32);  // the two enums have one order
+  type = type_of(tensor.dtype);
   return AXN_OK;
 }
 

@@ -12,6 +12,9 @@ namespace axn {
 // of what it keeps per element or set, and by its number of cuts.
 inline constexpr int64_t kMaxSize = int64_t{1} << 48;
 
+// The two enums have one order.
+inline Type type_of(axn_dtype dtype) { return static_cast<Type>(dtype - AXN_F32); }
+
 enum class Access : uint8_t { kRead, kWrite };
 
 // The tensors of one call.

@@ -44,7 +44,7 @@ struct InputGradient : NormalizedRow<S, V> {
     }
     dx = hn::Mul(dx, this->rstd(d, c));
     if (this->irregular()) {
-      dx = this->unless_degenerate(d, c, hn::Mul(dx, this->scale(kPrescale)(d, c)));
+      dx = this->unless_degenerate(d, c, hn::Mul(dx, this->scale(kGain)(d, c)));
     }
     if (this->mask.present() && panel.mask_zeroes) dx = this->if_counted(d, c, dx);
     return dsum == nullptr ? dx : hn::Add(dx, load(d, dsum + c));

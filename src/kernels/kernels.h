@@ -49,9 +49,10 @@ enum StatRow { kCentre, kCentreLo, kFactor, kStatRows };
 
 // The rows of Panel::scales, which hold each set's statistics in the compute type:
 //   xhat = (x * prescale - pivot) * rstd + shift
-//   dx   = (g - mean_g - xhat * mean_gx) * rstd * prescale,  where g = dy * gamma
-// The prescale is a power of two, and 1 unless the set is near the ends of the type's range.
-enum ScaleRow { kPivot, kRstd, kShift, kPrescale, kMeanG, kMeanGx, kScaleRows };
+//   dx   = (g - mean_g - xhat * mean_gx) * rstd * gain,  where g = dy * gamma
+// The prescale, a power of two, and the gain are 1 unless the set is near the ends of the type's
+// range.
+enum ScaleRow { kPivot, kRstd, kShift, kPrescale, kGain, kMeanG, kMeanGx, kScaleRows };
 
 // A *slot* is the part of a set that one row or one column of a panel holds.
 enum class Along : uint8_t { kRuns, kColumns };
@@ -87,10 +88,15 @@ struct Norm {
   double lift = 1;
 };
 
+// Squares that underflow f32 are below 2^-126, and invisible beside any usual eps.
+inline Norm make_norm(Kind kind, double eps) {
+  return {kind, eps, eps < (kind == Kind::kL2 ? 0x1p-30 : 0x1p-90)};
+}
+
 // What Kernels::measure carries from one block to the next, and its working space.
 struct Centring {
-  std::byte* pivots = nullptr;  // of the compute type; the caller starts them at 0
-  bool moved = false;           // some pivot is no longer 0
+  std::byte* pivots = nullptr;  // of the compute type
+  bool moved = false;           // or else every pivot is 0, whatever `pivots` holds
   Table sums;                   // SumRow
 };
 

@@ -40,7 +40,8 @@ HWY_NOINLINE void map_rows(const Panel& shared) {
     int64_t c = 0;
     for (; c + n < last; c += 2 * n) {
       body.prefetch_ahead(c);
-      store_pair(d, body.value(d, c), body.value(d, c + n), out + c);
+      const auto first = body.value(d, c);
+      store_pair(d, first, body.value(d, c + n), out + c);
     }
     body.prefetch_ahead(c);
     if (c < last) store(d, body.value(d, c), out + c);

@@ -75,9 +75,13 @@ class Measurement {
     count(panel_, moments_[kCount]);
     fill(sums_[kSum], slots_, 0);
     fill(sums_[kDot], slots_, 0);
-    Panel first = panel_;
-    if (!kPortable && runs() && !centring_.moved && first.mask.data == nullptr) first.scales = {};
-    sum(first, 0);
+    if (!centring_.moved) {
+      for (int64_t i = 0; i < slots_; i += lanes_)
+        store(Tag<T>(), hn::Zero(Tag<T>()), pivots() + i);
+      if (!kPortable && runs() && panel_.mask.data == nullptr) panel_.scales = {};
+    }
+    sum(panel_, 0);
+    panel_.scales = {centring_.pivots, 0};
     int verdicts = review();
     if (verdicts != kSettled) settle(verdicts);
   }

@@ -36,7 +36,7 @@ bool write_forward_scales(Table stats, int64_t n, Rows scales) {
   for (int64_t i = 0; i < n; i += lanes_of(d)) {
     auto mean = load(d, stats[kCentre] + i), mean_lo = load(d, stats[kCentreLo] + i);
     auto rstd = load(d, stats[kFactor] + i);
-    auto scale = hn::Set(d, 1);
+    auto scale = hn::Set(d, 1), gain = scale;
     const auto extreme =
         hn::Or(hn::Or(hn::Gt(hn::Abs(mean), hn::Set(d, kHuge)), hn::Gt(rstd, hn::Set(d, kHuge))),
                hn::Lt(rstd, hn::Set(d, 1 / kHuge)));
@@ -45,9 +45,11 @@ bool write_forward_scales(Table stats, int64_t n, Rows scales) {
       scale = prescale(mean, rstd, kHuge);
       mean = hn::Mul(mean, scale);
       mean_lo = hn::Mul(mean_lo, scale);
-      rstd = hn::Div(rstd, scale);
       const auto largest = hn::Set(d, std::numeric_limits<T>::max());
-      rstd = hn::IfThenElse(hn::Gt(rstd, largest), largest, rstd);
+      const auto wanted = hn::Div(rstd, scale);
+      const auto capped = hn::Gt(wanted, largest);
+      gain = hn::IfThenElse(capped, hn::Min(hn::Div(rstd, largest), largest), scale);
+      rstd = hn::IfThenElse(capped, largest, wanted);
     }
     const auto pivot = rounded_to<T>(mean);
     const auto shift = hn::Mul(hn::Sub(hn::Sub(pivot, mean), mean_lo), rstd);
@@ -55,6 +57,7 @@ bool write_forward_scales(Table stats, int64_t n, Rows scales) {
     store(d, rstd, reinterpret_cast<T*>(scales.row(kRstd)) + i);
     store(d, shift, reinterpret_cast<T*>(scales.row(kShift)) + i);
     store(d, scale, reinterpret_cast<T*>(scales.row(kPrescale)) + i);
+    store(d, gain, reinterpret_cast<T*>(scales.row(kGain)) + i);
   }
   return irregular;
 }

@@ -61,8 +61,8 @@ struct Destination {
 
 enum class Task : uint8_t { kForward, kBackward, kMeanVar, kAccumulate };
 
-struct Problem {
-  Task task = Task::kForward;
+// What the op says to compute.
+struct Arithmetic {
   Kind kind = Kind::kStandard;
   Activation activation = Activation::kNone;
   bool frozen = false;  // statistics come from the running ones
@@ -71,7 +71,10 @@ struct Problem {
   double momentum = 0;
   double correction = 0;  // of the running variance, or of kMeanVar's
   double gamma_offset = 0;
+};
 
+struct Problem : Arithmetic {
+  Task task = Task::kForward;
   int64_t sets = 0;
   int64_t set_size = 0;
   std::array<Buffer, kOperands> operands;

@@ -3,18 +3,17 @@
 namespace axn {
 namespace {
 
-// What stands in for an absent gamma or beta.
 template <typename T>
 Field constant(bool one) {
   static constexpr T kValues[] = {0, 1};
   return {{reinterpret_cast<std::byte*>(const_cast<T*>(&kValues[one ? 1 : 0])), 0}, false};
 }
 
-Field constant(Type compute, bool one) {
-  return compute == Type::kF64 ? constant<double>(one) : constant<float>(one);
-}
-
 }  // namespace
+
+Field neutral_parameter(Type compute, bool is_gamma) {
+  return compute == Type::kF64 ? constant<double>(is_gamma) : constant<float>(is_gamma);
+}
 
 Panels::Panels(const Job& job, const Statistics& statistics, Arena& arena)
     : job_(job), statistics_(statistics) {
@@ -90,8 +89,8 @@ Panel Panels::normalized(const Block& block) {
   panel.activation = problem.activation;
   panel.mask_zeroes = problem.mask_zeroes;
   panel.irregular = statistics_.irregular();
-  panel.gamma = field(kGamma, block, constant(job_.plan.compute(), true));
-  panel.beta = field(kBeta, block, constant(job_.plan.compute(), false));
+  panel.gamma = field(kGamma, block, neutral_parameter(job_.plan.compute(), true));
+  panel.beta = field(kBeta, block, neutral_parameter(job_.plan.compute(), false));
   if (problem.mask_zeroes || job_.backward()) panel.mask = field(kMask, block);
   if (job_.backward()) {
     panel.frozen = problem.frozen;

@@ -7,6 +7,9 @@
 
 namespace axn {
 
+// What stands in for an absent gamma or beta.
+Field neutral_parameter(Type compute, bool is_gamma);
+
 class Panels {
  public:
   Panels(const Job& job, const Statistics& statistics, Arena& arena);

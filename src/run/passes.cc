@@ -1,7 +1,5 @@
 #include "run/passes.h"
 
-#include <cstring>
-
 namespace axn {
 namespace {
 
@@ -64,8 +62,6 @@ MeasurePass::MeasurePass(const Job& job, Panels& panels, Arena& arena)
 void MeasurePass::run(const Tile& tile, int64_t chunk, Table moments) {
   const Plan& plan = job_.plan;
   const int64_t slots = tile.count * plan.fold * plan.run->extent;
-  std::memset(centring_.pivots, 0,
-              static_cast<size_t>((slots + plan.lanes) * size_of(plan.compute())));
   centring_.moved = false;
 
   const Table total = slots == tile.count ? moments : slots_;

@@ -23,12 +23,9 @@ constexpr int64_t kStackBytes = 48 << 10;
 constexpr Offsets kOrigin{};
 
 Norm norm_of(const Problem& problem, Type compute) {
-  Norm norm{problem.kind, problem.eps};
-  if (problem.task != Task::kForward && problem.task != Task::kBackward) return norm;
-  // Squares that underflow f32 are below 2^-126, and invisible beside an eps this large.
-  const bool wide_variance = problem.operands[kRunningVar].type == Type::kF64;
-  norm.tiny_matters =
-      wide_variance || problem.eps < (problem.kind == Kind::kL2 ? 0x1p-30 : 0x1p-90);
+  Norm norm = make_norm(problem.kind, problem.eps);
+  // Variances that are stored in f64 must be exact however small they are.
+  norm.tiny_matters |= problem.operands[kRunningVar].type == Type::kF64;
   // At 1e-140, differences of one ulp have subnormal squares. This much cures that, and still
   // leaves room for 2^35 squares of 1e140.
   if (compute == Type::kF64 && problem.kind == Kind::kStandard && !problem.frozen &&
