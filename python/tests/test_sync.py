@@ -26,7 +26,8 @@ def test_two_processes(run_python, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         ranks = [pool.submit(run, rank) for rank in range(2)]
     assert [rank.exception() for rank in ranks] == [None, None]
-    assert [rank.result().split() for rank in ranks] == [[check.__name__ for check in CHECKS]] * 2
+    for rank in ranks:  # gloo may print too
+        assert all(check.__name__ in rank.result() for check in CHECKS)
 
 
 def pair(**options):
