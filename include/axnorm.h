@@ -284,7 +284,10 @@ typedef struct axn_backward_args {
  * activation's derivative:
  *   dx      is within 16 u * rstd * m * (the set's largest |gamma * dy|),
  *   dgamma  is within 8 u * sum(|dy| * m),
- *   dbeta   is within 8 u * sum(|dy|). */
+ *   dbeta   is within 8 u * sum(|dy|).
+ * Under AXN_MASK_STATS_ONLY, masked elements add to a set's sums but not to its n, so dx's bound
+ * has sum(|gamma * dy| * m) / n for its last factor if that is larger. In f32, gamma * dy * xhat
+ * must stay below 1e36, and a gamma * dy below 1e-37 loses bits as any subnormal does. */
 AXN_API axn_status axn_backward(const axn_op* op, const axn_backward_args* args,
                                 const axn_exec* exec);
 

@@ -9,6 +9,7 @@ add_library(
   api/views.cc
   run/error.cc
   run/few_rows.cc
+  run/hints.cc
   run/panels.cc
   run/passes.cc
   run/ranks.cc

@@ -6,7 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/loops-inl.h"
+#include "kernels/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -21,8 +21,6 @@ struct Output : NormalizedRow<S, V> {
     const auto y = activate(d, this->activation(), this->affine(d, c, this->xhat(d, c)));
     return this->if_counted(d, c, y);
   }
-
-  HWY_INLINE void prefetch_ahead(int64_t c) const { prefetch(this->x + c, this->panel.ahead); }
 };
 
 using Layer = Variant<kPerRow, kPerColumn, kPerColumn>;

@@ -66,16 +66,47 @@ HWY_INLINE VecD widen(D /*tag*/, hn::Vec<D> v) {
   }
 }
 
-// Stores the top 16 bits of each lane of `first`, then of `second`.
-template <class DU>
-HWY_INLINE void store_top_halves(DU /*tag*/, hn::Vec<DU> first, hn::Vec<DU> second, uint16_t* to) {
-#if HWY_TARGET == HWY_SCALAR
-  to[0] = static_cast<uint16_t>(hn::GetLane(first) >> 16);
-  to[1] = static_cast<uint16_t>(hn::GetLane(second) >> 16);
+#if HWY_TARGET != HWY_SCALAR
+// The low and the high 16 bits of each lane of `first`, then of `second`.
+template <class D16, class V>
+HWY_INLINE void split_halves(D16 d16, V first, V second, hn::Vec<D16>& low, hn::Vec<D16>& high) {
+#if HWY_TARGET == HWY_AVX2
+  // Six shuffles, where the general form takes eight operations.
+  const hn::Repartition<uint8_t, D16> d8;
+  const hn::Repartition<uint64_t, D16> d64;
+  alignas(16) static constexpr uint8_t kOrder[] = {0, 1, 4, 5, 8,  9,  12, 13,
+                                                   2, 3, 6, 7, 10, 11, 14, 15};
+  const auto a =
+      hn::BitCast(d64, hn::TableLookupBytes(hn::BitCast(d8, first), hn::LoadDup128(d8, kOrder)));
+  const auto b =
+      hn::BitCast(d64, hn::TableLookupBytes(hn::BitCast(d8, second), hn::LoadDup128(d8, kOrder)));
+  low = hn::BitCast(d16, hn::ConcatEven(d64, b, a));
+  high = hn::BitCast(d16, hn::ConcatOdd(d64, b, a));
 #else
-  const hn::Repartition<uint16_t, DU> d16;
-  hn::StoreU(hn::ConcatOdd(d16, hn::BitCast(d16, second), hn::BitCast(d16, first)), d16, to);
+  low = hn::ConcatEven(d16, hn::BitCast(d16, second), hn::BitCast(d16, first));
+  high = hn::ConcatOdd(d16, hn::BitCast(d16, second), hn::BitCast(d16, first));
 #endif
+}
+#endif
+
+// Loads 16-bit elements as the high halves of 32-bit lanes.
+template <class D>
+HWY_INLINE hn::Vec<D> load_high_halves(D d, const uint16_t* from) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (hn::MaxLanes(D()) == 8) {
+    // The load does the broadcast, which leaves one shuffle in place of a shuffle and a shift.
+    const hn::Repartition<uint16_t, D> d16;
+    const hn::RebindToUnsigned<D> du;
+    alignas(32) static constexpr uint32_t kOrder[] = {0x01008080, 0x03028080, 0x05048080,
+                                                      0x07068080, 0x09088080, 0x0B0A8080,
+                                                      0x0D0C8080, 0x0F0E8080};
+    const auto both = hn::BitCast(du, hn::LoadDup128(d16, from));
+    return hn::BitCast(d, hn::TableLookupBytesOr0(both, hn::Load(du, kOrder)));
+  }
+#endif
+  const auto bits =
+      hn::PromoteTo(hn::RebindToSigned<D>(), hn::LoadU(hn::Rebind<uint16_t, D>(), from));
+  return hn::BitCast(d, hn::ShiftLeft<16>(bits));
 }
 
 }  // namespace axn::HWY_NAMESPACE

@@ -6,7 +6,8 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/loops-inl.h"
+#include "kernels/map-inl.h"
+#include "kernels/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -26,6 +27,8 @@ struct GradientTerms : NormalizedRow<S, V> {
       xhat = this->if_counted(d, c, xhat);
     }
   }
+
+  HWY_INLINE void prefetch_ahead(int64_t c) const { this->prefetch_with_dy(c); }
 };
 
 template <typename S, class V>
@@ -50,10 +53,7 @@ struct InputGradient : NormalizedRow<S, V> {
     return dsum == nullptr ? dx : hn::Add(dx, load(d, dsum + c));
   }
 
-  HWY_INLINE void prefetch_ahead(int64_t c) const {
-    prefetch(this->x + c, panel.ahead);
-    prefetch(this->dy + c, panel.ahead);
-  }
+  HWY_INLINE void prefetch_ahead(int64_t c) const { this->prefetch_with_dy(c); }
 
   const S* dsum = this->in(panel.addend);
   Line<Compute<S>, V::kScales> mean_g = this->scale(kMeanG);

@@ -13,6 +13,14 @@ enum class Type : uint8_t { kF32, kF64, kF16, kBF16, kBool };
 enum class Kind : uint8_t { kStandard, kRms, kL2 };
 enum class Activation : uint8_t { kNone, kRelu, kSilu };
 
+inline constexpr int64_t kCacheLine = 64;
+
+// The most terms that one lane adds in a row. Each addition can lose half an ulp in the same
+// direction (a constant beside one outlier), and 16 of them would spend the whole error bound.
+inline constexpr int64_t kChain = 8;
+// Columns are summed a band of rows at a time. Two chains halve the work of widening the sums.
+inline constexpr int64_t kBandRows = 2 * kChain;
+
 constexpr int64_t size_of(Type type) {
   constexpr int64_t kSizes[] = {4, 8, 2, 2, 1};
   return kSizes[static_cast<int>(type)];
@@ -72,6 +80,8 @@ struct Panel {
   Field mask, gamma, beta;  // the mask is absent, or holds 0 and 1
   double lift = 1;          // see Norm::lift
   int64_t ahead = 0;        // bytes from each input to what is worth prefetching
+  bool prefetches = false;  // while writing out, too; sums always do
+  bool streams = false;     // out, which is then no input, bypasses the caches
 
   int64_t slot_count() const { return slots == Along::kRuns ? rows : cols; }
   Panel row_slice(int64_t first, int64_t count) const;

@@ -1,9 +1,9 @@
 // The moments of one block, which is one step of Welford's recurrence; `merge` is the other.
 //
-// Each slot's deviations from a pivot are summed, with their squares. That is accurate only if the
-// pivot is near the mean, which the sums themselves reveal. A slot whose pivot was off is summed
-// again around its mean while it is still in cache, and one whose squares left the range of f32 is
-// summed again in f64. Pivots carry over to the next block, so most blocks are read once.
+// Each slot's deviations from a guessed pivot are summed, with their squares. That is accurate only
+// if the pivot is near the mean, which the sums themselves reveal. A slot whose pivot was off is
+// summed again around its mean while it is still in cache, and one whose squares left the range of
+// f32 is summed again in f64. Pivots carry over to the next block, so most blocks are read once.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,7 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/loops-inl.h"
+#include "kernels/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -58,6 +58,26 @@ void sum_deviations_in_f64(const Panel& panel, double* sums, double* squares) {
   });
 }
 
+// Sets each row's pivot to the mean of a sample, or to 0 if that is not finite. With 64 values or
+// more, about one row in 200 needs a better one.
+template <typename S>
+HWY_NOINLINE void guess_pivots(const Panel& panel, Compute<S>* pivots) {
+  using T = Compute<S>;
+  const Tag<T> d;
+  const int64_t n = lanes_of(d), vectors = panel.cols / n;
+  const int64_t samples = std::min(vectors, std::max<int64_t>(64 / n, 8));
+  const int64_t step = samples == vectors ? n : vectors / samples * n;
+  const T share = 1 / static_cast<T>(samples * n);
+  const Rows x = panel.x;
+  for (int64_t r = 0, rows = panel.rows; r < rows; ++r) {
+    const S* const row = reinterpret_cast<const S*>(x.row(r));
+    auto sum = load(d, row);
+    for (int64_t i = 1; i < samples; ++i) sum = hn::Add(sum, load(d, row + i * step));
+    const T mean = hn::GetLane(hn::SumOfLanes(d, sum)) * share;
+    pivots[r] = std::abs(mean) <= std::numeric_limits<T>::max() ? mean : 0;
+  }
+}
+
 // A slot's state, kept in the kTerms row of its sums. Also a set of such states, as bits.
 enum Verdict { kSettled = 0, kOffCentre = 1, kOutOfRange = 2 };
 
@@ -75,14 +95,10 @@ class Measurement {
     count(panel_, moments_[kCount]);
     fill(sums_[kSum], slots_, 0);
     fill(sums_[kDot], slots_, 0);
-    if (!centring_.moved) {
-      for (int64_t i = 0; i < slots_; i += lanes_)
-        store(Tag<T>(), hn::Zero(Tag<T>()), pivots() + i);
-      if (!kPortable && runs() && panel_.mask.data == nullptr) panel_.scales = {};
-    }
+    if (!centring_.moved) start();
     sum(panel_, 0);
     panel_.scales = {centring_.pivots, 0};
-    int verdicts = review();
+    const int verdicts = review(/*all=*/true);
     if (verdicts != kSettled) settle(verdicts);
   }
 
@@ -91,10 +107,40 @@ class Measurement {
   static constexpr int kMaxRounds = 64;
   static constexpr bool kNarrow = sizeof(T) == 4 && !kWide;
 
+  void start() {
+    const Tag<T> d;
+    for (int64_t i = 0; i < slots_; i += lanes_) store(d, hn::Zero(d), pivots() + i);
+    // What is masked must not touch the bits, so it cannot be sampled.
+    if (!runs() || panel_.mask.data != nullptr) return;
+    if (norm_.kind == Kind::kStandard) {
+      with_storage(panel_.type, [&](auto s) HWY_ATTR {
+        if constexpr (std::is_same_v<Compute<decltype(s)>, T>)
+          guess_pivots<decltype(s)>(panel_, pivots());
+      });
+      centring_.moved = true;
+    } else {
+      panel_.scales = {};
+    }
+  }
+
   bool runs() const { return panel_.slots == Along::kRuns; }
   T* pivots() const { return reinterpret_cast<T*>(centring_.pivots); }
   bool is(int64_t slot, Verdict verdict) const {
     return sums_[kTerms][slot] == double{1} * verdict;
+  }
+
+  // Whether the vector of slots that starts here is.
+  bool all_settled(int64_t slot) const {
+    const Doubles d;
+    return hn::AllTrue(d, hn::Eq(load(d, sums_[kTerms] + slot), hn::Zero(d)));
+  }
+
+  // The first slot with this verdict from `slot` on, or the number of slots.
+  int64_t find(Verdict verdict, int64_t slot) const {
+    const int64_t n = lanes_of(Doubles());
+    while (slot < slots_ && !is(slot, verdict))
+      slot += (slot & (n - 1)) == 0 && all_settled(slot) ? n : 1;
+    return std::min(slot, slots_);
   }
 
   Panel slice(int64_t first, int64_t n) const {
@@ -124,12 +170,13 @@ class Measurement {
   }
 
   // Turns sums into moments, and moves the pivots that were off. Returns the verdicts.
-  int review() const {
+  int review(bool all) const {
     const Doubles d;
     const auto zero = hn::Zero(d);
     const auto limit = hn::Set(d, tolerance());
     int verdicts = kSettled;
     for (int64_t i = 0; i < slots_; i += lanes_of(d)) {
+      if (!all && all_settled(i)) continue;
       const auto n = load(d, moments_[kCount] + i);
       const auto sum = load(d, sums_[kSum] + i), squares = load(d, sums_[kDot] + i);
       const auto pivot = load(d, pivots() + i);
@@ -165,7 +212,7 @@ class Measurement {
     centring_.moved = true;
     for (int round = 1; (verdicts & kOffCentre) != 0 && round < kMaxRounds; ++round) {
       sum_off_centre();
-      verdicts = review();
+      verdicts = review(/*all=*/false);
     }
     if constexpr (kNarrow) {
       if ((verdicts & kOutOfRange) != 0) measure_out_of_range();
@@ -175,17 +222,15 @@ class Measurement {
   // A settled slot gives the same sums again, so stretches may include some.
   void sum_off_centre() const {
     const int64_t least = runs() ? 1 : lanes_;
-    for (int64_t next = 0; next < slots_; ++next) {
-      if (!is(next, kOffCentre)) continue;
+    for (int64_t next = find(kOffCentre, 0); next < slots_;) {
       const int64_t first = std::min(next, slots_ - least);
       int64_t end = first + least;
-      for (; next < std::min(end + least, slots_); ++next) {
-        if (is(next, kOffCentre)) end = std::max(end, next + 1);
+      for (; next < std::min(end + least, slots_); next = find(kOffCentre, end)) {
+        end = std::min(next + least, slots_);
       }
       std::fill(sums_[kSum] + first, sums_[kSum] + end, 0.0);
       std::fill(sums_[kDot] + first, sums_[kDot] + end, 0.0);
       sum(slice(first, end - first), first);
-      next = end - 1;
     }
   }
 
@@ -193,8 +238,7 @@ class Measurement {
   void measure_out_of_range() const {
     constexpr int64_t kPitch = hn::MaxLanes(Tag<float>());
     const int64_t width = runs() ? 1 : lanes_;
-    for (int64_t next = 0; next < slots_; ++next) {
-      if (!is(next, kOutOfRange)) continue;
+    for (int64_t next = find(kOutOfRange, 0); next < slots_; next = find(kOutOfRange, next)) {
       const int64_t first = std::min(next, slots_ - width);
       T own_pivots[kPitch] = {};
       double own_sums[kSumRows * kPitch], own_moments[kMomentRows * kPitch];
@@ -208,7 +252,6 @@ class Measurement {
         for (int row = 0; row < kMomentRows; ++row)
           moments_[row][next] = moments[row][next - first];
       }
-      --next;
     }
   }
 

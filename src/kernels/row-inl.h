@@ -53,11 +53,25 @@ using General = Variant<kAny, kAny, kAny, kAny>;
 template <class... Hot, class F>
 HWY_INLINE void with_variant(const Panel& panel, const F& f) {
   with_storage(panel.type, [&](auto storage) HWY_ATTR {
-    if constexpr (!kPortable) {
+    // The old targets get less code, to keep the library under 2 MB.
+    if constexpr (!kPortable &&
+                  (HWY_TARGET != HWY_SSE4 || std::is_same_v<decltype(storage), float>)) {
       if (((Hot::fits(panel) && (f(storage, Hot()), true)) || ...)) return;
     }
     f(storage, General());
   });
+}
+
+// Prefetches two vectors' worth of elements, `bytes` past `near`. That need not be in any object.
+template <typename S>
+HWY_INLINE void prefetch_pair(const S* near, int64_t c, int64_t bytes) {
+  constexpr int64_t kSize = sizeof(S);
+  const uintptr_t start =
+      reinterpret_cast<uintptr_t>(near) + static_cast<uintptr_t>(c * kSize + bytes);
+  for (int64_t line = 0; line < 2 * lanes_of(Tag<Compute<S>>()) * kSize; line += kCacheLine) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + static_cast<uintptr_t>(line)));
+  }
 }
 
 // One row of a Field. It holds no vector, since SVE's cannot be members.
@@ -65,7 +79,8 @@ template <typename T, Form kForm>
 class Line {
  public:
   HWY_INLINE Line(const Field& field, int64_t r)
-      : data_(reinterpret_cast<const T*>(field.row(kForm == kPerRow || kForm == kAny ? r : 0))),
+      : data_(reinterpret_cast<const T*>(
+            field.row(kForm == kPerRow || (kForm == kAny && field.data != nullptr) ? r : 0))),
         varies_(field.varies) {
     if constexpr (kForm == kPerRow) value_ = *data_;
   }
@@ -88,8 +103,11 @@ class Line {
 // constructors, because GCC compiles an inherited one for the wrong target.
 template <typename S, class V>
 struct Row {
+  using Storage = S;
   using T = Compute<S>;
   static constexpr bool kGeneral = V::kGeneral;
+  static constexpr bool kScalesPerColumn = V::kScales == kPerColumn;
+  static constexpr bool kSharesColumns = V::kScales == kPerColumn || V::kGamma == kPerColumn;
 
   HWY_INLINE Row(const Panel& of, int64_t index) : panel(of), r(index) {}
 
@@ -104,6 +122,8 @@ struct Row {
   HWY_INLINE hn::Vec<D> if_counted(D d, int64_t c, hn::Vec<D> v) const {
     return mask.present() ? hn::IfThenZeroElse(hn::Eq(mask(d, c), hn::Zero(d)), v) : v;
   }
+
+  HWY_INLINE void prefetch_ahead(int64_t c) const { prefetch_pair(x, c, panel.ahead); }
 
   const Panel& panel;
   int64_t r;
@@ -149,6 +169,11 @@ struct NormalizedRow : Row<S, V> {
     const auto v = load(d, dy + c);
     if (this->activation() == Activation::kNone) return v;
     return through_activation(d, this->activation(), affine(d, c, normalized), v);
+  }
+
+  HWY_INLINE void prefetch_with_dy(int64_t c) const {
+    this->prefetch_ahead(c);
+    prefetch_pair(dy, c, panel.ahead);
   }
 
   const S* dy = this->in(panel.dy);

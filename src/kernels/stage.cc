@@ -6,7 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/loops-inl.h"
+#include "kernels/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -21,7 +21,10 @@ struct Sum : Row<S, Variant<kAbsent>> {
     return hn::Add(load(d, this->x + c), load(d, residual + c));
   }
 
-  HWY_INLINE void prefetch_ahead(int64_t /*c*/) const {}
+  HWY_INLINE void prefetch_ahead(int64_t c) const {
+    prefetch_pair(this->x, c, this->panel.ahead);
+    prefetch_pair(residual, c, this->panel.ahead);
+  }
 
   const S* residual = this->in(this->panel.addend);
 };

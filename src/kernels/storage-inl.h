@@ -116,7 +116,7 @@ HWY_INLINE hn::Vec<D> load(D d, const S* from) {
   } else if constexpr (std::is_same_v<S, F16>) {
     return load_f16(d, from);
   } else if constexpr (std::is_same_v<S, BF16>) {
-    return hn::BitCast(d, hn::ShiftLeft<16>(load_bits(d, from)));
+    return load_high_halves(d, reinterpret_cast<const uint16_t*>(from));
   } else {
     return hn::ConvertTo(d, hn::Min(load_bits(d, from), hn::Set(hn::RebindToSigned<D>(), 1)));
   }
@@ -138,16 +138,27 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
   }
 }
 
-// Stores two vectors in a row, which for bf16 takes one shuffle instead of two.
+// Stores two vectors in a row. For bf16 it rounds both at once, in 16-bit lanes. A NaN must be
+// quiet, as any result of arithmetic is.
 template <class D, typename S>
 HWY_INLINE void store_pair(D d, hn::Vec<D> first, hn::Vec<D> second, S* to) {
+#if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<S, BF16>) {
-    store_top_halves(hn::RebindToUnsigned<D>(), round_to_bf16(d, first), round_to_bf16(d, second),
-                     reinterpret_cast<uint16_t*>(to));
-  } else {
-    store(d, first, to);
-    store(d, second, to + lanes_of(d));
+    const hn::Repartition<uint16_t, D> d16;
+    const hn::Repartition<int16_t, D> i16;
+    hn::Vec<decltype(d16)> cut, kept;
+    split_halves(d16, first, second, cut, kept);
+    const auto one = hn::Set(d16, 1);
+    const auto over_half = hn::SaturatedSub(hn::Or(cut, hn::And(kept, one)), hn::Set(d16, 0x8000));
+    // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
+    const auto rounded =
+        hn::SaturatedAdd(hn::BitCast(i16, kept), hn::BitCast(i16, hn::Min(over_half, one)));
+    return hn::StoreU(hn::Max(hn::BitCast(d16, rounded), kept), d16,
+                      reinterpret_cast<uint16_t*>(to));
   }
+#endif
+  store(d, first, to);
+  store(d, second, to + lanes_of(d));
 }
 
 // v as a T would hold it.

@@ -25,6 +25,7 @@
 
 // These come before any target's code, so that their inline functions stay portable.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>

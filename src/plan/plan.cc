@@ -11,28 +11,30 @@
 namespace axn {
 namespace {
 
-// Half of the smallest common L1 cache: a tile of runs is read again while its output is written.
-constexpr int64_t kTileBytes = 16 << 10;
-// Half of the smallest common L2 cache, which a tile of columns should stay in between passes.
-constexpr int64_t kCachedBytes = 256 << 10;
-// Enough sets to spread a tile's fixed cost, and few enough for a small call's stack.
-constexpr int64_t kMaxRunsPerTile = 128;
+// A tile of runs is read again from L2. One that fits L1 loses as much to set-up as it gains.
+constexpr int64_t kTileBytes = 64 << 10;
+
+// Enough short runs to spread a tile's fixed cost, and to read memory in long stretches.
+constexpr int64_t kMaxRunsPerTile = 256;
 // Parameter gradients are widened to double once per tile, which this many rows make cheap.
-constexpr int64_t kGradientRows = 16;
+constexpr int64_t kGradientRows = kBandRows;
 // The longest run measured at once. A multiple of every vector length, and under 100 KB.
 constexpr int64_t kRunBlock = 16384;
 // The elements of a block that is copied: a few such tiles fit L1 or nearly so.
 constexpr int64_t kStagedBlock = 4096;
 // The rows of a block of columns. Merging its moments costs about as much as 16 of them.
-constexpr int64_t kColumnBlock = 128;
+constexpr int64_t kColumnBlock = 256;
 constexpr int64_t kStagedColumnBlock = 16;
 // A page of f32 per row suits the hardware prefetcher, and a quarter of that still does.
 constexpr int64_t kWideTile = 1024;
 constexpr int64_t kNarrowTile = 256;
 // Below this many elements, a tile costs more to set up than to compute.
 constexpr int64_t kTinyTile = 256;
-// Tensors up to this size get tiles whose per-set arrays fit on the stack.
+// Tensors up to this size get tiles of at most so many slots, whose arrays fit on the stack.
 constexpr int64_t kSmallTensor = 16384;
+constexpr int64_t kSmallTile = 128;
+// From this many rows on, short runs are cheaper as columns, whose slots are joined only once.
+constexpr int64_t kManyRows = 64;
 // The least work of a chunk: about 5 microseconds, beside which saving its moments is free.
 constexpr int64_t kChunkElements = 32768;
 // Bounds on the cuts. More would feed more cores, and cost memory for partial results.
@@ -125,7 +127,7 @@ class Planner {
   Planner(Problem& problem, Plan& plan) : problem_(problem), plan_(plan), nest_(problem) {}
 
   void run() {
-    if (problem_.sets * problem_.set_size == 0) return plan_empty();
+    if (size_ == 0) return plan_empty();
     const Dim* const inner = nest_.innermost();
     const int64_t set_size = problem_.set_size;
     sets_ = nest_.innermost(false);
@@ -155,10 +157,10 @@ class Planner {
   }
 
  private:
-  // A run ends in a horizontal sum, worth 8 vectors. As columns, its slots are joined only once.
+  // A run ends in a horizontal sum, worth 8 vectors.
   bool has_many_short_runs(const Dim& inner) const {
     return !in_rows_ && inner.extent < 8 * plan_.lanes &&
-           nest_.longest(true, &inner)->extent >= kColumnBlock;
+           nest_.longest(true, &inner)->extent >= kManyRows;
   }
 
   // Whether an operand that differs in every element of a block must be copied for the kernels.
@@ -184,7 +186,7 @@ class Planner {
     if (problem_.sets == 0) {
       plan_.tiles = plan_.blocks;
     } else {
-      set_grid(plan_.tiles, false, nest_.longest(false), kMaxRunsPerTile, 1);
+      set_grid(plan_.tiles, false, nest_.longest(false), kSmallTile, 1);
     }
     plan_.largest = {plan_.tiles.last().longest(), 1, 1, 0};
   }
@@ -194,21 +196,32 @@ class Planner {
     const BlockShape run{1, 1, 1, line_->extent};
     const bool backward = problem_.task == Task::kBackward;
     int64_t length = kRunBlock;
-    if (backward || copies_blocks(run, *sets_, kFullOperands)) length = kStagedBlock;
+    const bool staged = copies_blocks(run, *sets_, kFullOperands);
+    if (backward || staged) length = kStagedBlock;
     // In f64 nothing is wider to add in, so a block is at most 8 rounds of 32 vectors.
     if (plan_.storage == Type::kF64) length = 256 * plan_.lanes;
     set_grid(plan_.blocks, true, line_, length, plan_.lanes);
+    // Group norm's gamma changes with every channel, but its moments need not stop there.
+    if (in_rows_ && problem_.set_size <= length && !staged && !problem_.has(kMask) &&
+        !problem_.has(kAddend)) {
+      plan_.whole_run = problem_.set_size;
+    }
     length = plan_.blocks.last().longest();
 
     int64_t count = 1;
     if (sets_->extent > 1) {
       count = kTileBytes / (length * size_of(plan_.storage));
       if (backward && line_->stride[kDgamma] + line_->stride[kDbeta] != 0) {
-        count = std::max(count, std::min(kGradientRows, 4 * kTileBytes / problem_.set_size));
+        count = std::max(count, std::min(kGradientRows, kTileBytes / problem_.set_size));
       }
       if (copies_blocks(run, *sets_, kBeta + 1)) count = std::min(count, kStagedBlock / length);
+      // A few large tiles should be equal, and share out evenly.
+      const int64_t tiles = ceil_div(sets_->extent, std::max<int64_t>(count, 1));
+      if (tiles > 1 || size_ >= 2 * kChunkElements)
+        count = ceil_div(sets_->extent, round_up(tiles, 4));
     }
-    set_grid(plan_.tiles, false, sets_, std::clamp<int64_t>(count, 1, kMaxRunsPerTile), 1);
+    count = std::clamp<int64_t>(count, 1, size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile);
+    set_grid(plan_.tiles, false, sets_, count, 1);
     plan_.largest = {plan_.tiles.last().longest(), 1, 1, length};
   }
 
@@ -223,13 +236,12 @@ class Planner {
     if (staged_) plan_.fold = std::min(plan_.fold, std::max<int64_t>(kNarrowTile / (all * run), 1));
 
     int64_t width = staged_ ? kNarrowTile : kWideTile;
-    const int64_t cached = kCachedBytes / size_of(plan_.storage) * run / problem_.set_size;
-    if (cached >= kNarrowTile) width = std::min(width, cached);
-    if (problem_.sets * problem_.set_size <= kSmallTensor) width = kNarrowTile / 2;
+
+    if (size_ <= kSmallTensor) width = kSmallTile;
     int64_t count = all;
     if (plan_.fold == 1 && all * run > width) {
       count = ceil_div(all, ceil_div(all, std::max<int64_t>(width / run, 1)));
-      if (run == 1) count = round_up(count, 2 * plan_.lanes);
+      if (run == 1) count = round_up(count, 4 * plan_.lanes);
     }
     set_grid(plan_.tiles, false, sets_, count, one_set ? 1 : ceil_div(plan_.lanes, run));
     const int64_t rows = staged_ ? kStagedColumnBlock : kColumnBlock;
@@ -240,7 +252,7 @@ class Planner {
 
   // How many rows of `width` elements to take as one.
   int64_t choose_fold(int64_t width) const {
-    const int64_t pair = 2 * plan_.lanes;
+    const int64_t strip = 4 * plan_.lanes;
     if (width >= kNarrowTile / 2) return 1;
     if (width >= plan_.lanes) {
       // Such rows run well enough that folding is not worth a copy of anything.
@@ -249,7 +261,7 @@ class Planner {
       }
       if (line_->stride[kX] != width) return 1;
     }
-    int64_t fold = pair / std::gcd(width, pair);  // no tail at all
+    int64_t fold = strip / std::gcd(width, strip);  // no tail at all
     if (fold * width > kWideTile) fold = 1;
     fold *= ceil_div(kNarrowTile / 2, fold * width);
     // Folded columns are joined one by one at the end, which needs rows enough to pay for it.
@@ -286,8 +298,7 @@ class Planner {
   }
 
   void cut_grids() {
-    const int64_t size = problem_.sets * problem_.set_size;
-    if (size < kChunkElements) return;
+    if (size_ < kChunkElements) return;
     const int64_t parameters = std::max(problem_.gradients[0].size, problem_.gradients[1].size);
     const auto affordable = [](int64_t bytes) {
       return std::max(kPartialBytes / bytes, kMinCopies);
@@ -297,6 +308,12 @@ class Planner {
     if (!in_rows_) {
       chunks = std::min(plan_.tiles.last().longest() * problem_.set_size / kChunkElements,
                         affordable(std::max(32 * problem_.sets, 16 * parameters)));
+      // A chunk of columns sums its first block twice, to find its pivots.
+      if (plan_.slots == Along::kColumns) {
+        const int64_t blocks =
+            problem_.set_size / (plan_.largest[kRowAxis] * plan_.fold * plan_.run->extent);
+        chunks = std::min(chunks, std::max(blocks / 8, kMinCopies));
+      }
     }
     cut(plan_.blocks, std::min(chunks, kMaxChunks), [](const Axis&) { return true; });
 
@@ -304,7 +321,7 @@ class Planner {
     if (parameters == 0) return;
     // Each further cut is another copy of the parameter gradients to clear and to add up. That
     // should cost a few percent, or up to a quarter if cores would otherwise be idle.
-    const int64_t uses = size / parameters;
+    const int64_t uses = size_ / parameters;
     int64_t copies = std::max(uses / 64, std::min(uses / 16, kMinCopies));
     copies = std::min({copies, affordable(16 * parameters), kMaxChunks});
     copies /= std::max(plan_.blocks.copies(problem_.has(kDgamma) ? kDgamma : kDbeta),
@@ -315,6 +332,7 @@ class Planner {
 
   const Problem& problem_;
   Plan& plan_;
+  const int64_t size_ = problem_.sets * problem_.set_size;
   const Nest nest_;
   const bool in_rows_ = nest_.sets_are_rows();
   const Dim* sets_ = &kUnit;

@@ -116,6 +116,8 @@ struct Plan {
   const Dim* run = nullptr;  // for columns: the short reduced dimension inside the sets
   int64_t fold = 1;
   BlockShape largest{};  // bounds every block
+  // If not 0, each set is one run of this length to x, and only the parameters divide it.
+  int64_t whole_run = 0;
 
   Type compute() const { return compute_type(storage); }
   const Dim& sets() const { return *tiles.last().dim; }
@@ -148,6 +150,14 @@ struct Plan {
       }
       visit(Block{after, {1, rest, count, run->extent}});
     });
+  }
+
+  // The same for a pass that reads no parameter, and so may take longer runs.
+  template <class Visit>
+  void for_each_input_block(const Offsets& origin, int64_t count, int64_t chunk,
+                            const Visit& visit) const {
+    if (whole_run == 0) return for_each_block(origin, count, chunk, visit);
+    visit(Block{origin, {count, 1, 1, whole_run}});
   }
 };
 

@@ -10,7 +10,7 @@
 namespace axn {
 
 // A cache line: no vector straddles two, and no two threads share one.
-inline constexpr int64_t kAlignment = 64;
+inline constexpr int64_t kAlignment = kCacheLine;
 
 class Arena {
  public:

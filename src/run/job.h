@@ -22,6 +22,8 @@ struct Job {
   bool distributed = false;
   std::array<GradientCopies, 2> gradients;  // dgamma and dbeta
 
+  bool split = false;  // which schedule runs it
+
   bool backward() const { return problem.task == Task::kBackward; }
   // Whether backward needs each set's gradient sums, for dx here or on another rank.
   bool projects() const {

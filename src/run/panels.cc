@@ -1,5 +1,7 @@
 #include "run/panels.h"
 
+#include "run/hints.h"
+
 namespace axn {
 namespace {
 
@@ -68,6 +70,8 @@ Panel Panels::with_x(const Block& block, SumUse use) {
   panel.addend = read(kAddend, block);
   const int64_t at = block.at[kStoredSum];
   panel.out = use == SumUse::kStore ? sum.target(at, block.shape) : sum.tile(block.shape);
+  hint_sums(job_, panel);
+  panel.prefetches = true;
   job_.kernels.add(panel);
   sum.round_tile(block.shape);
   if (use == SumUse::kStore) sum.flush(at, block.shape);
@@ -105,12 +109,10 @@ Panel Panels::normalized(const Block& block) {
   return panel;
 }
 
-void Panels::write(const Block& block, Panel& panel, void (*kernel)(const Panel&)) {
+bool Panels::attach_output(const Block& block, Panel& panel) {
   if (job_.backward() && job_.problem.has(kAddend)) panel.addend = read(kAddend, block);
-  Stage& out = stages_[kOut];
-  panel.out = out.target(block.at[kOut], block.shape);
-  kernel(panel);
-  out.flush(block.at[kOut], block.shape);
+  panel.out = stages_[kOut].target(block.at[kOut], block.shape);
+  return !stages_[kOut].in_place(block.shape);
 }
 
 }  // namespace axn

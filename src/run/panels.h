@@ -19,8 +19,9 @@ class Panels {
   // Everything that a kernel reads once the statistics are known.
   Panel normalized(const Block& block);
 
-  // Runs a kernel that writes the block of y or dx.
-  void write(const Block& block, Panel& panel, void (*kernel)(const Panel&));
+  // Adds y, or dx and dsum. Returns whether the output is a tile, which flush_output() delivers.
+  bool attach_output(const Block& block, Panel& panel);
+  void flush_output(const Block& block) { stages_[kOut].flush(block.at[kOut], block.shape); }
 
   // Call when the statistics' scales have changed.
   void scales_changed() { scales_.forget(); }

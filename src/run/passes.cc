@@ -1,5 +1,7 @@
 #include "run/passes.h"
 
+#include "run/hints.h"
+
 namespace axn {
 namespace {
 
@@ -66,11 +68,13 @@ void MeasurePass::run(const Tile& tile, int64_t chunk, Table moments) {
 
   const Table total = slots == tile.count ? moments : slots_;
   bool first = true;
-  plan.for_each_block(tile.at, tile.count, chunk, [&](const Block& block) {
+  plan.for_each_input_block(tile.at, tile.count, chunk, [&](const Block& block) {
     const int64_t here = slots_in(plan.slots, block.shape);
     const bool whole = first && here == slots;
     if (first && !whole) clear(total, kMomentRows, slots, plan.lanes);
-    job_.kernels.measure(panels_.input(block), job_.norm, centring_, whole ? total : block_);
+    Panel panel = panels_.input(block);
+    hint_sums(job_, panel);
+    job_.kernels.measure(panel, job_.norm, centring_, whole ? total : block_);
     if (!whole) job_.kernels.merge(total, block_, here);
     first = false;
   });
@@ -131,6 +135,7 @@ void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
 
   plan.for_each_block(tile.at, tile.count, chunk, [&](const Block& block) {
     Panel panel = panels_.normalized(block);
+    hint_sums(job_, panel);
     panel.frozen = false;  // the sums are the same either way, and may take the hot loops
     const Targets dgamma{copies[0] != nullptr ? copies[0] + block.at[kDgamma] : nullptr, nullptr};
     const Targets dbeta{nullptr, copies[1] != nullptr ? copies[1] + block.at[kDbeta] : nullptr};
@@ -201,11 +206,12 @@ void ProjectPass::add_parameter_sums(const Panel& panel, const BlockShape& shape
 }
 
 void write_pass(const Job& job, Panels& panels, const Tile& tile, int64_t chunk) {
-  const auto kernel = job.backward() ? job.kernels.gradient_apply : job.kernels.apply;
   job.plan.for_each_block(tile.at, tile.count, chunk, [&](const Block& block) {
     Panel panel = panels.normalized(block);
-    panel.ahead = tile.count * job.plan.sets().stride[kX] * size_of(panel.type);
-    panels.write(block, panel, kernel);
+    const bool staged = panels.attach_output(block, panel);
+    hint_output(job, tile, staged, panel);
+    (job.backward() ? job.kernels.gradient_apply : job.kernels.apply)(panel);
+    panels.flush_output(block);
   });
 }
 

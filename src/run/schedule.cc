@@ -16,13 +16,15 @@
 namespace axn {
 namespace {
 
-// The least of x that a thread takes: about 4 microseconds, twice what waking it costs.
-constexpr int64_t kElementsPerThread = 24576;
+// The least of x that a thread takes: about 15 microseconds. Handing work to a core that shares no
+// cache, and waiting for it, takes up to 8.
+constexpr int64_t kElementsPerThread = 45056;
 // Holds the scratch of a 4096-wide row with converted parameters, and suits a 128 KB thread stack.
 constexpr int64_t kStackBytes = 48 << 10;
 constexpr Offsets kOrigin{};
 
 Norm norm_of(const Problem& problem, Type compute) {
+  if (problem.task != Task::kForward && problem.task != Task::kBackward) return Norm{};
   Norm norm = make_norm(problem.kind, problem.eps);
   // Variances that are stored in f64 must be exact however small they are.
   norm.tiny_matters |= problem.operands[kRunningVar].type == Type::kF64;
@@ -33,6 +35,12 @@ Norm norm_of(const Problem& problem, Type compute) {
     norm.lift = 0x1p28;
   }
   return norm;
+}
+
+template <class Object>
+void prefetch_object(const Object& object) {
+  const char* const bytes = reinterpret_cast<const char*>(&object);
+  for (size_t at = 0; at < sizeof(object); at += kCacheLine) __builtin_prefetch(bytes + at);
 }
 
 // Task `index` of `tasks` gets the items from here to where the next one starts.
@@ -46,8 +54,9 @@ class Schedule {
     if (useful > 1) tasks_ = std::min({useful, cells * chunks, int64_t{team_.size()}});
     // Splitting reads x from further away, so it is worth some idle time to stay local.
     const bool uneven = tasks_ > 1 && ((cells - 1) / tasks_ + 1) * tasks_ * 4 > cells * 5;
-    split_ = job.distributed || (chunks > 1 && uneven);
-    if (!split_) tasks_ = std::min(tasks_, cells);
+    job.split = job.distributed || (chunks > 1 && uneven);
+
+    if (!job_.split) tasks_ = std::min(tasks_, cells);
   }
 
   axn_status run() {
@@ -56,7 +65,7 @@ class Schedule {
     take_shared(arena);
     const int64_t shared_bytes = arena.used();
     Worker worker(job_, arena);
-    if (arena.fits() && tasks_ == 1 && !split_) {
+    if (arena.fits() && tasks_ == 1 && !job_.split) {
       clear_gradients();
       run_cells(worker, 0, plan_.tiles.cells);
       write_gradients();
@@ -75,7 +84,7 @@ class Schedule {
     workers_ = heap.data() + shared_bytes;
 
     clear_gradients();
-    if (split_) {
+    if (job_.split) {
       if (const axn_status failure = run_split()) return failure;
     } else {
       in_parallel(tasks_, plan_.tiles.cells,
@@ -98,7 +107,7 @@ class Schedule {
       const Table table = arena.take_table(copies, job_.problem.gradients[i].size, 0);
       job_.gradients[i] = {table.data, copies, table.pitch};
     }
-    if (!split_) return;
+    if (!job_.split) return;
     const auto take = [&](int64_t parts) {
       std::byte* const data = arena.take(parts * job_.problem.sets * int64_t{sizeof(Partial)});
       return Partials{reinterpret_cast<Partial*>(data), parts};
@@ -112,11 +121,18 @@ class Schedule {
   // Calls work(worker, first, end) for consecutive ranges of items, one per task.
   template <class Work>
   void in_parallel(int64_t tasks, int64_t items, const Work& work) const {
-    team_.run(static_cast<int32_t>(tasks), [&](int32_t index) {
-      Arena arena(workers_ + index * worker_bytes_, worker_bytes_);
-      Worker worker(job_, arena);
-      work(worker, first_item(items, index, tasks), first_item(items, index + 1, tasks));
-    });
+    team_.run(static_cast<int32_t>(tasks),
+              [&, &job = job_, &problem = job_.problem, &plan = plan_](int32_t index) {
+                // Another core has just written these, and one miss after another would take
+                // microseconds.
+                prefetch_object(*this);
+                prefetch_object(job);
+                prefetch_object(problem);
+                prefetch_object(plan);
+                Arena arena(workers_ + index * worker_bytes_, worker_bytes_);
+                Worker worker(job_, arena);
+                work(worker, first_item(items, index, tasks), first_item(items, index + 1, tasks));
+              });
   }
 
   template <class Visit>
@@ -261,7 +277,6 @@ class Schedule {
   const axn_exec& exec_;
   Team team_;
   int64_t tasks_ = 1;
-  bool split_ = false;
   std::byte* workers_ = nullptr;
   int64_t worker_bytes_ = 0;
   // By Reduction: this rank's chunks, and what is joined, which is those or the ranks' totals.

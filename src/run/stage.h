@@ -44,8 +44,9 @@ class Stage {
   // Call when the operand's memory has changed.
   void forget() { held_shape_ = {}; }
 
- private:
   bool in_place(const BlockShape& shape) const { return direct_ && columns_of(shape) >= lanes_; }
+
+ private:
   Rows lying_at(int64_t at) const {
     return {buffer_.at(at), strides_[kRowAxis] * size_of(buffer_.type)};
   }

@@ -84,8 +84,10 @@ void Worker::finish(const Tile& tile, int64_t first_chunk, int64_t end_chunk) {
     statistics_.set_slopes(tile);
     panels_.scales_changed();
   }
-  for (int64_t chunk = first_chunk; chunk < end_chunk; ++chunk)
+  // Backwards, to start with what the last pass left in cache.
+  for (int64_t chunk = end_chunk - 1; chunk >= first_chunk; --chunk) {
     write_pass(job_, panels_, tile, chunk);
+  }
 }
 
 }  // namespace axn

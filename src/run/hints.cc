@@ -1,0 +1,56 @@
+#include "run/hints.h"
+
+namespace axn {
+namespace {
+
+// About what memory delivers during its own latency, twice over.
+constexpr int64_t kAheadBytes = 2048;
+// Operands smaller than this are likely in L2 already, where prefetching costs 15%.
+constexpr int64_t kNearBytes = 1 << 20;
+// From two thirds of a Zen core's 32 MB of L3, an output only evicts the input, and not reading its
+// lines first saves 20 to 40%. Intel's server cores gain nothing from it.
+constexpr int64_t kStreamBytes = 20 << 20;
+// In a row this long, the two ends that share their cache lines with other rows do not matter.
+constexpr int64_t kStreamRowBytes = 2048;
+
+bool streaming_pays() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+bool can_stream(const Panel& panel) {
+  const std::byte* const out = panel.out.data;
+  if (out == panel.x.data || out == panel.dy.data || out == panel.addend.data) return false;
+  const int64_t row = panel.cols * size_of(panel.type);
+  const auto misaligned = static_cast<int64_t>(reinterpret_cast<uintptr_t>(out) % kCacheLine);
+  return row >= kStreamRowBytes ||
+         (misaligned | panel.out.pitch % kCacheLine | row % kCacheLine) == 0;
+}
+
+}  // namespace
+
+void hint_sums(const Job& job, Panel& panel) {
+  // Columns are read a band at a time, so the next band is the nearest thing worth fetching.
+  const int64_t rows = job.plan.slots == Along::kColumns ? kBandRows : 0;
+  const int64_t least = rows > 0 ? 2 * kAheadBytes : kAheadBytes;
+  panel.ahead = std::max(rows * panel.x.pitch, least);
+}
+
+void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
+  const int64_t size = size_of(panel.type);
+  const int64_t bytes = job.problem.sets * job.problem.set_size * size * (job.backward() ? 3 : 2);
+  if (bytes < kNearBytes) return;
+
+  panel.prefetches = true;
+  panel.streams = bytes >= kStreamBytes && !staged && streaming_pays() && can_stream(panel);
+  // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
+  // faster. Backward has twice the data in cache already, and loses by it.
+  const bool next_tile =
+      !job.split && !job.backward() && !job.problem.frozen && job.plan.slots == Along::kRuns;
+  panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size : kAheadBytes;
+}
+
+}  // namespace axn
