@@ -14,13 +14,13 @@ from .results import Results
 
 # Each suite's seconds per heat and rounds. Together they keep the whole run under five minutes.
 PACES = {
-    "main": (0.5, 17),
+    "main": (0.45, 15),
     "extra": (0.5, 17),
     "widths": (0.2, 9),
     "channels": (0.2, 9),
     "scaling": (0.2, 5),
     "threads": (0.15, 15),
-    "pool": (0.4, 11),
+    "pool": (0.4, 5),
     "accuracy": (0.1, 1),
     "ranks": (0.4, 11),
     "avx2": (0.2, 9),

@@ -97,7 +97,10 @@ HWY_NOINLINE void map_rows(const Panel& shared) {
     if (panel.streams) hwy::FlushStream();
   }
   if constexpr (Body::kSharesColumns) {
-    for (; panel.cols % (2 * lanes_of(d)) == 0 && r + 1 < panel.rows; r += 2) {
+    // Alternating between rows under 2 KB costs a quarter, if it is memory that sets the pace.
+    constexpr bool kComputeBound = sizeof(typename Body::Storage) == 2;
+    const bool pays = kComputeBound || !panel.prefetches || panel.cols >= 512;
+    for (; pays && panel.cols % (2 * lanes_of(d)) == 0 && r + 1 < panel.rows; r += 2) {
       const Body upper(panel, r), lower(panel, r + 1);
       map_two_rows(d, upper, lower, panel.cols, upper.in(panel.out), lower.in(panel.out));
     }
