@@ -42,7 +42,8 @@ TEST_CASE("same moments at any thread count, on OpenMP or a pool", "[same_bits]"
   }
 }
 
-void check_alignments(Case c) {
+void check_alignments(const Case& given) {
+  Case c = given;
   std::map<std::string, Bits> aligned;
   for (int64_t shift = 0; shift < 32; ++shift) {  // a cache line of 16-bit elements
     for (auto& [role, operand] : c.operands) {
