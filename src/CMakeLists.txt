@@ -1,3 +1,15 @@
+set(kernels
+  kernels/apply.cc
+  kernels/gradient.cc
+  kernels/measure.cc
+  kernels/sets.cc
+  kernels/stage.cc
+  kernels/table.cc)
+# The asan preset lightens its checks here, or the kernels would take a quarter of an hour to compile.
+set(AXNORM_KERNEL_OPTIONS "" CACHE STRING "More compile options for the kernels alone, as a list")
+mark_as_advanced(AXNORM_KERNEL_OPTIONS)
+set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${AXNORM_KERNEL_OPTIONS}")
+
 # Layers, top to bottom. Each includes only those below it.
 add_library(
   axnorm
@@ -21,12 +33,7 @@ add_library(
   run/transfer.cc
   run/worker.cc
   plan/plan.cc
-  kernels/apply.cc
-  kernels/gradient.cc
-  kernels/measure.cc
-  kernels/sets.cc
-  kernels/stage.cc
-  kernels/table.cc)
+  ${kernels})
 
 target_include_directories(axnorm PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(axnorm PRIVATE AXNORM_VERSION="${PROJECT_VERSION}")

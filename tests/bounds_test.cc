@@ -25,7 +25,8 @@ void for_every_tail(const std::function<void(Case)>& visit) {
 }
 
 TEST_CASE("operands may touch an inaccessible page on either side", "[bounds]") {
-  for_every_tail([](Case c) {
+  for_every_tail([](const Case& given) {
+    Case c = given;
     for (const Guard guard : {Guard::kBefore, Guard::kAfter}) {
       for (auto& [role, operand] : c.operands) operand.placement.guard = guard;
       expect_right(c);
@@ -34,7 +35,8 @@ TEST_CASE("operands may touch an inaccessible page on either side", "[bounds]") 
 }
 
 TEST_CASE("the gaps of strided operands are neither used nor written", "[bounds]") {
-  for_every_tail([](Case c) {
+  for_every_tail([](const Case& given) {
+    Case c = given;
     for (const int64_t step : {1, 2}) {
       for (auto& [role, operand] : c.operands) {
         Shape& strides = operand.layout.strides;
