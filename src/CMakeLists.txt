@@ -5,7 +5,7 @@ set(kernels
   kernels/sets.cc
   kernels/stage.cc
   kernels/table.cc)
-# The asan preset lightens its checks here, or the kernels would take a quarter of an hour to compile.
+# The sanitizer presets lighten their checks here, or the kernels would take a quarter of an hour to compile.
 set(AXNORM_KERNEL_OPTIONS "" CACHE STRING "More compile options for the kernels alone, as a list")
 mark_as_advanced(AXNORM_KERNEL_OPTIONS)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${AXNORM_KERNEL_OPTIONS}")

@@ -11,7 +11,6 @@ namespace {
 thread_local char message[1024];
 
 void write_from(size_t start, const char* format, va_list values) {
-  // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list
   std::vsnprintf(message + start, sizeof(message) - start, format, values);
 }
 

@@ -25,8 +25,7 @@ int32_t openmp_threads(int32_t requested) {
 void run_on_openmp(int32_t requested, int32_t n, void (*task)(void*, int32_t), void* arg) {
   // Asking for the usual team even for fewer tasks keeps GNU OpenMP from ending the spare threads,
   // only to start them again for the next region.
-  [[maybe_unused]] const int team =
-      std::max(n, std::min(openmp_threads(requested), omp_get_max_threads()));
+  const int team = std::max(n, std::min(openmp_threads(requested), omp_get_max_threads()));
 #pragma omp parallel for num_threads(team) schedule(static, 1)
   for (int32_t index = 0; index < n; ++index) task(arg, index);
 }
