@@ -330,5 +330,21 @@ TEST_CASE("the latest error belongs to its thread and outlives a success", "[ref
   expect_error_mentions({"eps"});
 }
 
+TEST_CASE("an output that shares one element with an input is refused", "[refusal]") {
+  const int64_t n = 64;
+  const axn_op op = axn_layer_norm(1, kEps);
+  std::vector<float> memory(3 * n, 1);
+  const axn_tensor x = axn_dense(&memory[n], AXN_F32, 1, &n);
+  for (const int64_t distance : {1 - n, n - 1, -n, n}) {
+    const axn_tensor y = axn_dense(&memory[n + distance], AXN_F32, 1, &n);
+    axn_forward_args args{};
+    args.x = &x;
+    args.y = &y;
+    const bool apart = distance == n || distance == -n;
+    CHECK(axn_forward(&op, &args, nullptr) == (apart ? AXN_OK : AXN_INVALID_ARGUMENT));
+    CHECK((memory[n + distance] == 1) != apart);
+  }
+}
+
 }  // namespace
 }  // namespace axn_test

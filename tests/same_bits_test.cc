@@ -132,5 +132,28 @@ TEST_CASE("random cases are right on a concurrent pool", "[pool]") {
   }
 }
 
+// Rounding to f32 would hide a change in the order of additions that are done in f64.
+TEST_CASE("f64 parameter gradients do not depend on the order of tasks", "[same_bits]") {
+  const int64_t shape[] = {40000, 8};
+  std::vector<double> values(shape[0] * shape[1] + 1);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i * i % 1009) / 7;
+  const axn_tensor x = axn_dense(&values[0], AXN_F64, 2, shape);
+  const axn_tensor dy = axn_dense(&values[1], AXN_F64, 2, shape);
+  for (const axn_op& op : {axn_batch_norm(1, kEps), axn_layer_norm(1, kEps)}) {
+    const auto dgamma_on = [&](const axn_exec& exec) {
+      std::vector<double> sums(shape[1]);
+      const axn_tensor dgamma = axn_dense(sums.data(), AXN_F64, 1, &shape[1]);
+      axn_backward_args args{};
+      args.x = &x;
+      args.dy = &dy;
+      args.dgamma = &dgamma;
+      REQUIRE(axn_backward(&op, &args, &exec) == AXN_OK);
+      return sums;
+    };
+    Pool pool(run_in_reverse);
+    CHECK(dgamma_on(pool.exec(4)) == dgamma_on(exec_on(nullptr, 1)));
+  }
+}
+
 }  // namespace
 }  // namespace axn_test
