@@ -8,7 +8,8 @@ constexpr int64_t kAheadBytes = 2048;
 // Operands smaller than this are likely in L2 already, where prefetching costs 15%.
 constexpr int64_t kNearBytes = 1 << 20;
 // From two thirds of a Zen core's 32 MB of L3, an output only evicts the input, and not reading its
-// lines first saves 20 to 40%. Intel's server cores gain nothing from it.
+// lines first saves up to 30%. Near this size it can also lose a quarter, if L3 is otherwise idle.
+// Intel's server cores gain nothing from it.
 constexpr int64_t kStreamBytes = 20 << 20;
 // In a row this long, the two ends that share their cache lines with other rows do not matter.
 constexpr int64_t kStreamRowBytes = 2048;
