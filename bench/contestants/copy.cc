@@ -1,5 +1,7 @@
 // The yardstick: moves a case's bytes with ordinary vector loads and stores, and nothing else.
 // This file alone is compiled for the building machine, to get its widest vectors.
+// Highway 1.0.3 otherwise refuses to compile for Ice Lake, Zen 4 and later.
+#define HWY_COMPILE_ONLY_STATIC
 #include <hwy/highway.h>
 
 #include "contestants/contestant.h"
