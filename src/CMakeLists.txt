@@ -2,6 +2,8 @@ set(kernels
   kernels/apply.cc
   kernels/gradient.cc
   kernels/measure.cc
+  kernels/normalize.cc
+  kernels/pivots.cc
   kernels/sets.cc
   kernels/stage.cc
   kernels/table.cc)

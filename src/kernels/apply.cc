@@ -6,25 +6,13 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
+#include "kernels/forward-inl.h"
 #include "kernels/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-template <typename S, class V>
-struct Output : NormalizedRow<S, V> {
-  HWY_INLINE Output(const Panel& of, int64_t index) : NormalizedRow<S, V>(of, index) {}
-
-  template <class D>
-  HWY_INLINE hn::Vec<D> value(D d, int64_t c) const {
-    const auto y = activate(d, this->activation(), this->affine(d, c, this->xhat(d, c)));
-    return this->if_counted(d, c, y);
-  }
-};
-
-using Layer = Variant<kPerRow, kPerColumn, kPerColumn>;
-using LayerWithoutBeta = Variant<kPerRow, kPerColumn, kPerRow>;
 using AcrossChannels = Variant<kPerColumn, kPerRow, kPerRow>;
 template <Activation kActivation = Activation::kNone>
 using ChannelsFirst = Variant<kPerRow, kPerRow, kPerRow, kAbsent, kActivation>;
@@ -34,7 +22,7 @@ using ChannelsLast = Variant<kPerColumn, kPerColumn, kPerColumn, kMask, kActivat
 }  // namespace
 
 void apply(const Panel& panel) {
-  with_variant<Layer, LayerWithoutBeta, ChannelsFirst<>, ChannelsLast<>, AcrossChannels,
+  with_variant<Layer, Rms, LayerWithoutBeta, ChannelsFirst<>, ChannelsLast<>, AcrossChannels,
                ChannelsFirst<Activation::kRelu>, ChannelsLast<Activation::kRelu>,
                ChannelsFirst<Activation::kSilu>, ChannelsLast<Activation::kSilu>,
                ChannelsLast<Activation::kNone, kPerRow>>(

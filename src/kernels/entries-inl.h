@@ -12,6 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
 void measure(const Panel& panel, const Norm& norm, Centring& centring, Table moments);
+void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table moments,
+               Table stats);
 void count(const Panel& panel, double* counts);
 void apply(const Panel& panel);
 void gradient_sums(const Panel& panel, Along along, bool weighted, double* sums, double* dots);
@@ -24,6 +26,11 @@ void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 bool forward_scales(Table stats, int64_t n, Type compute, Rows scales);
 void backward_scales(const Norm& norm, Table sums, Table moments, int64_t n, Type compute,
                      Rows scales);
+
+// The steps of measure(), for normalize(). The panel's scales are the pivots.
+void guess_pivots(const Panel& panel, Kind kind, std::byte* pivots);
+void sum_deviations(const Panel& panel, double* sums, double* squares);
+void measure_from_sums(const Panel& panel, const Norm& norm, Centring& centring, Table moments);
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

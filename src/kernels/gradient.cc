@@ -40,17 +40,18 @@ struct InputGradient : NormalizedRow<S, V> {
   template <class D>
   HWY_INLINE hn::Vec<D> value(D d, int64_t c) const {
     const auto xhat = this->xhat(d, c);
-    auto dx = hn::Mul(this->upstream(d, c, xhat), this->gamma(d, c));
+    // What the element changed through the statistics, if it counted towards them.
+    auto indirect = hn::Zero(d);
     if (!V::kGeneral || !panel.frozen) {
-      // What the element changed through the statistics, if it counted towards them.
-      dx = hn::Sub(dx, this->if_counted(d, c, hn::MulAdd(xhat, mean_gx(d, c), mean_g(d, c))));
+      indirect = this->if_counted(d, c, hn::MulAdd(xhat, mean_gx(d, c), mean_g(d, c)));
     }
+    auto dx = hn::MulSub(this->upstream(d, c, xhat), this->gamma(d, c), indirect);
     dx = hn::Mul(dx, this->rstd(d, c));
     if (this->irregular()) {
       dx = this->unless_degenerate(d, c, hn::Mul(dx, this->scale(kGain)(d, c)));
     }
     if (this->mask.present() && panel.mask_zeroes) dx = this->if_counted(d, c, dx);
-    return dsum == nullptr ? dx : hn::Add(dx, load(d, dsum + c));
+    return !V::kMayAdd || panel.addend.data == nullptr ? dx : hn::Add(dx, load(d, dsum + c));
   }
 
   HWY_INLINE void prefetch_ahead(int64_t c) const { this->prefetch_with_dy(c); }
@@ -93,7 +94,7 @@ void gradient_sums(const Panel& panel, Along along, bool weighted, double* sums,
 }
 
 void gradient_apply(const Panel& panel) {
-  with_variant<Layer, ChannelsFirst, ChannelsLast, AcrossChannels>(
+  with_variant<WithoutAddend<Layer>, Layer, ChannelsFirst, ChannelsLast, AcrossChannels>(
       panel,
       [&](auto s, auto v) HWY_ATTR { map_rows<InputGradient<decltype(s), decltype(v)>>(panel); });
 }

@@ -14,12 +14,16 @@ enum class Kind : uint8_t { kStandard, kRms, kL2 };
 enum class Activation : uint8_t { kNone, kRelu, kSilu };
 
 inline constexpr int64_t kCacheLine = 64;
+// How far ahead to prefetch: about what memory delivers during its own latency, twice over.
+inline constexpr int64_t kAheadBytes = 2048;
 
 // The most terms that one lane adds in a row. Each addition can lose half an ulp in the same
 // direction (a constant beside one outlier), and 16 of them would spend the whole error bound.
 inline constexpr int64_t kChain = 8;
 // Columns are summed a band of rows at a time. Two chains halve the work of widening the sums.
 inline constexpr int64_t kBandRows = 2 * kChain;
+// They are written this many rows at a time, which is what the registers of AVX2 hold.
+inline constexpr int64_t kMostRowsAtOnce = 4;
 
 constexpr int64_t size_of(Type type) {
   constexpr int64_t kSizes[] = {4, 8, 2, 2, 1};
@@ -71,6 +75,7 @@ struct Panel {
   Along slots = Along::kRuns;
   Activation activation = Activation::kNone;
   bool mask_zeroes = false;  // or the mask only keeps elements out of the statistics
+  bool centred = true;       // or else every mean is 0
   bool frozen = false;       // the statistics do not depend on x
   bool irregular = false;    // some set has a prescale, or an rstd of 0
   int64_t rows = 0;
@@ -84,6 +89,10 @@ struct Panel {
   bool streams = false;     // out, which is then no input, bypasses the caches
 
   int64_t slot_count() const { return slots == Along::kRuns ? rows : cols; }
+  int64_t& slot_count() { return slots == Along::kRuns ? rows : cols; }
+  // Moves every operand but the scales on by some rows or columns.
+  void skip_rows(int64_t count);
+  void skip_columns(int64_t count);
   Panel row_slice(int64_t first, int64_t count) const;
   Panel column_slice(int64_t first, int64_t count) const;
 };
@@ -106,7 +115,7 @@ inline Norm make_norm(Kind kind, double eps) {
 // What Kernels::measure carries from one block to the next, and its working space.
 struct Centring {
   std::byte* pivots = nullptr;  // of the compute type
-  bool moved = false;           // or else every pivot is 0, whatever `pivots` holds
+  bool guessed = false;         // or else `pivots` holds nothing yet
   Table sums;                   // SumRow
 };
 
@@ -116,6 +125,9 @@ struct Kernels {
 
   // Writes each slot's moments.
   void (*measure)(const Panel&, const Norm&, Centring&, Table moments);
+  // For unmasked slots that are whole sets: all steps from measure to apply, with the same bits.
+  // Writes each set's kCentre and kFactor. `moments` and the panel's scales are working space.
+  void (*normalize)(const Panel&, const Norm&, Centring&, Table moments, Table stats);
   // Writes each slot's number of counted elements.
   void (*count)(const Panel&, double* counts);
   // out = activation(xhat * gamma + beta)
@@ -144,11 +156,24 @@ struct Kernels {
 // The tables that this CPU can run, best first, then null.
 const Kernels* const* available_kernels();
 
+inline void Panel::skip_rows(int64_t count) {
+  const auto skip = [&](auto&... parts) { ((parts.data = parts.row(count)), ...); };
+  skip(x, dy, addend, out, mask, gamma, beta);
+}
+
+inline void Panel::skip_columns(int64_t count) {
+  for (Rows* part : {&x, &dy, &addend, &out}) {
+    if (part->data != nullptr) part->data += count * size_of(type);
+  }
+  for (Field* part : {&mask, &gamma, &beta}) {
+    if (part->varies) part->data += count * size_of(compute_type(type));
+  }
+}
+
 inline Panel Panel::row_slice(int64_t first, int64_t count) const {
   Panel slice = *this;
   slice.rows = count;
-  for (Rows* part : {&slice.x, &slice.dy, &slice.addend, &slice.out}) part->data = part->row(first);
-  for (Field* part : {&slice.mask, &slice.gamma, &slice.beta}) part->data = part->row(first);
+  slice.skip_rows(first);
   if (slots == Along::kRuns) slice.scales.data += first * size_of(compute_type(type));
   return slice;
 }
@@ -156,14 +181,8 @@ inline Panel Panel::row_slice(int64_t first, int64_t count) const {
 inline Panel Panel::column_slice(int64_t first, int64_t count) const {
   Panel slice = *this;
   slice.cols = count;
-  const int64_t computed = first * size_of(compute_type(type));
-  for (Rows* part : {&slice.x, &slice.dy, &slice.addend, &slice.out}) {
-    if (part->data != nullptr) part->data += first * size_of(type);
-  }
-  for (Field* part : {&slice.mask, &slice.gamma, &slice.beta}) {
-    if (part->varies) part->data += computed;
-  }
-  if (slots == Along::kColumns) slice.scales.data += computed;
+  slice.skip_columns(first);
+  if (slots == Along::kColumns) slice.scales.data += first * size_of(compute_type(type));
   return slice;
 }
 

@@ -17,14 +17,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// Stores that miss hold up everything behind them, so their lines are requested this far ahead.
-inline constexpr int64_t kOutputAhead = 1024;
-
-template <class Body, typename S>
-HWY_INLINE void prefetch_for_map(const Body& body, const S* out, int64_t c) {
-  body.prefetch_ahead(c);
-  prefetch_pair(out, c, kOutputAhead);
-}
+// A group of rows leaves a ragged end to single rows, which pays from this many vectors on.
+inline constexpr int64_t kRaggedRow = 12;
 
 // Writes one row with stores that bypass the caches. Those must fill whole lines, so ordinary ones
 // write the ends.
@@ -49,66 +43,120 @@ HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
   }
 }
 
-// Writes two rows at once, so that what varies by column is loaded once for both.
-template <class D, class Body, typename S>
-HWY_INLINE void map_two_rows(D d, const Body& upper, const Body& lower, int64_t cols, S* upper_out,
-                             S* lower_out) {
-  const int64_t n = lanes_of(d);
-  for (int64_t c = 0; c < cols; c += 2 * n) {
-    if (upper.panel.prefetches) {
-      prefetch_for_map(upper, upper_out, c);
-      prefetch_for_map(lower, lower_out, c);
-    }
-    const auto v0 = upper.value(d, c), v1 = lower.value(d, c);
-    const auto v2 = upper.value(d, c + n), v3 = lower.value(d, c + n);
-    store_pair(d, v0, v2, upper_out + c);
-    store_pair(d, v1, v3, lower_out + c);
+// Each of the loops below is a function of its own, to keep its pointers in registers, and copies
+// its panel, so that no store can alias them.
+template <class Body>
+HWY_NOINLINE void stream_rows(const Panel& shared) {
+  const Panel panel = shared;
+  for (int64_t r = 0; r < panel.rows; ++r) {
+    const Body body(panel, r);
+    stream_row(Tag<typename Body::T>(), body, panel.cols, body.in(panel.out));
   }
+  hwy::FlushStream();
 }
 
-template <class D, class Body, typename S>
-HWY_INLINE void map_row(D d, const Body& body, int64_t cols, S* out) {
-  const int64_t n = lanes_of(d), last = cols - n;
+// Writes a row from column `first` on, which leaves a vector or more.
+template <class D, class Body>
+HWY_INLINE void map_row(D d, const Body& body, int64_t first) {
+  const int64_t n = lanes_of(d), last = body.panel.cols - n;
+  auto* const out = body.in(body.panel.out);
+  const auto prefetch = [&](int64_t c) HWY_ATTR {
+    if (!body.panel.prefetches) return;
+    body.prefetch_ahead(c);
+    prefetch_pair(out, c, kAheadBytes);  // a store that misses holds up everything behind it
+  };
   // Read first: in place, the loop overwrites what the tail shares with it.
   const auto tail = body.value(d, last);
-  int64_t c = 0;
+  int64_t c = first;
   for (; c + n < last; c += 2 * n) {
-    if (body.panel.prefetches) prefetch_for_map(body, out, c);
-    const auto first = body.value(d, c);
-    store_pair(d, first, body.value(d, c + n), out + c);
+    prefetch(c);
+    const auto v = body.value(d, c);
+    store_pair(d, v, body.value(d, c + n), out + c);
   }
-  if (body.panel.prefetches) prefetch_for_map(body, out, c);
+  prefetch(c);
   if (c < last) store(d, body.value(d, c), out + c);
   store(d, tail, out + last);
 }
 
-// out = body.value(). Each loop copies its panel, so that no store can alias the pointers in it.
 template <class Body>
-HWY_NOINLINE void map_rows(const Panel& shared) {
+HWY_NOINLINE void map_single_rows(const Panel& shared, int64_t first_row, int64_t end_row,
+                                  int64_t first) {
+  const Panel panel = shared;
+  for (int64_t r = first_row; r < end_row; ++r) {
+    map_row(Tag<typename Body::T>(), Body(panel, r), first);
+  }
+}
+
+// Two or four rows at once, so that what varies by column is loaded once for all. Writes columns up
+// to `end`, an even number of vectors.
+template <class Body, int kRows = Body::kRowsAtOnce>
+HWY_NOINLINE void map_row_groups(const Panel& shared, int64_t end) {
   const Panel panel = shared;
   const Tag<typename Body::T> d;
-  int64_t r = 0;
-  if constexpr (HWY_ARCH_X86 && !Body::kGeneral &&
-                std::is_floating_point_v<typename Body::Storage>) {
-    for (; panel.streams && r < panel.rows; ++r) {
-      const Body body(panel, r);
-      stream_row(d, body, panel.cols, body.in(panel.out));
-    }
-    if (panel.streams) hwy::FlushStream();
+  const int64_t n = lanes_of(d), pitch = panel.x.pitch / int64_t{sizeof(typename Body::Storage)};
+  // Memory delivers a quarter faster in the order of its addresses, so adjacent rows are
+  // prefetched as if they were one.
+  const bool adjacent = pitch == panel.cols;
+  const int64_t across = adjacent ? kRows : 1, down = adjacent ? 2 * n : pitch;
+  const int64_t out_ahead = std::max(kRows * panel.out.pitch, kAheadBytes);
+  for (int64_t r = 0; r + kRows <= panel.rows; r += kRows) {
+    const Body first(panel, r), second(panel, r + 1), third(panel, r + kRows - 2),
+        fourth(panel, r + kRows - 1);
+    int64_t c = 0;
+    do {
+      for (int64_t i = 0; i < kRows && panel.prefetches; ++i) {
+        first.prefetch_ahead(c * across + i * down);
+        prefetch_pair(first.in(panel.out), c * across + i * down, out_ahead);
+      }
+      const auto a0 = first.value(d, c), b0 = second.value(d, c);
+      const auto c0 = third.value(d, c), d0 = fourth.value(d, c);
+      const auto a1 = first.value(d, c + n), b1 = second.value(d, c + n);
+      const auto c1 = third.value(d, c + n), d1 = fourth.value(d, c + n);
+      store_pair(d, a0, a1, first.in(panel.out) + c);
+      store_pair(d, b0, b1, second.in(panel.out) + c);
+      if constexpr (kRows == 4) {
+        store_pair(d, c0, c1, third.in(panel.out) + c);
+        store_pair(d, d0, d1, fourth.in(panel.out) + c);
+      }
+    } while ((c += 2 * n) < end);
+    if (end < panel.cols) map_single_rows<Body>(shared, r, r + kRows, end);
   }
-  if constexpr (Body::kSharesColumns) {
-    // Alternating between rows under 2 KB costs a quarter, if it is memory that sets the pace.
-    constexpr bool kComputeBound = sizeof(typename Body::Storage) == 2;
-    const bool pays = kComputeBound || !panel.prefetches || panel.cols >= 512;
-    for (; pays && panel.cols % (2 * lanes_of(d)) == 0 && r + 1 < panel.rows; r += 2) {
-      const Body upper(panel, r), lower(panel, r + 1);
-      map_two_rows(d, upper, lower, panel.cols, upper.in(panel.out), lower.in(panel.out));
-    }
-  }
-  for (; r < panel.rows; ++r) {
+}
+
+// Rows of one vector or two.
+template <class Body>
+HWY_NOINLINE void map_narrow_rows(const Panel& shared) {
+  const Panel panel = shared;
+  const Tag<typename Body::T> d;
+  const int64_t last = panel.cols - lanes_of(d);
+  for (int64_t r = 0; r < panel.rows; ++r) {
     const Body body(panel, r);
-    map_row(d, body, panel.cols, body.in(panel.out));
+    auto* const out = body.in(panel.out);
+    body.prefetch_ahead(0);
+    const auto head = body.value(d, 0);
+    if (last > 0) store(d, body.value(d, last), out + last);
+    store(d, head, out);
   }
+}
+
+// out = body.value()
+template <class Body>
+HWY_INLINE void map_rows(const Panel& panel) {
+  using S = typename Body::Storage;
+  const int64_t n = lanes_of(Tag<typename Body::T>()), cols = panel.cols;
+  int64_t done = 0;
+  if constexpr (HWY_ARCH_X86 && !Body::kGeneral && std::is_floating_point_v<S>) {
+    if (panel.streams) return stream_rows<Body>(panel);
+  }
+  if constexpr (Body::kRowsAtOnce > 1) {
+    if (cols < 2 * n) return map_narrow_rows<Body>(panel);
+    const bool even = (cols & (2 * n - 1)) == 0;
+    if (panel.rows >= Body::kRowsAtOnce && (even || cols >= kRaggedRow * n)) {
+      map_row_groups<Body>(panel, even ? cols : (cols - n) & -(2 * n));
+      done = panel.rows & -Body::kRowsAtOnce;
+    }
+  }
+  if (done < panel.rows) map_single_rows<Body>(panel, done, panel.rows, 0);
 }
 
 }  // namespace axn::HWY_NAMESPACE

@@ -11,43 +11,18 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
+#include "kernels/forward-inl.h"
+#include "kernels/sets-inl.h"
 #include "kernels/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-template <typename S, class V>
-struct Deviations : Row<S, V> {
-  HWY_INLINE Deviations(const Panel& of, int64_t index) : Row<S, V>(of, index) {}
-
-  template <class D>
-  HWY_INLINE void terms(D d, int64_t c, hn::Vec<D>& a, hn::Vec<D>& b) const {
-    a = load(d, this->x + c);
-    if (this->pivot.present()) a = hn::Sub(a, this->pivot(d, c));
-    if constexpr (std::is_same_v<S, double>) a = hn::Mul(a, hn::Set(d, this->panel.lift));
-    b = a = this->if_counted(d, c, a);
-  }
-};
-
 // Also clears the padding, so that no lane computes on stale bits, which can be slow.
 void fill(double* values, int64_t n, double value) {
   const Doubles d;
   for (int64_t i = 0; i < n; i += lanes_of(d)) hn::StoreU(hn::Set(d, value), d, values + i);
-}
-
-// Adds each slot's sums. Without `scales`, the pivots are 0.
-void sum_deviations(const Panel& panel, double* sums, double* squares) {
-  if (panel.slots == Along::kRuns) {
-    with_variant<Variant<kAbsent>, Variant<kPerRow>>(panel, [&](auto s, auto v) HWY_ATTR {
-      sum_runs<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
-    });
-  } else {
-    with_variant<Variant<kPerColumn>, Variant<kPerColumn, kAny, kAny, kPerRow>>(
-        panel, [&](auto s, auto v) HWY_ATTR {
-          sum_columns<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
-        });
-  }
 }
 
 void sum_deviations_in_f64(const Panel& panel, double* sums, double* squares) {
@@ -56,26 +31,6 @@ void sum_deviations_in_f64(const Panel& panel, double* sums, double* squares) {
     panel.slots == Along::kRuns ? sum_runs<Body, double>(panel, sums, squares)
                                 : sum_columns<Body, double>(panel, sums, squares);
   });
-}
-
-// Sets each row's pivot to the mean of a sample, or to 0 if that is not finite. With 64 values or
-// more, about one row in 200 needs a better one.
-template <typename S>
-HWY_NOINLINE void guess_pivots(const Panel& panel, Compute<S>* pivots) {
-  using T = Compute<S>;
-  const Tag<T> d;
-  const int64_t n = lanes_of(d), vectors = panel.cols / n;
-  const int64_t samples = std::min(vectors, std::max<int64_t>(64 / n, 8));
-  const int64_t step = samples == vectors ? n : vectors / samples * n;
-  const T share = 1 / static_cast<T>(samples * n);
-  const Rows x = panel.x;
-  for (int64_t r = 0, rows = panel.rows; r < rows; ++r) {
-    const S* const row = reinterpret_cast<const S*>(x.row(r));
-    auto sum = load(d, row);
-    for (int64_t i = 1; i < samples; ++i) sum = hn::Add(sum, load(d, row + i * step));
-    const T mean = hn::GetLane(hn::SumOfLanes(d, sum)) * share;
-    pivots[r] = std::abs(mean) <= std::numeric_limits<T>::max() ? mean : 0;
-  }
 }
 
 // A slot's state, kept in the kTerms row of its sums. Also a set of such states, as bits.
@@ -92,12 +47,18 @@ class Measurement {
   }
 
   void run() {
-    count(panel_, moments_[kCount]);
     fill(sums_[kSum], slots_, 0);
     fill(sums_[kDot], slots_, 0);
-    if (!centring_.moved) start();
+    if (!centring_.guessed) guess_pivots(panel_, norm_.kind, centring_.pivots);
+    centring_.guessed = true;
+    panel_.centred = norm_.kind == Kind::kStandard;
     sum(panel_, 0);
-    panel_.scales = {centring_.pivots, 0};
+    finish();
+  }
+
+  // Goes on from the first sums.
+  void finish() {
+    count(panel_, moments_[kCount]);
     const int verdicts = review(/*all=*/true);
     if (verdicts != kSettled) settle(verdicts);
   }
@@ -106,22 +67,6 @@ class Measurement {
   // Each round gains 20 bits on the mean or more, which crosses the range of f64 in this many.
   static constexpr int kMaxRounds = 64;
   static constexpr bool kNarrow = sizeof(T) == 4 && !kWide;
-
-  void start() {
-    const Tag<T> d;
-    for (int64_t i = 0; i < slots_; i += lanes_) store(d, hn::Zero(d), pivots() + i);
-    // What is masked must not touch the bits, so it cannot be sampled.
-    if (!runs() || panel_.mask.data != nullptr) return;
-    if (norm_.kind == Kind::kStandard) {
-      with_storage(panel_.type, [&](auto s) HWY_ATTR {
-        if constexpr (std::is_same_v<Compute<decltype(s)>, T>)
-          guess_pivots<decltype(s)>(panel_, pivots());
-      });
-      centring_.moved = true;
-    } else {
-      panel_.scales = {};
-    }
-  }
 
   bool runs() const { return panel_.slots == Along::kRuns; }
   T* pivots() const { return reinterpret_cast<T*>(centring_.pivots); }
@@ -152,13 +97,6 @@ class Measurement {
                                                      sums_[kDot] + first);
   }
 
-  // How large (mean - pivot)^2 may be beside the variance. Cancellation multiplies the sums' error
-  // by 1 plus this, which short chains of additions can afford and long ones cannot.
-  double tolerance() const {
-    const int64_t depth = runs() ? (panel_.cols + lanes_ - 1) / lanes_ : panel_.rows;
-    return depth >= 16 ? 0.125 : 2 / static_cast<double>(depth);
-  }
-
   // Squares below 2^-126 lose bits, which shows unless their mean is well above that. They arise
   // only around a tiny pivot, and sums of exactly 0 are right enough beside a real eps.
   HWY_INLINE hn::Mask<Doubles> out_of_range(VecD n, VecD pivot, VecD sum, VecD squares) const {
@@ -173,19 +111,17 @@ class Measurement {
   int review(bool all) const {
     const Doubles d;
     const auto zero = hn::Zero(d);
-    const auto limit = hn::Set(d, tolerance());
+    const auto limit = hn::Set(d, tolerance(panel_));
     int verdicts = kSettled;
     for (int64_t i = 0; i < slots_; i += lanes_of(d)) {
       if (!all && all_settled(i)) continue;
       const auto n = load(d, moments_[kCount] + i);
-      const auto sum = load(d, sums_[kSum] + i), squares = load(d, sums_[kDot] + i);
+      const auto one = hn::Set(d, 1), squares = load(d, sums_[kDot] + i);
+      const auto sum = norm_.kind == Kind::kStandard ? load(d, sums_[kSum] + i) : zero;
       const auto pivot = load(d, pivots() + i);
-      const auto offset =
-          norm_.kind == Kind::kStandard ? hn::Div(sum, hn::Max(n, hn::Set(d, 1))) : zero;
-      const auto excess = hn::Mul(sum, offset);
-      const auto m2 = hn::Sub(squares, excess);
-      VecD mean_lo;
-      const auto mean = two_sum(hn::Mul(pivot, hn::Set(d, norm_.lift)), offset, mean_lo);
+      VecD mean, mean_lo, m2;
+      const auto excess = centre(hn::Mul(pivot, hn::Set(d, norm_.lift)),
+                                 hn::Div(one, hn::Max(n, one)), sum, squares, mean, mean_lo, m2);
       store(d, mean, moments_[kMean] + i);
       store(d, mean_lo, moments_[kMeanLo] + i);
       store(d, hn::IfThenZeroElse(hn::Lt(m2, zero), m2), moments_[kM2] + i);
@@ -209,7 +145,6 @@ class Measurement {
   }
 
   HWY_NOINLINE void settle(int verdicts) {
-    centring_.moved = true;
     for (int round = 1; (verdicts & kOffCentre) != 0 && round < kMaxRounds; ++round) {
       sum_off_centre();
       verdicts = review(/*all=*/false);
@@ -308,6 +243,20 @@ void count_mask(const Panel& panel, double* counts) {
 
 }  // namespace
 
+void sum_deviations(const Panel& panel, double* sums, double* squares) {
+  if (panel.slots == Along::kRuns) {
+    with_variant<Uncentred<Variant<kPerRow>>, Variant<kPerRow>>(
+        panel, [&](auto s, auto v) HWY_ATTR {
+          sum_runs<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
+        });
+  } else {
+    with_variant<Variant<kPerColumn>, Variant<kPerColumn, kAny, kAny, kPerRow>>(
+        panel, [&](auto s, auto v) HWY_ATTR {
+          sum_columns<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
+        });
+  }
+}
+
 void count(const Panel& panel, double* counts) {
   const int64_t length = panel.slots == Along::kRuns ? panel.cols : panel.rows;
   fill(counts, panel.slot_count(), static_cast<double>(length));
@@ -320,6 +269,14 @@ void measure(const Panel& panel, const Norm& norm, Centring& centring, Table mom
     Measurement<double, false>(panel, norm, centring, moments).run();
   } else {
     Measurement<float, false>(panel, norm, centring, moments).run();
+  }
+}
+
+void measure_from_sums(const Panel& panel, const Norm& norm, Centring& centring, Table moments) {
+  if (panel.type == Type::kF64) {
+    Measurement<double, false>(panel, norm, centring, moments).finish();
+  } else {
+    Measurement<float, false>(panel, norm, centring, moments).finish();
   }
 }
 

@@ -39,12 +39,26 @@ struct Variant {
   static constexpr Form kMask = kMaskForm;
   static constexpr Activation kActivation = kFixedActivation;
   static constexpr bool kGeneral = kScales == kAny;
+  static constexpr bool kCentred = true;
+  static constexpr bool kMayAdd = true;
 
   static bool fits(const Panel& panel) {
     return has_form(scale_field<float>(panel, kPivot), kScales) && has_form(panel.gamma, kGamma) &&
            has_form(panel.beta, kBeta) && has_form(panel.mask, kMask) &&
            panel.activation == kActivation && !panel.irregular && !panel.frozen;
   }
+};
+
+template <class V>
+struct Uncentred : V {
+  static constexpr bool kCentred = false;
+  static bool fits(const Panel& panel) { return !panel.centred && V::fits(panel); }
+};
+
+template <class V>
+struct WithoutAddend : V {
+  static constexpr bool kMayAdd = false;
+  static bool fits(const Panel& panel) { return panel.addend.data == nullptr && V::fits(panel); }
 };
 
 using General = Variant<kAny, kAny, kAny, kAny>;
@@ -105,8 +119,14 @@ struct Row {
   using Storage = S;
   using T = Compute<S>;
   static constexpr bool kGeneral = V::kGeneral;
+  static constexpr bool kNeedsSum = V::kCentred;
   static constexpr bool kScalesPerColumn = V::kScales == kPerColumn;
-  static constexpr bool kSharesColumns = V::kScales == kPerColumn || V::kGamma == kPerColumn;
+  // Rows that are worth writing together, because they share what varies by column. Scales of their
+  // own, or SiLU's constants, leave registers for two.
+  static constexpr int kRowsAtOnce = kScalesPerColumn && V::kActivation != Activation::kSilu
+                                         ? kMostRowsAtOnce
+                                     : kScalesPerColumn || V::kGamma == kPerColumn ? 2
+                                                                                   : 1;
 
   HWY_INLINE Row(const Panel& of, int64_t index) : panel(of), r(index) {}
 
@@ -152,6 +172,7 @@ struct NormalizedRow : Row<S, V> {
   template <class D>
   HWY_INLINE hn::Vec<D> xhat(D d, int64_t c) const {
     auto v = load(d, this->x + c);
+    if constexpr (!V::kCentred) return hn::Mul(v, rstd(d, c));
     if (irregular()) v = hn::Mul(v, this->scale(kPrescale)(d, c));
     v = hn::MulAdd(hn::Sub(v, this->pivot(d, c)), rstd(d, c), shift(d, c));
     return irregular() ? unless_degenerate(d, c, v) : v;

@@ -7,8 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/math-inl.h"
-#include "kernels/storage-inl.h"
+#include "kernels/sets-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -51,11 +50,7 @@ bool write_forward_scales(Table stats, int64_t n, Rows scales) {
       gain = hn::IfThenElse(capped, hn::Min(hn::Div(rstd, largest), largest), scale);
       rstd = hn::IfThenElse(capped, largest, wanted);
     }
-    const auto pivot = rounded_to<T>(mean);
-    const auto shift = hn::Mul(hn::Sub(hn::Sub(pivot, mean), mean_lo), rstd);
-    store(d, pivot, reinterpret_cast<T*>(scales.row(kPivot)) + i);
-    store(d, rstd, reinterpret_cast<T*>(scales.row(kRstd)) + i);
-    store(d, shift, reinterpret_cast<T*>(scales.row(kShift)) + i);
+    store_scales<T>(mean, mean_lo, rstd, scales, i);
     store(d, scale, reinterpret_cast<T*>(scales.row(kPrescale)) + i);
     store(d, gain, reinterpret_cast<T*>(scales.row(kGain)) + i);
   }
@@ -136,7 +131,7 @@ void standardize(const Norm& norm, Table moments, int64_t n, Table stats) {
       rstd = hn::Div(lift, denominator);
     } else {
       denominator = hn::Add(m2, hn::Mul(count, eps));
-      rstd = hn::Mul(hn::Sqrt(hn::Div(count, denominator)), lift);
+      rstd = hn::Mul(inverse_spread(count, m2, eps), lift);
     }
     rstd = hn::IfThenZeroElse(hn::Or(empty, hn::Eq(denominator, zero)), rstd);
     store(d, hn::Add(rstd, poison), stats[kFactor] + i);

@@ -9,10 +9,14 @@
 #define AXN_SUM_INL_H
 #endif
 
+#include "kernels/fold-inl.h"
 #include "kernels/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
+
+// Up to this many vectors, a row's chains are so short that its lanes can be added before widening.
+inline constexpr int64_t kShortRow = 8;
 
 // sum += a and dot += a * b, for the body's terms a and b at column c.
 template <class D, class Body>
@@ -30,50 +34,85 @@ HWY_INLINE void add_widened(D d, hn::Vec<D> v, VecD& total) {
   total = hn::Add(total, wide);
 }
 
-// Adds each row's sums to sums[row] and dots[row], in lanes of type T and then in double.
-template <class Body, typename T = typename Body::T>
-HWY_NOINLINE void sum_runs(const Panel& shared, double* sums, double* dots) {
+// Starts a chain with the row's last vector.
+template <class D, class Body>
+HWY_INLINE void tail_terms(D d, const Body& body, int64_t cols, hn::Vec<D>& sum, hn::Vec<D>& dot) {
+  const auto seen = first_lanes(d, -cols & (lanes_of(d) - 1));
+  hn::Vec<D> a, b;
+  body.terms(d, cols - lanes_of(d), a, b);
+  sum = hn::IfThenZeroElse(seen, a);
+  dot = hn::IfThenZeroElse(seen, hn::Mul(a, b));
+}
+
+// Two chains for each row.
+template <class Body, typename T>
+HWY_NOINLINE void sum_short_rows(const Panel& shared, int64_t first, int64_t count, T* sums,
+                                 T* dots) {
   const Panel panel = shared;
   const Tag<T> d;
-  const int64_t n = lanes_of(d);
-  const auto zero = hn::Zero(d);
-  for (int64_t r = 0; r < panel.rows; ++r) {
-    const Body body(panel, r);
-    auto sum = hn::Zero(Doubles()), dot = sum;
-    int64_t c = 0;
-    // Four chains at once hide the latency of an addition.
-    while (panel.cols - c > kChain * n) {
-      auto s0 = zero, s1 = zero, s2 = zero, s3 = zero, d0 = zero, d1 = zero, d2 = zero, d3 = zero;
-      const int64_t last = std::min(c + (kChain - 1) * 4 * n, panel.cols - 4 * n);
-      for (; c <= last; c += 4 * n) {
+  const int64_t n = lanes_of(d), before_tail = (panel.cols - 1) & -n;
+  const int64_t paired = before_tail & -(2 * n);
+  for (int64_t i = 0; i < count; ++i) {
+    const Body body(panel, first + i);
+    hn::Vec<Tag<T>> s0, d0;
+    body.prefetch_ahead(paired);
+    tail_terms(d, body, panel.cols, s0, d0);
+    if (before_tail > 0) {
+      auto s1 = hn::Zero(d), d1 = s1;
+      if (paired < before_tail) add_terms(d, body, paired, s1, d1);
+      for (int64_t c = 0; c < paired; c += 2 * n) {
         body.prefetch_ahead(c);
-        body.prefetch_ahead(c + 2 * n);
         add_terms(d, body, c, s0, d0);
         add_terms(d, body, c + n, s1, d1);
-        add_terms(d, body, c + 2 * n, s2, d2);
-        add_terms(d, body, c + 3 * n, s3, d3);
       }
-      add_widened(d, hn::Add(hn::Add(s0, s1), hn::Add(s2, s3)), sum);
-      add_widened(d, hn::Add(hn::Add(d0, d1), hn::Add(d2, d3)), dot);
+      s0 = hn::Add(s0, s1), d0 = hn::Add(d0, d1);
     }
-    if (c < panel.cols) {
-      auto s0 = zero, d0 = zero;
-      if (const int64_t seen = (c - panel.cols) & (n - 1); seen != 0) {
-        add_terms(d, body, panel.cols - n, s0, d0);
-        s0 = hn::IfThenZeroElse(first_lanes(d, seen), s0);
-        d0 = hn::IfThenZeroElse(first_lanes(d, seen), d0);
-      }
-      for (; c + 2 * n <= panel.cols; c += 2 * n) {
-        body.prefetch_ahead(c);
-        add_terms(d, body, c, s0, d0);
-        add_terms(d, body, c + n, s0, d0);
-      }
-      if (c + n <= panel.cols) add_terms(d, body, c, s0, d0);
-      add_widened(d, s0, sum);
-      add_widened(d, d0, dot);
+    if (Body::kNeedsSum) store(d, s0, sums + i * n);
+    store(d, d0, dots + i * n);
+  }
+}
+
+// Rounds of four chains, which hide the latency of an addition. Each round is widened to double.
+template <class D, class Body>
+HWY_INLINE void sum_long_row(D d, const Body& body, int64_t cols, double* sums, double* dots) {
+  const Doubles dd;
+  const int64_t n = lanes_of(d), rest = cols & -(4 * n);
+  auto sum = hn::Zero(dd), dot = sum;
+  for (int64_t c = 0; c < cols;) {
+    const auto zero = hn::Zero(d);
+    auto s0 = zero, s1 = zero, s2 = zero, s3 = zero, d0 = zero, d1 = zero, d2 = zero, d3 = zero;
+    const int64_t end = c + kChain * 4 * n;
+    for (const int64_t last = std::min(end, rest); c < last; c += 4 * n) {
+      body.prefetch_ahead(c);
+      add_terms(d, body, c, s0, d0);
+      add_terms(d, body, c + n, s1, d1);
+      body.prefetch_ahead(c + 2 * n);
+      add_terms(d, body, c + 2 * n, s2, d2);
+      add_terms(d, body, c + 3 * n, s3, d3);
     }
-    sums[r] += sum_of_lanes(sum);
-    dots[r] += sum_of_lanes(dot);
+    s0 = hn::Add(hn::Add(s0, s1), hn::Add(s2, s3));
+    d0 = hn::Add(hn::Add(d0, d1), hn::Add(d2, d3));
+    if (c < end && c < cols) {  // the chains were short of full, so there is room for one more
+      body.prefetch_ahead(c);
+      tail_terms(d, body, cols, s1, d1);
+#pragma GCC unroll 1
+      for (; c + n < cols; c += n) add_terms(d, body, c, s1, d1);
+      s0 = hn::Add(s0, s1), d0 = hn::Add(d0, d1);
+      c = cols;
+    }
+    add_widened(d, s0, sum), add_widened(d, d0, dot);
+  }
+  if (Body::kNeedsSum) store(dd, sum, sums);
+  store(dd, dot, dots);
+}
+
+template <class Body, typename T>
+HWY_NOINLINE void sum_long_rows(const Panel& shared, int64_t first, int64_t count, double* sums,
+                                double* dots) {
+  const Panel panel = shared;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = i * lanes_of(Doubles());
+    sum_long_row(Tag<T>(), Body(panel, first + i), panel.cols, sums + at, dots + at);
   }
 }
 
@@ -81,11 +120,39 @@ HWY_NOINLINE void sum_runs(const Panel& shared, double* sums, double* dots) {
 template <class D>
 HWY_INLINE void add_lanes(D d, hn::Vec<D> v, double* totals) {
   const Doubles dd;
-
   hn::StoreU(hn::Add(hn::LoadU(dd, totals), widen<0>(d, v)), dd, totals);
   if constexpr (kTwoHalves<D>) {
     totals += lanes_of(dd);
     hn::StoreU(hn::Add(hn::LoadU(dd, totals), widen<1>(d, v)), dd, totals);
+  }
+}
+
+template <typename T, class SumLanes>
+HWY_NOINLINE void sum_and_fold(SumLanes sum_lanes, const Panel& panel, double* sums, double* dots) {
+  const Tag<T> d;
+  constexpr int64_t kBatch = kFoldBatch<T>;
+  HWY_ALIGN T sum_lanes_of[kBatch * hn::MaxLanes(d)], dot_lanes_of[kBatch * hn::MaxLanes(d)];
+  for (int64_t first = 0; first < panel.rows; first += kBatch) {
+    const int64_t count = std::min(kBatch, panel.rows - first);
+    const auto add_to = [&](double* totals, T* lanes) HWY_ATTR {
+      fold_all(d, lanes, count, [&](int64_t i, hn::Vec<Tag<T>> folded) HWY_ATTR {
+        add_lanes(d, folded, totals + first + i);
+      });
+    };
+    sum_lanes(panel, first, count, sum_lanes_of, dot_lanes_of);
+    if (sums != nullptr) add_to(sums, sum_lanes_of);
+    add_to(dots, dot_lanes_of);
+  }
+}
+
+// Adds each row's sums to sums[row] and dots[row].
+template <class Body, typename T = typename Body::T>
+HWY_INLINE void sum_runs(const Panel& panel, double* sums, double* dots) {
+  if (!Body::kNeedsSum) sums = nullptr;
+  if (panel.cols <= kShortRow * lanes_of(Tag<T>())) {
+    sum_and_fold<T>(sum_short_rows<Body, T>, panel, sums, dots);
+  } else {
+    sum_and_fold<double>(sum_long_rows<Body, T>, panel, sums, dots);
   }
 }
 

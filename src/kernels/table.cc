@@ -23,9 +23,9 @@ constexpr const char* kName = HWY_TARGET == HWY_AVX3   ? "avx512"
                               : HWY_TARGET == AXN_NEON ? "neon"
                                                        : "portable";
 
-constexpr Kernels kKernels = {kName,          lanes, measure, count, apply,       gradient_sums,
-                              gradient_apply, add,   convert, merge, standardize, forward_scales,
-                              backward_scales};
+constexpr Kernels kKernels = {
+    kName,          lanes, measure, normalize, count,       apply,          gradient_sums,
+    gradient_apply, add,   convert, merge,     standardize, forward_scales, backward_scales};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -13,7 +13,8 @@ namespace {
 
 // A tile of runs is read again from L2. One that fits L1 loses as much to set-up as it gains.
 constexpr int64_t kTileBytes = 64 << 10;
-
+// A tile that the kernels take a strip at a time need not fit any cache.
+constexpr int64_t kStripTileBytes = 1 << 20;
 // Enough short runs to spread a tile's fixed cost, and to read memory in long stretches.
 constexpr int64_t kMaxRunsPerTile = 256;
 // Parameter gradients are widened to double once per tile, which this many rows make cheap.
@@ -210,7 +211,9 @@ class Planner {
 
     int64_t count = 1;
     if (sets_->extent > 1) {
-      count = kTileBytes / (length * size_of(plan_.storage));
+      const bool in_strips = !backward && !staged && problem_.set_size == length &&
+                             !problem_.has(kAddend) && !problem_.has(kMask);
+      count = (in_strips ? kStripTileBytes : kTileBytes) / (length * size_of(plan_.storage));
       if (backward && line_->stride[kDgamma] + line_->stride[kDbeta] != 0) {
         count = std::max(count, std::min(kGradientRows, kTileBytes / problem_.set_size));
       }
@@ -236,7 +239,6 @@ class Planner {
     if (staged_) plan_.fold = std::min(plan_.fold, std::max<int64_t>(kNarrowTile / (all * run), 1));
 
     int64_t width = staged_ ? kNarrowTile : kWideTile;
-
     if (size_ <= kSmallTensor) width = kSmallTile;
     int64_t count = all;
     if (plan_.fold == 1 && all * run > width) {
@@ -308,7 +310,7 @@ class Planner {
     if (!in_rows_) {
       chunks = std::min(plan_.tiles.last().longest() * problem_.set_size / kChunkElements,
                         affordable(std::max(32 * problem_.sets, 16 * parameters)));
-      // A chunk of columns sums its first block twice, to find its pivots.
+      // A chunk of columns reads part of its first block twice, to guess its pivots.
       if (plan_.slots == Along::kColumns) {
         const int64_t blocks =
             problem_.set_size / (plan_.largest[kRowAxis] * plan_.fold * plan_.run->extent);

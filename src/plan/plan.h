@@ -45,9 +45,10 @@ struct Grid {
   }
 
  private:
+  // Inlined into itself, this would be a tenth of the library.
   template <class Visit>
-  void walk_from(int depth, int64_t cell, int64_t cells_here, const Offsets& origin,
-                 const Visit& visit) const {
+  [[gnu::noinline]] void walk_from(int depth, int64_t cell, int64_t cells_here,
+                                   const Offsets& origin, const Visit& visit) const {
     const Axis& axis = axes[depth];
     int64_t first = 0, end = axis.steps;
     if (axis.cuts > 1) {
@@ -122,6 +123,11 @@ struct Plan {
   Type compute() const { return compute_type(storage); }
   const Dim& sets() const { return *tiles.last().dim; }
   const Dim& line() const { return *blocks.last().dim; }
+
+  // Whether each tile is a single block, with a slot for each set.
+  bool one_block() const {
+    return blocks.rank == 1 && blocks.last().steps == 1 && fold * run->extent == 1;
+  }
 
   // An operand's strides within a block, with 0 on the axes that no block extends along.
   BlockShape strides(Operand operand) const {

@@ -8,7 +8,7 @@ namespace axn {
 void normalize_few_rows(const Kernels& kernels, const Norm& norm, const FewRows& call) {
   constexpr int64_t kPitch = 32;  // whole vectors of doubles on any ISA
   alignas(kAlignment) float converted[2][FewRows::kMaxConverted];
-  alignas(kAlignment) float scales[kScaleRows * kPitch];
+  alignas(kAlignment) float scales[kScaleRows * kPitch], pivots[kPitch];
   alignas(kAlignment) double tables[(kSumRows + kMomentRows + kStatRows) * kPitch];
   const Table sums{tables, kPitch}, moments{sums[kSumRows], kPitch};
   const Table stats{moments[kMomentRows], kPitch};
@@ -22,6 +22,7 @@ void normalize_few_rows(const Kernels& kernels, const Norm& norm, const FewRows&
 
   Panel panel;
   panel.type = call.type;
+  panel.centred = norm.kind == Kind::kStandard;
   panel.rows = call.rows;
   panel.cols = call.cols;
   panel.x = {call.x, call.cols * size_of(call.type)};
@@ -30,11 +31,8 @@ void normalize_few_rows(const Kernels& kernels, const Norm& norm, const FewRows&
   panel.beta = field(call.beta, false);
   panel.scales = {reinterpret_cast<std::byte*>(scales), kPitch * sizeof(float)};
 
-  Centring centring{panel.scales.row(kPivot), false, sums};
-  kernels.measure(panel, norm, centring, moments);
-  kernels.standardize(norm, moments, call.rows, stats);
-  panel.irregular = kernels.forward_scales(stats, call.rows, Type::kF32, panel.scales);
-  kernels.apply(panel);
+  Centring centring{reinterpret_cast<std::byte*>(pivots), false, sums};
+  kernels.normalize(panel, norm, centring, moments, stats);
 }
 
 }  // namespace axn

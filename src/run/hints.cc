@@ -3,8 +3,6 @@
 namespace axn {
 namespace {
 
-// About what memory delivers during its own latency, twice over.
-constexpr int64_t kAheadBytes = 2048;
 // Operands smaller than this are likely in L2 already, where prefetching costs 15%.
 constexpr int64_t kNearBytes = 1 << 20;
 // From two thirds of a Zen core's 32 MB of L3, an output only evicts the input, and not reading its
@@ -51,7 +49,9 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   // faster. Backward has twice the data in cache already, and loses by it.
   const bool next_tile =
       !job.split && !job.backward() && !job.problem.frozen && job.plan.slots == Along::kRuns;
-  panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size : kAheadBytes;
+  const int64_t rows = job.plan.slots == Along::kColumns ? kMostRowsAtOnce : 0;
+  panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size
+                          : std::max(rows * panel.x.pitch, kAheadBytes);
 }
 
 }  // namespace axn

@@ -25,6 +25,11 @@ struct Job {
   bool split = false;  // which schedule runs it
 
   bool backward() const { return problem.task == Task::kBackward; }
+  // Whether a tile can be normalized a strip at a time: it is one block, whose slots are sets.
+  bool in_strips() const {
+    return problem.task == Task::kForward && !problem.frozen && !problem.has(kMask) &&
+           !problem.has(kRunningMean) && !problem.has(kRunningVar) && plan.one_block();
+  }
   // Whether backward needs each set's gradient sums, for dx here or on another rank.
   bool projects() const {
     return backward() && !problem.frozen && (problem.has(kOut) || distributed);

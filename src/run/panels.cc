@@ -87,10 +87,15 @@ Panel Panels::input(const Block& block) {
 }
 
 Panel Panels::normalized(const Block& block) {
+  const bool stored = !job_.problem.frozen && !job_.distributed;
+  return with_parameters(block, stored ? SumUse::kReadBack : SumUse::kStore);
+}
+
+Panel Panels::with_parameters(const Block& block, SumUse use) {
   const Problem& problem = job_.problem;
-  const bool stored = !problem.frozen && !job_.distributed;
-  Panel panel = with_x(block, stored ? SumUse::kReadBack : SumUse::kStore);
+  Panel panel = with_x(block, use);
   panel.activation = problem.activation;
+  panel.centred = problem.kind == Kind::kStandard;
   panel.mask_zeroes = problem.mask_zeroes;
   panel.irregular = statistics_.irregular();
   panel.gamma = field(kGamma, block, neutral_parameter(job_.plan.compute(), true));

@@ -18,6 +18,8 @@ class Panels {
   Panel input(const Block& block);
   // Everything that a kernel reads once the statistics are known.
   Panel normalized(const Block& block);
+  // The same, for a block that no earlier pass has read.
+  Panel fresh(const Block& block) { return with_parameters(block, SumUse::kStore); }
 
   // Adds y, or dx and dsum. Returns whether the output is a tile, which flush_output() delivers.
   bool attach_output(const Block& block, Panel& panel);
@@ -30,6 +32,7 @@ class Panels {
   enum class SumUse : uint8_t { kStore, kHold, kReadBack };
 
   Panel with_x(const Block& block, SumUse use);
+  Panel with_parameters(const Block& block, SumUse use);
   Rows read(Operand operand, const Block& block) {
     return stages_[operand].read(block.at[operand], block.shape);
   }

@@ -64,7 +64,7 @@ MeasurePass::MeasurePass(const Job& job, Panels& panels, Arena& arena)
 void MeasurePass::run(const Tile& tile, int64_t chunk, Table moments) {
   const Plan& plan = job_.plan;
   const int64_t slots = tile.count * plan.fold * plan.run->extent;
-  centring_.moved = false;
+  centring_.guessed = false;
 
   const Table total = slots == tile.count ? moments : slots_;
   bool first = true;
@@ -80,6 +80,16 @@ void MeasurePass::run(const Tile& tile, int64_t chunk, Table moments) {
   });
   if (first) clear(total, kMomentRows, slots, plan.lanes);
   if (slots != tile.count) join_slots(tile, moments);
+}
+
+void MeasurePass::normalize(const Tile& tile, Table stats) {
+  job_.plan.for_each_block(tile.at, tile.count, 0, [&](const Block& block) {
+    Panel panel = panels_.fresh(block);
+    const bool staged = panels_.attach_output(block, panel);
+    hint_output(job_, tile, staged, panel);
+    job_.kernels.normalize(panel, job_.norm, centring_, block_, stats);
+    panels_.flush_output(block);
+  });
 }
 
 // Merges `parts` consecutive groups of `width` entries into the first.

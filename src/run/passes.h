@@ -11,6 +11,8 @@ class MeasurePass {
  public:
   MeasurePass(const Job& job, Panels& panels, Arena& arena);
   void run(const Tile& tile, int64_t chunk, Table moments);
+  // Writes y too, a strip at a time while it is in L1. Needs Job::in_strips().
+  void normalize(const Tile& tile, Table stats);
 
  private:
   void join_slots(const Tile& tile, Table moments);

@@ -55,7 +55,6 @@ class Schedule {
     // Splitting reads x from further away, so it is worth some idle time to stay local.
     const bool uneven = tasks_ > 1 && ((cells - 1) / tasks_ + 1) * tasks_ * 4 > cells * 5;
     job.split = job.distributed || (chunks > 1 && uneven);
-
     if (!job_.split) tasks_ = std::min(tasks_, cells);
   }
 
@@ -147,6 +146,7 @@ class Schedule {
   // The local schedule.
   void run_cells(Worker& worker, int64_t first, int64_t end) const {
     for_each_tile(first, end, [&](const Tile& tile) {
+      if (job_.in_strips()) return worker.normalize(tile);
       const bool measured = worker.needs_moments(tile);
       if (measured) worker.reduce(Reduction::kMoments, tile);
       worker.standardize(tile, measured);

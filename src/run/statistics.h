@@ -15,6 +15,7 @@ class Statistics {
   Table moments() const { return moments_; }
   Table sums() const { return sums_; }
 
+  Table stats() const { return stats_; }
   Rows scales() const { return scales_; }
   bool irregular() const { return irregular_; }
 

@@ -77,6 +77,11 @@ void Worker::standardize(const Tile& tile, bool measured) {
   panels_.scales_changed();
 }
 
+void Worker::normalize(const Tile& tile) {
+  measure_.normalize(tile, statistics_.stats());
+  statistics_.publish(tile);
+}
+
 void Worker::finish(const Tile& tile, int64_t first_chunk, int64_t end_chunk) {
   if (first_chunk == 0) statistics_.publish(tile);
   if (!job_.problem.has(kOut)) return;

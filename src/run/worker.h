@@ -34,6 +34,9 @@ class Worker {
   // Call once the sums are totalled too. Writes all outputs that belong to the given chunks.
   void finish(const Tile& tile, int64_t first_chunk, int64_t end_chunk);
 
+  // All steps at once, if Job::in_strips().
+  void normalize(const Tile& tile);
+
  private:
   Table total(Reduction reduction) const {
     return reduction == Reduction::kMoments ? statistics_.moments() : statistics_.sums();

@@ -1,0 +1,64 @@
+// Horizontal sums of many vectors at once. Adding the lanes of one vector takes a shuffle and an
+// addition for each halving; a vector's worth of them together take about one of each.
+#if defined(AXN_FOLD_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_FOLD_INL_H
+#undef AXN_FOLD_INL_H
+#else
+#define AXN_FOLD_INL_H
+#endif
+
+#include "kernels/compat-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+// The vectors that wait in memory to be folded: enough that the loops around them cost little.
+template <typename T>
+inline constexpr int64_t kFoldBatch = std::max<int64_t>(32, hn::MaxLanes(Tag<T>()));
+
+// Adds pairs of lanes, so that two vectors of partial sums of kCount / 2 rows each become one.
+template <int64_t kCount, class D>
+HWY_INLINE hn::Vec<D> add_pairs(D d, hn::Vec<D> a, hn::Vec<D> b) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::Add(a, b);
+#elif HWY_TARGET == HWY_AVX2
+  // Shuffles that cross the halves of a vector are slow, so only the last step has any.
+  constexpr int64_t kBytes = kCount * sizeof(hn::TFromD<D>);
+  if constexpr (kBytes == 32) {
+    return hn::Add(hn::ConcatLowerUpper(d, b, a), hn::ConcatUpperLower(d, b, a));
+  } else {
+    const hn::Repartition<std::conditional_t<kBytes == 16, double, float>, D> dw;
+    const auto wide_a = hn::BitCast(dw, a), wide_b = hn::BitCast(dw, b);
+    return hn::Add(hn::BitCast(d, hn::InterleaveLower(dw, wide_a, wide_b)),
+                   hn::BitCast(d, hn::InterleaveUpper(dw, wide_a, wide_b)));
+  }
+#else
+  return hn::Add(hn::ConcatEven(d, b, a), hn::ConcatOdd(d, b, a));
+#endif
+}
+
+// Lane i of the result is the sum of the i-th vector in `vectors`, added in the same order for any
+// i.
+template <class D, int64_t kCount = hn::MaxLanes(D())>
+HWY_INLINE hn::Vec<D> fold(D d, const hn::TFromD<D>* vectors) {
+  if constexpr (kCount == 1) {
+    return hn::LoadU(d, vectors);
+  } else {
+    const auto first = fold<D, kCount / 2>(d, vectors);
+    if (kCount > lanes_of(d)) return first;  // SVE's length is known only now
+    return add_pairs<kCount>(d, first, fold<D, kCount / 2>(d, vectors + kCount / 2 * lanes_of(d)));
+  }
+}
+
+// Calls use(i, totals) for each vector of the sums of `count` vectors, which it pads with zeros.
+template <class D, class Use>
+HWY_INLINE void fold_all(D d, hn::TFromD<D>* vectors, int64_t count, const Use& use) {
+  const int64_t n = lanes_of(d);
+  for (int64_t i = count; (i & (n - 1)) != 0; ++i) hn::StoreU(hn::Zero(d), d, vectors + i * n);
+  for (int64_t i = 0; i < count; i += n) use(i, fold(d, vectors + i * n));
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,105 @@
+// A whole forward pass over a panel of whole sets, a strip of them at a time. A strip is written
+// while it is still in L1, and each step prefetches for the other: summing asks for the lines of y,
+// and writing for the next strip's x. That keeps memory busy throughout.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/normalize.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/entries-inl.h"
+#include "kernels/sets-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+// A strip of x and one of y fill L1. Half or twice this is no faster.
+constexpr int64_t kStripBytes = 16 << 10;
+
+// What the steps from sums to scales come to if no set needs care, at a third of their cost.
+// Squares within these limits keep the mean below 2^90, and rstd between 2^-70 and 2^70.
+bool scale_ordinary(const Panel& input, const Norm& norm, Table sums, Table stats, Rows scales) {
+  if (input.type == Type::kF64 || norm.kind == Kind::kL2 || norm.eps > 0x1p100) return false;
+  const Doubles d;
+  const auto length = static_cast<double>(input.slots == Along::kRuns ? input.cols : input.rows);
+  const auto count = hn::Set(d, length), eps = hn::Set(d, norm.eps);
+  const auto share = hn::Set(d, input.centred ? 1 / length : 0);
+  const auto limit = hn::Set(d, tolerance(input));
+  const float* const pivots = reinterpret_cast<const float*>(input.scales.data);
+  for (int64_t i = 0, slots = input.slot_count(); i < slots; i += lanes_of(d)) {
+    const auto sum = load(d, sums[kSum] + i), squares = load(d, sums[kDot] + i);
+    VecD mean, mean_lo, m2;
+    const auto excess = centre(load(d, pivots + i), share, sum, squares, mean, mean_lo, m2);
+    const auto in_range =
+        hn::And(hn::Gt(squares, hn::Set(d, 0x1p-90)), hn::Lt(squares, hn::Set(d, 0x1p120)));
+    const auto ordinary = hn::And(in_range, hn::Le(excess, hn::Mul(m2, limit)));
+    if (!hn::AllTrue(d, ordinary) &&
+        !hn::AllFalse(d, hn::AndNot(ordinary, first_lanes(d, slots - i)))) {
+      return false;
+    }
+    const auto rstd = inverse_spread(count, m2, eps);
+    store(d, mean, stats[kCentre] + i);
+    store(d, rstd, stats[kFactor] + i);
+    store_scales<float>(mean, mean_lo, rstd, scales, i);
+  }
+  return true;
+}
+
+// Returns Panel::irregular.
+bool find_scales(const Panel& input, const Norm& norm, Centring& centring, Table moments,
+                 Table stats, Rows scales) {
+  const Doubles d;
+  const Table sums = centring.sums;
+  const int64_t slots = input.slot_count();
+  guess_pivots(input, norm.kind, centring.pivots);
+  for (int64_t i = 0; i < slots; i += lanes_of(d)) {
+    store(d, hn::Zero(d), sums[kSum] + i);
+    store(d, hn::Zero(d), sums[kDot] + i);
+  }
+  sum_deviations(input, sums[kSum], sums[kDot]);
+  if (scale_ordinary(input, norm, sums, stats, scales)) return false;
+  measure_from_sums(input, norm, centring, moments);
+  standardize(norm, moments, slots, stats);
+  return forward_scales(stats, slots, compute_type(input.type), scales);
+}
+
+// A number of slots that the loops take without a remainder.
+int64_t strip_slots(const Panel& panel) {
+  const int64_t n = lanes_of(Tag<float>()), size = size_of(panel.type);
+  if (panel.slots == Along::kColumns) {
+    return std::max(kStripBytes / (panel.rows * size) & -(4 * n), 4 * n);
+  }
+  if (panel.rows == 1) return 1;
+  const int64_t rows = kStripBytes / (panel.cols * size);
+  return std::max<int64_t>(rows & (rows > n ? -n : -2), 1);
+}
+
+}  // namespace
+
+void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table moments,
+               Table stats) {
+  const bool runs = panel.slots == Along::kRuns;
+  const int64_t slots = panel.slot_count(), strip = strip_slots(panel);
+  Panel input, output = panel;
+  input.type = panel.type, input.slots = panel.slots, input.centred = panel.centred;
+  input.rows = panel.rows, input.cols = panel.cols, input.x = panel.x;
+  input.scales = {centring.pivots, 0};
+  input.lift = norm.lift;
+  if (panel.prefetches) input.ahead = panel.streams ? kAheadBytes : panel.out.data - panel.x.data;
+  output.ahead = strip * (runs ? panel.x.pitch : size_of(panel.type));
+
+  // The last strip takes in what would be too narrow for one of its own.
+  const int64_t longest = strip + (runs ? 0 : lanes_of(Tag<float>()) - 1);
+  for (int64_t done = 0;; done += strip) {
+    const bool last = slots - done <= longest;
+    input.slot_count() = output.slot_count() = last ? slots - done : strip;
+    output.irregular = find_scales(input, norm, centring, moments, stats.from(done), panel.scales);
+    apply(output);
+    if (last) return;
+    for (Panel* part : {&input, &output}) runs ? part->skip_rows(strip) : part->skip_columns(strip);
+  }
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,103 @@
+// The first guess at each slot's mean, around which its deviations are summed.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/pivots.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/entries-inl.h"
+#include "kernels/sum-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+// With a sample this large, one slot in 200 or fewer needs a better pivot.
+constexpr int64_t kSample = 64;
+
+// A sample's mean, or 0 if that is not finite.
+template <class D>
+HWY_INLINE hn::Vec<D> pivot_of(D d, hn::Vec<D> sum, hn::Vec<D> share) {
+  const auto finite = hn::Le(hn::Abs(sum), hn::Set(d, std::numeric_limits<hn::TFromD<D>>::max()));
+  return hn::IfThenElseZero(finite, hn::Mul(sum, share));
+}
+
+template <typename S>
+HWY_NOINLINE void sample_runs(const Panel& panel, Compute<S>* pivots) {
+  using T = Compute<S>;
+  constexpr int64_t kBatch = kFoldBatch<T>;
+  const Tag<T> d;
+  const int64_t n = lanes_of(d), cols = panel.cols, rows = panel.rows;
+  const int64_t samples = std::max<int64_t>(kSample / n, kShortRow);
+  const bool whole = cols <= samples * n;
+  const int64_t step = whole ? n : cols / (samples * n) * n;
+  const int64_t end = whole ? cols - n : (samples - 1) * step;
+  const auto seen = first_lanes(d, whole ? -cols & (n - 1) : 0);
+  const auto share = hn::Set(d, 1 / static_cast<T>(std::min(cols, samples * n)));
+  const Rows x = panel.x;
+  HWY_ALIGN T lanes[kBatch * hn::MaxLanes(d)];
+  for (int64_t first = 0; first < rows; first += kBatch) {
+    const int64_t count = std::min(kBatch, rows - first);
+    for (int64_t r = 0; r < count; ++r) {
+      const S* const row = reinterpret_cast<const S*>(x.row(first + r));
+      auto sum = hn::IfThenZeroElse(seen, load(d, row + end));
+      if (cols > (samples - 1) * n) {
+        for (int64_t i = 0; i < samples - 1; ++i) sum = hn::Add(sum, load(d, row + i * step));
+      } else {
+        for (int64_t c = 0; c < end; c += n) sum = hn::Add(sum, load(d, row + c));
+      }
+      store(d, sum, lanes + r * n);
+    }
+    fold_all(d, lanes, count, [&](int64_t i, hn::Vec<Tag<T>> sum) HWY_ATTR {
+      store(d, pivot_of(d, sum, share), pivots + first + i);
+    });
+  }
+}
+
+template <typename S>
+HWY_NOINLINE void sample_columns(const Panel& panel, Compute<S>* pivots) {
+  const Tag<Compute<S>> d;
+  const int64_t n = lanes_of(d), cols = panel.cols, samples = std::min(panel.rows, kSample);
+  const Rows x = panel.x;
+  const auto share = hn::Set(d, 1 / static_cast<Compute<S>>(samples));
+  int64_t c = 0;
+  for (; c + 4 * n <= cols; c += 4 * n) {
+    auto s0 = hn::Zero(d), s1 = s0, s2 = s0, s3 = s0;
+    for (int64_t r = 0; r < samples; ++r) {
+      const S* const row = reinterpret_cast<const S*>(x.row(r)) + c;
+      s0 = hn::Add(s0, load(d, row)), s1 = hn::Add(s1, load(d, row + n));
+      s2 = hn::Add(s2, load(d, row + 2 * n)), s3 = hn::Add(s3, load(d, row + 3 * n));
+    }
+    store(d, pivot_of(d, s0, share), pivots + c);
+    store(d, pivot_of(d, s1, share), pivots + c + n);
+    store(d, pivot_of(d, s2, share), pivots + c + 2 * n);
+    store(d, pivot_of(d, s3, share), pivots + c + 3 * n);
+  }
+  for (; c < cols; c += n) {
+    const int64_t at = std::min(c, cols - n);
+    auto sum = hn::Zero(d);
+    for (int64_t r = 0; r < samples; ++r) {
+      sum = hn::Add(sum, load(d, reinterpret_cast<const S*>(x.row(r)) + at));
+    }
+    store(d, pivot_of(d, sum, share), pivots + at);
+  }
+}
+
+}  // namespace
+
+void guess_pivots(const Panel& panel, Kind kind, std::byte* pivots) {
+  // What is masked must not touch the bits, so it cannot be sampled.
+  const bool samples = kind == Kind::kStandard && panel.mask.data == nullptr;
+  with_storage(panel.type, [&](auto s) HWY_ATTR {
+    using S = decltype(s);
+    const Tag<Compute<S>> d;
+    auto* const typed = reinterpret_cast<Compute<S>*>(pivots);
+    if (samples && panel.slots == Along::kRuns) return sample_runs<S>(panel, typed);
+    // The padding too, so that no lane computes on stale bits.
+    for (int64_t i = 0; i < panel.slot_count(); i += lanes_of(d)) store(d, hn::Zero(d), typed + i);
+    if (samples) sample_columns<S>(panel, typed);
+  });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,54 @@
+// The steps from a set's sums to its scales, on a vector of sets. The general kernels and the
+// shorter path for ordinary sets both use these, and so agree to the bit. Nothing here is a fused
+// multiply-add, so that ranks on different CPUs agree too.
+#if defined(AXN_SETS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_SETS_INL_H
+#undef AXN_SETS_INL_H
+#else
+#define AXN_SETS_INL_H
+#endif
+
+#include "kernels/math-inl.h"
+#include "kernels/storage-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+// How large (mean - pivot)^2 may be beside the variance. Cancellation multiplies the sums' error
+// by 1 plus this, which the short chains of a few rows can afford and others cannot.
+inline double tolerance(const Panel& panel) {
+  return panel.slots == Along::kRuns || panel.rows >= 16 ? 0.125
+                                                         : 2 / static_cast<double>(panel.rows);
+}
+
+// The mean and M2 of deviations from a pivot. Returns what centring took from their squares.
+HWY_INLINE VecD centre(VecD pivot, VecD share, VecD sum, VecD squares, VecD& mean, VecD& mean_lo,
+                       VecD& m2) {
+  const auto offset = hn::Mul(sum, share);
+  const auto excess = hn::Mul(sum, offset);
+  mean = two_sum(pivot, offset, mean_lo);
+  m2 = hn::Sub(squares, excess);
+  return excess;
+}
+
+// 1 / sqrt(m2 / count + eps)
+HWY_INLINE VecD inverse_spread(VecD count, VecD m2, VecD eps) {
+  return hn::Sqrt(hn::Div(count, hn::Add(m2, hn::Mul(count, eps))));
+}
+
+// Writes the pivot, rstd and shift of the sets from i on.
+template <typename T>
+HWY_INLINE void store_scales(VecD mean, VecD mean_lo, VecD rstd, Rows scales, int64_t i) {
+  const Doubles d;
+  const auto pivot = rounded_to<T>(mean);
+  // Without a mean this is -0, which adding leaves any product as it was.
+  const auto shift = hn::Neg(hn::Mul(hn::Add(hn::Sub(mean, pivot), mean_lo), rstd));
+  store(d, mean, reinterpret_cast<T*>(scales.row(kPivot)) + i);
+  store(d, rstd, reinterpret_cast<T*>(scales.row(kRstd)) + i);
+  store(d, shift, reinterpret_cast<T*>(scales.row(kShift)) + i);
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
