@@ -16,8 +16,9 @@ void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table m
                Table stats);
 void count(const Panel& panel, double* counts);
 void apply(const Panel& panel);
-void gradient_sums(const Panel& panel, Along along, bool weighted, double* sums, double* dots);
+void gradient_sums(const Panel& panel, Along along, double* sums, double* dots);
 void gradient_apply(const Panel& panel);
+void differentiate(const Panel& panel, const Norm& norm, const RowGradients& gradients);
 void add(const Panel& panel);
 void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int64_t cols,
              double offset);

@@ -3,6 +3,7 @@
 // allocate nothing.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -77,6 +78,7 @@ struct Panel {
   bool mask_zeroes = false;  // or the mask only keeps elements out of the statistics
   bool centred = true;       // or else every mean is 0
   bool frozen = false;       // the statistics do not depend on x
+  bool weighted = false;     // gradient sums are of dy * gamma, not of dy
   bool irregular = false;    // some set has a prescale, or an rstd of 0
   int64_t rows = 0;
   int64_t cols = 0;
@@ -96,6 +98,15 @@ struct Panel {
   Panel row_slice(int64_t first, int64_t count) const;
   Panel column_slice(int64_t first, int64_t count) const;
 };
+
+// A strip of x and one of its output fill L1. Half of this is 7% slower, and twice no faster.
+inline constexpr int64_t kStripBytes = 16 << 10;
+
+// The rows of a strip: whole vectors of them, or else pairs, so that no loop has a remainder.
+inline int64_t strip_rows(const Panel& panel, int64_t lanes, int64_t least) {
+  const int64_t rows = kStripBytes / (panel.cols * size_of(panel.type));
+  return std::max(rows & (rows > lanes ? -lanes : -2), least);
+}
 
 // How moments are taken and turned into a scale.
 struct Norm {
@@ -119,6 +130,15 @@ struct Centring {
   Table sums;                   // SumRow
 };
 
+// What Kernels::differentiate needs beside its panel.
+struct RowGradients {
+  double* dgamma;  // both are added to
+  double* dbeta;
+  Table moments;  // as for backward_scales
+  Table sums;     // working space: SumRow, for each row
+  Table chains;   // working space: two rows, for each column
+};
+
 struct Kernels {
   const char* name;
   int64_t (*lanes)(Type compute);
@@ -132,10 +152,13 @@ struct Kernels {
   void (*count)(const Panel&, double* counts);
   // out = activation(xhat * gamma + beta)
   void (*apply)(const Panel&);
-  // Adds sum(g) and sum(g * xhat) over each row or column; g is dy, times gamma if `weighted`.
-  void (*gradient_sums)(const Panel&, Along, bool weighted, double* sum, double* dot);
+  // Adds sum(g) and sum(g * xhat) over each row or column; g is dy, or dy * gamma.
+  void (*gradient_sums)(const Panel&, Along, double* sum, double* dot);
   // out = dx + addend
   void (*gradient_apply)(const Panel&);
+  // For unmasked, weighted rows that are whole sets, with parameters by column: all steps from the
+  // rows' gradient_sums to gradient_apply, with the same bits, and the columns' gradient_sums too.
+  void (*differentiate)(const Panel&, const Norm&, const RowGradients&);
 
   // out = x + addend
   void (*add)(const Panel&);

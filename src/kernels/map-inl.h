@@ -10,8 +10,6 @@
 #define AXN_MAP_INL_H
 #endif
 
-#include <hwy/cache_control.h>
-
 #include "kernels/row-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -52,7 +50,6 @@ HWY_NOINLINE void stream_rows(const Panel& shared) {
     const Body body(panel, r);
     stream_row(Tag<typename Body::T>(), body, panel.cols, body.in(panel.out));
   }
-  hwy::FlushStream();
 }
 
 // Writes a row from column `first` on, which leaves a vector or more.

@@ -14,9 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-// A strip of x and one of y fill L1. Half or twice this is no faster.
-constexpr int64_t kStripBytes = 16 << 10;
-
 // What the steps from sums to scales come to if no set needs care, at a third of their cost.
 // Squares within these limits keep the mean below 2^90, and rstd between 2^-70 and 2^70.
 bool scale_ordinary(const Panel& input, const Norm& norm, Table sums, Table stats, Rows scales) {
@@ -70,9 +67,7 @@ int64_t strip_slots(const Panel& panel) {
   if (panel.slots == Along::kColumns) {
     return std::max(kStripBytes / (panel.rows * size) & -(4 * n), 4 * n);
   }
-  if (panel.rows == 1) return 1;
-  const int64_t rows = kStripBytes / (panel.cols * size);
-  return std::max<int64_t>(rows & (rows > n ? -n : -2), 1);
+  return panel.rows == 1 ? 1 : strip_rows(panel, n, 1);
 }
 
 }  // namespace
@@ -86,8 +81,8 @@ void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table m
   input.rows = panel.rows, input.cols = panel.cols, input.x = panel.x;
   input.scales = {centring.pivots, 0};
   input.lift = norm.lift;
-  if (panel.prefetches) input.ahead = panel.streams ? kAheadBytes : panel.out.data - panel.x.data;
   output.ahead = strip * (runs ? panel.x.pitch : size_of(panel.type));
+  if (panel.prefetches) input.ahead = panel.streams ? output.ahead : panel.out.data - panel.x.data;
 
   // The last strip takes in what would be too narrow for one of its own.
   const int64_t longest = strip + (runs ? 0 : lanes_of(Tag<float>()) - 1);

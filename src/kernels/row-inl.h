@@ -83,7 +83,7 @@ HWY_INLINE void prefetch_pair(const S* near, int64_t c, int64_t bytes) {
   const uintptr_t start =
       reinterpret_cast<uintptr_t>(near) + static_cast<uintptr_t>(c * kSize + bytes);
   for (int64_t line = 0; line < 2 * lanes_of(Tag<Compute<S>>()) * kSize; line += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + static_cast<uintptr_t>(line)));
+    __builtin_prefetch(reinterpret_cast<const void*>(start + static_cast<uintptr_t>(line)), 0, 2);
   }
 }
 

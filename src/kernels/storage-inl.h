@@ -146,6 +146,7 @@ HWY_INLINE void store_pair(D d, hn::Vec<D> first, hn::Vec<D> second, S* to) {
   if constexpr (std::is_same_v<S, BF16>) {
     const hn::Repartition<uint16_t, D> d16;
     const hn::Repartition<int16_t, D> i16;
+    if (store_native_bf16(first, second, reinterpret_cast<uint16_t*>(to))) return;
     hn::Vec<decltype(d16)> cut, kept;
     split_halves(d16, first, second, cut, kept);
     const auto one = hn::Set(d16, 1);

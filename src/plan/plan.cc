@@ -198,7 +198,10 @@ class Planner {
     const bool backward = problem_.task == Task::kBackward;
     int64_t length = kRunBlock;
     const bool staged = copies_blocks(run, *sets_, kFullOperands);
-    if (backward || staged) length = kStagedBlock;
+    // Such sets go through all passes a strip at a time, in one kernel.
+    const bool whole = !staged && problem_.set_size == line_->extent && line_->extent <= length &&
+                       !problem_.has(kMask);
+    if ((backward && !whole) || staged) length = kStagedBlock;
     // In f64 nothing is wider to add in, so a block is at most 8 rounds of 32 vectors.
     if (plan_.storage == Type::kF64) length = 256 * plan_.lanes;
     set_grid(plan_.blocks, true, line_, length, plan_.lanes);
@@ -211,17 +214,21 @@ class Planner {
 
     int64_t count = 1;
     if (sets_->extent > 1) {
-      const bool in_strips = !backward && !staged && problem_.set_size == length &&
-                             !problem_.has(kAddend) && !problem_.has(kMask);
-      count = (in_strips ? kStripTileBytes : kTileBytes) / (length * size_of(plan_.storage));
-      if (backward && line_->stride[kDgamma] + line_->stride[kDbeta] != 0) {
+      const bool by_column = line_->stride[kDgamma] + line_->stride[kDbeta] != 0;
+      int64_t bytes = kTileBytes;
+      if (whole && !backward && !problem_.has(kAddend)) bytes = kStripTileBytes;
+      if (whole && by_column) bytes = kStripTileBytes / 4;  // it may be measured first
+      count = bytes / (length * size_of(plan_.storage));
+      if (by_column) {
         count = std::max(count, std::min(kGradientRows, kTileBytes / problem_.set_size));
       }
       if (copies_blocks(run, *sets_, kBeta + 1)) count = std::min(count, kStagedBlock / length);
       // A few large tiles should be equal, and share out evenly.
       const int64_t tiles = ceil_div(sets_->extent, std::max<int64_t>(count, 1));
-      if (tiles > 1 || size_ >= 2 * kChunkElements)
+      if (tiles > 1 || size_ >= 2 * kChunkElements) {
         count = ceil_div(sets_->extent, round_up(tiles, 4));
+        if (whole && count > 2) count = round_up(count, 2);  // the kernels take rows in pairs
+      }
     }
     count = std::clamp<int64_t>(count, 1, size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile);
     set_grid(plan_.tiles, false, sets_, count, 1);

@@ -1,14 +1,17 @@
 #include "run/hints.h"
 
+#include <hwy/cache_control.h>
+
 namespace axn {
 namespace {
 
 // Operands smaller than this are likely in L2 already, where prefetching costs 15%.
 constexpr int64_t kNearBytes = 1 << 20;
-// From two thirds of a Zen core's 32 MB of L3, an output only evicts the input, and not reading its
-// lines first saves up to 30%. Near this size it can also lose a quarter, if L3 is otherwise idle.
-// Intel's server cores gain nothing from it.
-constexpr int64_t kStreamBytes = 20 << 20;
+// Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
+// lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
+// idle. Several threads share the way to memory, and gain later. Intel's server cores gain nothing.
+constexpr int64_t kStreamBytes = 12 << 20;
+constexpr int64_t kThreadedStreamBytes = 20 << 20;
 // In a row this long, the two ends that share their cache lines with other rows do not matter.
 constexpr int64_t kStreamRowBytes = 2048;
 
@@ -44,7 +47,8 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   if (bytes < kNearBytes) return;
 
   panel.prefetches = true;
-  panel.streams = bytes >= kStreamBytes && !staged && streaming_pays() && can_stream(panel);
+  panel.streams = bytes >= (job.threaded ? kThreadedStreamBytes : kStreamBytes) && !staged &&
+                  streaming_pays() && can_stream(panel);
   // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
   // faster. Backward has twice the data in cache already, and loses by it.
   const bool next_tile =
@@ -52,6 +56,10 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   const int64_t rows = job.plan.slots == Along::kColumns ? kMostRowsAtOnce : 0;
   panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size
                           : std::max(rows * panel.x.pitch, kAheadBytes);
+}
+
+void finish_streaming(const Panel& panel) {
+  if (panel.streams) hwy::FlushStream();
 }
 
 }  // namespace axn

@@ -23,12 +23,22 @@ struct Job {
   std::array<GradientCopies, 2> gradients;  // dgamma and dbeta
 
   bool split = false;  // which schedule runs it
+  bool threaded = false;
 
   bool backward() const { return problem.task == Task::kBackward; }
-  // Whether a tile can be normalized a strip at a time: it is one block, whose slots are sets.
+  // Whether one kernel can take a tile through its passes, a strip at a time.
   bool in_strips() const {
-    return problem.task == Task::kForward && !problem.frozen && !problem.has(kMask) &&
-           !problem.has(kRunningMean) && !problem.has(kRunningVar) && plan.one_block();
+    if (distributed || problem.frozen || problem.has(kMask) || !plan.one_block()) return false;
+    if (backward()) return plan.slots == Along::kRuns && problem.has(kOut) && gradients_by_column();
+    return problem.task == Task::kForward && !problem.has(kRunningMean) &&
+           !problem.has(kRunningVar);
+  }
+  // Whether each column of a block has its own element of dgamma and dbeta, as in layer norm.
+  bool gradients_by_column() const {
+    const auto fits = [&](Operand operand) {
+      return !problem.has(operand) || plan.strides(operand) == BlockShape{0, 0, 0, 1};
+    };
+    return (problem.has(kDgamma) || problem.has(kDbeta)) && fits(kDgamma) && fits(kDbeta);
   }
   // Whether backward needs each set's gradient sums, for dx here or on another rank.
   bool projects() const {

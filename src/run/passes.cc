@@ -48,6 +48,17 @@ void weigh(const Panel& panel, Table sums) {
   }
 }
 
+// Calls kernel(panel) to write one block of y or dx.
+template <class Kernel>
+void write_block(const Job& job, Panels& panels, const Tile& tile, const Block& block, Panel panel,
+                 const Kernel& kernel) {
+  const bool staged = panels.attach_output(block, panel);
+  hint_output(job, tile, staged, panel);
+  kernel(panel);
+  finish_streaming(panel);
+  panels.flush_output(block);
+}
+
 }  // namespace
 
 MeasurePass::MeasurePass(const Job& job, Panels& panels, Arena& arena)
@@ -84,11 +95,9 @@ void MeasurePass::run(const Tile& tile, int64_t chunk, Table moments) {
 
 void MeasurePass::normalize(const Tile& tile, Table stats) {
   job_.plan.for_each_block(tile.at, tile.count, 0, [&](const Block& block) {
-    Panel panel = panels_.fresh(block);
-    const bool staged = panels_.attach_output(block, panel);
-    hint_output(job_, tile, staged, panel);
-    job_.kernels.normalize(panel, job_.norm, centring_, block_, stats);
-    panels_.flush_output(block);
+    write_block(job_, panels_, tile, block, panels_.fresh(block), [&](const Panel& panel) {
+      job_.kernels.normalize(panel, job_.norm, centring_, block_, stats);
+    });
   });
 }
 
@@ -131,9 +140,8 @@ ProjectPass::ProjectPass(const Job& job, Panels& panels, Arena& arena)
   block_ = arena.take_table(kSumRows, slots, plan.lanes);
 }
 
-void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
+ProjectPass::Targets ProjectPass::copies_of(const Tile& tile, int64_t chunk) const {
   const Plan& plan = job_.plan;
-  clear(sums, kSumRows, tile.count, plan.lanes);
   Targets copies{};
   for (size_t i = 0; i < copies.size(); ++i) {
     const Operand operand = kGradients[i];
@@ -142,7 +150,13 @@ void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
                          plan.blocks.copy_of(operand, chunk);
     copies[i] = job_.gradients[i].data + copy * job_.gradients[i].pitch;
   }
+  return copies;
+}
 
+void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
+  const Plan& plan = job_.plan;
+  clear(sums, kSumRows, tile.count, plan.lanes);
+  const Targets copies = copies_of(tile, chunk);
   plan.for_each_block(tile.at, tile.count, chunk, [&](const Block& block) {
     Panel panel = panels_.normalized(block);
     hint_sums(job_, panel);
@@ -150,7 +164,7 @@ void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
     const Targets dgamma{copies[0] != nullptr ? copies[0] + block.at[kDgamma] : nullptr, nullptr};
     const Targets dbeta{nullptr, copies[1] != nullptr ? copies[1] + block.at[kDbeta] : nullptr};
     if (shared_) {
-      sum_slots(panel, plan.slots, false);
+      sum_slots(panel, plan.slots);
       spread(plan.slots, block.shape, dgamma, strides_[0]);
       spread(plan.slots, block.shape, dbeta, strides_[1]);
     }
@@ -165,18 +179,33 @@ void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
   });
 }
 
-void ProjectPass::sum_slots(const Panel& panel, Along along, bool weighted) const {
+void ProjectPass::differentiate(const Tile& tile, Table moments, Table sums) {
+  const Targets copies = copies_of(tile, 0);
+  job_.plan.for_each_block(tile.at, tile.count, 0, [&](const Block& block) {
+    const auto target = [&](size_t i) {
+      return copies[i] != nullptr ? copies[i] + block.at[kGradients[i]] : nullptr;
+    };
+    write_block(job_, panels_, tile, block, panels_.normalized(block), [&](Panel& panel) {
+      panel.weighted = true;
+      job_.kernels.differentiate(panel, job_.norm, {target(0), target(1), moments, sums, block_});
+    });
+  });
+}
+
+void ProjectPass::sum_slots(const Panel& panel, Along along) const {
   const int64_t n = along == Along::kRuns ? panel.rows : panel.cols;
   std::fill_n(block_[kSum], n, 0.0);
   std::fill_n(block_[kDot], n, 0.0);
-  job_.kernels.gradient_sums(panel, along, weighted, block_[kSum], block_[kDot]);
+  job_.kernels.gradient_sums(panel, along, block_[kSum], block_[kDot]);
 }
 
 void ProjectPass::add_set_sums(const Panel& panel, const Block& block, Table sums) const {
   if (shared_) {
     panel.type == Type::kF64 ? weigh<double>(panel, block_) : weigh<float>(panel, block_);
   } else {
-    sum_slots(panel, panel.slots, true);
+    Panel weighted = panel;
+    weighted.weighted = true;
+    sum_slots(weighted, panel.slots);
   }
   job_.kernels.count(panel, block_[kTerms]);
   for (int row = 0; row < kSumRows; ++row) {
@@ -195,7 +224,7 @@ void ProjectPass::add_parameter_sums(const Panel& panel, const BlockShape& shape
                                      const BlockShape& strides) const {
   if (targets == Targets{}) return;
   if (!varies_by_column(strides)) {
-    sum_slots(panel, Along::kRuns, false);
+    sum_slots(panel, Along::kRuns);
     spread(Along::kRuns, shape, targets, strides);
   } else if (strides[kRowAxis] != 0 && panel.rows > 1) {
     for (int64_t r = 0; r < panel.rows; ++r) {
@@ -208,20 +237,17 @@ void ProjectPass::add_parameter_sums(const Panel& panel, const BlockShape& shape
     // The sums go straight to their place. Those that nobody wants need somewhere to go too.
     if (targets[0] == nullptr || targets[1] == nullptr) std::fill_n(block_[kSum], panel.cols, 0.0);
     for (double*& target : targets) target = target != nullptr ? target : block_[kSum];
-    job_.kernels.gradient_sums(panel, Along::kColumns, false, targets[1], targets[0]);
+    job_.kernels.gradient_sums(panel, Along::kColumns, targets[1], targets[0]);
   } else {
-    sum_slots(panel, Along::kColumns, false);
+    sum_slots(panel, Along::kColumns);
     spread(Along::kColumns, shape, targets, strides);
   }
 }
 
 void write_pass(const Job& job, Panels& panels, const Tile& tile, int64_t chunk) {
   job.plan.for_each_block(tile.at, tile.count, chunk, [&](const Block& block) {
-    Panel panel = panels.normalized(block);
-    const bool staged = panels.attach_output(block, panel);
-    hint_output(job, tile, staged, panel);
-    (job.backward() ? job.kernels.gradient_apply : job.kernels.apply)(panel);
-    panels.flush_output(block);
+    write_block(job, panels, tile, block, panels.normalized(block),
+                job.backward() ? job.kernels.gradient_apply : job.kernels.apply);
   });
 }
 

@@ -30,12 +30,15 @@ class ProjectPass {
  public:
   ProjectPass(const Job& job, Panels& panels, Arena& arena);
   void run(const Tile& tile, int64_t chunk, Table sums);
+  // Writes dx too, a strip at a time while it is in L1. Needs Job::in_strips().
+  void differentiate(const Tile& tile, Table moments, Table sums);
 
  private:
   // Where a block's parameter sums go: dgamma, then dbeta. Null if not wanted.
   using Targets = std::array<double*, 2>;
 
-  void sum_slots(const Panel& panel, Along along, bool weighted) const;
+  Targets copies_of(const Tile& tile, int64_t chunk) const;
+  void sum_slots(const Panel& panel, Along along) const;
   void add_set_sums(const Panel& panel, const Block& block, Table sums) const;
   void add_parameter_sums(const Panel& panel, const BlockShape& shape, Targets targets,
                           const BlockShape& strides) const;

@@ -56,6 +56,7 @@ class Schedule {
     const bool uneven = tasks_ > 1 && ((cells - 1) / tasks_ + 1) * tasks_ * 4 > cells * 5;
     job.split = job.distributed || (chunks > 1 && uneven);
     if (!job_.split) tasks_ = std::min(tasks_, cells);
+    job.threaded = tasks_ > 1;
   }
 
   axn_status run() {
@@ -145,11 +146,13 @@ class Schedule {
 
   // The local schedule.
   void run_cells(Worker& worker, int64_t first, int64_t end) const {
+    const bool in_strips = job_.in_strips();
     for_each_tile(first, end, [&](const Tile& tile) {
-      if (job_.in_strips()) return worker.normalize(tile);
+      if (in_strips && !job_.backward()) return worker.normalize(tile);
       const bool measured = worker.needs_moments(tile);
       if (measured) worker.reduce(Reduction::kMoments, tile);
       worker.standardize(tile, measured);
+      if (in_strips) return worker.differentiate(tile);
       if (has_sums()) worker.reduce(Reduction::kSums, tile);
       worker.finish(tile, 0, plan_.blocks.cells);
     });

@@ -34,8 +34,11 @@ class Worker {
   // Call once the sums are totalled too. Writes all outputs that belong to the given chunks.
   void finish(const Tile& tile, int64_t first_chunk, int64_t end_chunk);
 
-  // All steps at once, if Job::in_strips().
+  // If Job::in_strips(): all steps of forward at once, and all of backward after standardize().
   void normalize(const Tile& tile);
+  void differentiate(const Tile& tile) {
+    project_.differentiate(tile, statistics_.moments(), statistics_.sums());
+  }
 
  private:
   Table total(Reduction reduction) const {
