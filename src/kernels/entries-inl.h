@@ -22,6 +22,7 @@ void differentiate(const Panel& panel, const Norm& norm, const RowGradients& gra
 void add(const Panel& panel);
 void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int64_t cols,
              double offset);
+void transpose(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
 void merge(Table into, Table from, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 bool forward_scales(Table stats, int64_t n, Type compute, Rows scales);

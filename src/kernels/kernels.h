@@ -164,6 +164,8 @@ struct Kernels {
   void (*add)(const Panel&);
   // to = from + offset, rounded once. One of the types is f32 or f64.
   void (*convert)(Rows from, Type, Rows to, Type, int64_t rows, int64_t cols, double offset);
+  // Row i of `to` = column i of `from`. Elements have 2 or 4 bytes, and each side at least 4.
+  void (*transpose)(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
 
   // The rest work on n sets at a time. This is Chan's formula, with the same bits on every ISA.
   void (*merge)(Table into, Table from, int64_t n);

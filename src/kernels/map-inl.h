@@ -15,9 +15,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// A group of rows leaves a ragged end to single rows, which pays from this many vectors on.
-inline constexpr int64_t kRaggedRow = 12;
-
 // Writes one row with stores that bypass the caches. Those must fill whole lines, so ordinary ones
 // write the ends.
 template <class D, class Body, typename S>
@@ -52,9 +49,8 @@ HWY_NOINLINE void stream_rows(const Panel& shared) {
   }
 }
 
-// Writes a row from column `first` on, which leaves a vector or more.
 template <class D, class Body>
-HWY_INLINE void map_row(D d, const Body& body, int64_t first) {
+HWY_INLINE void map_row(D d, const Body& body) {
   const int64_t n = lanes_of(d), last = body.panel.cols - n;
   auto* const out = body.in(body.panel.out);
   const auto prefetch = [&](int64_t c) HWY_ATTR {
@@ -64,7 +60,7 @@ HWY_INLINE void map_row(D d, const Body& body, int64_t first) {
   };
   // Read first: in place, the loop overwrites what the tail shares with it.
   const auto tail = body.value(d, last);
-  int64_t c = first;
+  int64_t c = 0;
   for (; c + n < last; c += 2 * n) {
     prefetch(c);
     const auto v = body.value(d, c);
@@ -76,18 +72,15 @@ HWY_INLINE void map_row(D d, const Body& body, int64_t first) {
 }
 
 template <class Body>
-HWY_NOINLINE void map_single_rows(const Panel& shared, int64_t first_row, int64_t end_row,
-                                  int64_t first) {
+HWY_NOINLINE void map_single_rows(const Panel& shared, int64_t first_row) {
   const Panel panel = shared;
-  for (int64_t r = first_row; r < end_row; ++r) {
-    map_row(Tag<typename Body::T>(), Body(panel, r), first);
-  }
+  for (int64_t r = first_row; r < panel.rows; ++r) map_row(Tag<typename Body::T>(), Body(panel, r));
 }
 
-// Two or four rows at once, so that what varies by column is loaded once for all. Writes columns up
-// to `end`, an even number of vectors.
+// Two or four rows at once, so that what varies by column is loaded once for all. A row is an even
+// number of vectors.
 template <class Body, int kRows = Body::kRowsAtOnce>
-HWY_NOINLINE void map_row_groups(const Panel& shared, int64_t end) {
+HWY_NOINLINE void map_row_groups(const Panel& shared) {
   const Panel panel = shared;
   const Tag<typename Body::T> d;
   const int64_t n = lanes_of(d), pitch = panel.x.pitch / int64_t{sizeof(typename Body::Storage)};
@@ -115,8 +108,7 @@ HWY_NOINLINE void map_row_groups(const Panel& shared, int64_t end) {
         store_pair(d, c0, c1, third.in(panel.out) + c);
         store_pair(d, d0, d1, fourth.in(panel.out) + c);
       }
-    } while ((c += 2 * n) < end);
-    if (end < panel.cols) map_single_rows<Body>(shared, r, r + kRows, end);
+    } while ((c += 2 * n) < panel.cols);
   }
 }
 
@@ -147,13 +139,12 @@ HWY_INLINE void map_rows(const Panel& panel) {
   }
   if constexpr (Body::kRowsAtOnce > 1) {
     if (cols < 2 * n) return map_narrow_rows<Body>(panel);
-    const bool even = (cols & (2 * n - 1)) == 0;
-    if (panel.rows >= Body::kRowsAtOnce && (even || cols >= kRaggedRow * n)) {
-      map_row_groups<Body>(panel, even ? cols : (cols - n) & -(2 * n));
+    if (panel.rows >= Body::kRowsAtOnce && (cols & (2 * n - 1)) == 0) {
+      map_row_groups<Body>(panel);
       done = panel.rows & -Body::kRowsAtOnce;
     }
   }
-  if (done < panel.rows) map_single_rows<Body>(panel, done, panel.rows, 0);
+  if (done < panel.rows) map_single_rows<Body>(panel, done);
 }
 
 }  // namespace axn::HWY_NAMESPACE

@@ -76,14 +76,19 @@ HWY_INLINE void with_variant(const Panel& panel, const F& f) {
   });
 }
 
-// Prefetches two vectors' worth of elements, `bytes` past `near`. That need not be in any object.
+// Prefetches into L2, which can wait for more lines at once than L1. The address need not be in any
+// object.
+HWY_INLINE void prefetch(const void* near, int64_t bytes) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(near) + static_cast<uintptr_t>(bytes);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*for writing=*/0, /*locality=*/2);
+}
+
+// The same for two vectors' worth of elements, `bytes` past column c.
 template <typename S>
-HWY_INLINE void prefetch_pair(const S* near, int64_t c, int64_t bytes) {
+HWY_INLINE void prefetch_pair(const S* row, int64_t c, int64_t bytes) {
   constexpr int64_t kSize = sizeof(S);
-  const uintptr_t start =
-      reinterpret_cast<uintptr_t>(near) + static_cast<uintptr_t>(c * kSize + bytes);
   for (int64_t line = 0; line < 2 * lanes_of(Tag<Compute<S>>()) * kSize; line += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + static_cast<uintptr_t>(line)), 0, 2);
+    prefetch(row, c * kSize + bytes + line);
   }
 }
 

@@ -1,4 +1,4 @@
-// What prepares an operand for the other kernels: a change of type, and the residual sum.
+// What prepares an operand for the other kernels: a change of type or layout, and the residual sum.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,7 +51,61 @@ HWY_NOINLINE void convert_rows(Rows from, Rows to, int64_t rows, int64_t cols, d
   }
 }
 
+// One square of four by four elements.
+template <typename T>
+HWY_INLINE void transpose_square(const std::byte* from, int64_t from_pitch, std::byte* to,
+                                 int64_t to_pitch) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int64_t i = 0; i < 16; ++i) {
+    std::memcpy(to + i / 4 * to_pitch + i % 4 * sizeof(T),
+                from + i % 4 * from_pitch + i / 4 * sizeof(T), sizeof(T));
+  }
+#else
+  const hn::CappedTag<T, 4> d;
+  using V = hn::Vec<decltype(d)>;
+  const auto row = [&](int64_t i) HWY_ATTR {
+    return hn::LoadU(d, reinterpret_cast<const T*>(from + i * from_pitch));
+  };
+  const auto write = [&](int64_t i, V even, V odd) HWY_ATTR {
+    hn::StoreU(hn::InterleaveLower(d, even, odd), d, reinterpret_cast<T*>(to + i * to_pitch));
+    hn::StoreU(hn::InterleaveUpper(d, even, odd), d, reinterpret_cast<T*>(to + (i + 1) * to_pitch));
+  };
+  const V r0 = row(0), r1 = row(1), r2 = row(2), r3 = row(3);
+  write(0, hn::InterleaveLower(d, r0, r2), hn::InterleaveLower(d, r1, r3));
+  write(2, hn::InterleaveUpper(d, r0, r2), hn::InterleaveUpper(d, r1, r3));
+#endif
+}
+
+// The last square of each side overlaps the one before it.
+template <typename T>
+HWY_NOINLINE void transpose_rows(Rows from, Rows to, int64_t rows, int64_t cols) {
+  constexpr int64_t kSize = sizeof(T);
+  // The long side goes outside, so that a dense array of short rows is visited once and in order.
+  const bool tall = rows > cols;
+  const int64_t outer = tall ? rows : cols, inner = tall ? cols : rows;
+  const int64_t from_outer = tall ? from.pitch : kSize, from_inner = tall ? kSize : from.pitch;
+  const int64_t to_outer = tall ? kSize : to.pitch, to_inner = tall ? to.pitch : kSize;
+  for (int64_t next = 0; next < outer; next += 4) {
+    const int64_t i = std::min(next, outer - 4);
+    // Those rows of the next block, which would otherwise keep this loop waiting half of its time.
+    const Rows dense = tall ? from : to;
+    for (int64_t at = 0; at < 4 * inner * kSize && dense.pitch == inner * kSize; at += kCacheLine) {
+      prefetch(dense.row(i), outer * dense.pitch + at);
+    }
+    const auto square = [&](int64_t j) HWY_ATTR {
+      transpose_square<T>(from.data + (i * from_outer + j * from_inner), from.pitch,
+                          to.data + (i * to_outer + j * to_inner), to.pitch);
+    };
+    for (int64_t j = 0; j < inner - 4; j += 4) square(j);
+    square(inner - 4);
+  }
+}
+
 }  // namespace
+
+void transpose(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
+  (size == 4 ? transpose_rows<float> : transpose_rows<uint16_t>)(from, to, rows, cols);
+}
 
 void add(const Panel& panel) {
   with_storage(panel.type, [&](auto s) HWY_ATTR { map_rows<Sum<decltype(s)>>(panel); });

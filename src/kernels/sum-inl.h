@@ -94,6 +94,7 @@ HWY_INLINE void sum_long_row(D d, const Body& body, int64_t cols, double* sums, 
     d0 = hn::Add(hn::Add(d0, d1), hn::Add(d2, d3));
     if (c < end && c < cols) {  // the chains were short of full, so there is room for one more
       body.prefetch_ahead(c);
+      body.prefetch_ahead(c + 2 * n);
       tail_terms(d, body, cols, s1, d1);
 #pragma GCC unroll 1
       for (; c + n < cols; c += n) add_terms(d, body, c, s1, d1);
@@ -229,6 +230,10 @@ HWY_NOINLINE void sum_columns(const Panel& shared, double* sums, double* dots) {
     }
     for (; c < cols; c += n) {
       const int64_t at = std::min(c, cols - n);
+      if (Body::kScalesPerColumn && pitch == cols) {
+        for (int64_t i = 0; i < kBandRows; i += 2)
+          Body(panel, r).prefetch_ahead(at * kBandRows + i * n);
+      }
       sum_narrow_strip<Body>(d, panel, band, at, c - at, sums, dots);
     }
   }

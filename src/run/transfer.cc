@@ -29,21 +29,42 @@ void copy_line(std::byte* to, int64_t to_step, const std::byte* from, int64_t fr
   for (int64_t i = 0; i < n; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
 }
 
-// The longest axis goes innermost, since a block is small enough to stay in cache in any order.
-void copy_block(Walk to, Walk from, BlockShape shape, int64_t size) {
-  const auto longest = std::max_element(shape.begin(), shape.end()) - shape.begin();
-  for (BlockShape* axes : {&shape, &to.steps, &from.steps}) std::swap((*axes)[longest], (*axes)[3]);
+// An axis along which at least `least` elements are adjacent, or else kBlockAxes.
+int dense_axis(const Walk& walk, const BlockShape& shape, int64_t size, int64_t least) {
+  int axis = 0;
+  while (axis < kBlockAxes && (walk.steps[axis] != size || shape[axis] < least)) ++axis;
+  return axis;
+}
+
+// A block is small enough to stay in cache, so its axes can be taken in any order.
+void copy_block(const Kernels& kernels, Walk to, Walk from, BlockShape shape, int64_t size) {
+  const auto move = [&](int64_t axis, int place) {
+    for (BlockShape* axes : {&shape, &to.steps, &from.steps})
+      std::swap((*axes)[axis], (*axes)[place]);
+  };
+  const int read = dense_axis(from, shape, size, 4), written = dense_axis(to, shape, size, 4);
+  const bool transposes =
+      (size == 2 || size == 4) && read != written && std::max(read, written) < kBlockAxes;
+  if (transposes) {
+    move(read, 3);
+    move(written == 3 ? read : written, 2);
+  } else {
+    move(std::max_element(shape.begin(), shape.end()) - shape.begin(), 3);
+  }
   const auto copy = size == 4   ? copy_line<4>
                     : size == 2 ? copy_line<2>
                     : size == 8 ? copy_line<8>
                                 : copy_line<1>;
   for (int64_t i = 0; i < shape[0]; ++i) {
     for (int64_t j = 0; j < shape[1]; ++j) {
+      const Rows source{from.data + (i * from.steps[0] + j * from.steps[1]), from.steps[2]};
+      const Rows target{to.data + (i * to.steps[0] + j * to.steps[1]), to.steps[2]};
+      if (transposes) {
+        kernels.transpose(source, {target.data, to.steps[3]}, shape[2], shape[3], size);
+        continue;
+      }
       for (int64_t k = 0; k < shape[2]; ++k) {
-        const auto start = [&](const Walk& walk) {
-          return walk.data + (i * walk.steps[0] + j * walk.steps[1] + k * walk.steps[2]);
-        };
-        copy(start(to), to.steps[3], start(from), from.steps[3], shape[3]);
+        copy(target.row(k), to.steps[3], source.row(k), from.steps[3], shape[3]);
       }
     }
   }
@@ -59,12 +80,12 @@ void gather(const Kernels& kernels, const Strided& from, Rows to, Type to_type, 
             std::byte* spare) {
   const int64_t size = size_of(from.type), cols = columns_of(from.shape);
   if (from.type == to_type && offset == 0) {
-    return copy_block(walk_of(to, from.shape, size), walk_of(from), from.shape, size);
+    return copy_block(kernels, walk_of(to, from.shape, size), walk_of(from), from.shape, size);
   }
   Rows dense = rows_of(from);
   if (!contiguous(from.shape, from.strides)) {
     dense = {spare, cols * size};
-    copy_block(walk_of(dense, from.shape, size), walk_of(from), from.shape, size);
+    copy_block(kernels, walk_of(dense, from.shape, size), walk_of(from), from.shape, size);
   }
   kernels.convert(dense, from.type, to, to_type, from.shape[kRowAxis], cols, offset);
 }
@@ -79,7 +100,7 @@ void scatter(const Kernels& kernels, Rows from, Type from_type, const Strided& t
     if (direct) return;
     from = dense;
   }
-  copy_block(walk_of(to), walk_of(from, to.shape, size), to.shape, size);
+  copy_block(kernels, walk_of(to), walk_of(from, to.shape, size), to.shape, size);
 }
 
 void write_in_order(const Kernels& kernels, const double* values, int64_t first, int64_t n,
