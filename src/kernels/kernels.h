@@ -23,8 +23,6 @@ inline constexpr int64_t kAheadBytes = 2048;
 inline constexpr int64_t kChain = 8;
 // Columns are summed a band of rows at a time. Two chains halve the work of widening the sums.
 inline constexpr int64_t kBandRows = 2 * kChain;
-// They are written this many rows at a time, which is what the registers of AVX2 hold.
-inline constexpr int64_t kMostRowsAtOnce = 4;
 
 constexpr int64_t size_of(Type type) {
   constexpr int64_t kSizes[] = {4, 8, 2, 2, 1};
@@ -83,15 +81,20 @@ struct Panel {
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;
-  Rows scales;              // one entry per slot in each ScaleRow
-  Field mask, gamma, beta;  // the mask is absent, or holds 0 and 1
-  double lift = 1;          // see Norm::lift
-  int64_t ahead = 0;        // bytes from each input to what is worth prefetching
-  bool prefetches = false;  // while writing out, too; sums always do
-  bool streams = false;     // out, which is then no input, bypasses the caches
+  // Sums of unmasked runs may cover up to kChain panels at once, if only x and dy differ among
+  // them.
+  int64_t layers = 1;
+  int64_t layer_stride = 0;  // in elements
+  Rows scales;               // one entry per slot in each ScaleRow
+  Field mask, gamma, beta;   // the mask is absent, or holds 0 and 1
+  double lift = 1;           // see Norm::lift
+  int64_t ahead = 0;         // bytes from each input to what is worth prefetching
+  bool prefetches = false;   // while writing out, too; sums always do
+  bool streams = false;      // out, which is then no input, bypasses the caches
 
   int64_t slot_count() const { return slots == Along::kRuns ? rows : cols; }
   int64_t& slot_count() { return slots == Along::kRuns ? rows : cols; }
+  int64_t slot_length() const { return slots == Along::kRuns ? cols * layers : rows; }
   // Moves every operand but the scales on by some rows or columns.
   void skip_rows(int64_t count);
   void skip_columns(int64_t count);

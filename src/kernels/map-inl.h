@@ -135,7 +135,7 @@ HWY_INLINE void map_rows(const Panel& panel) {
   const int64_t n = lanes_of(Tag<typename Body::T>()), cols = panel.cols;
   int64_t done = 0;
   if constexpr (HWY_ARCH_X86 && !Body::kGeneral && std::is_floating_point_v<S>) {
-    if (panel.streams) return stream_rows<Body>(panel);
+    if (panel.streams && cols >= 2 * n) return stream_rows<Body>(panel);
   }
   if constexpr (Body::kRowsAtOnce > 1) {
     if (cols < 2 * n) return map_narrow_rows<Body>(panel);

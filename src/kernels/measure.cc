@@ -49,11 +49,24 @@ class Measurement {
   void run() {
     fill(sums_[kSum], slots_, 0);
     fill(sums_[kDot], slots_, 0);
-    if (!centring_.guessed) guess_pivots(panel_, norm_.kind, centring_.pivots);
+    if (!kWide && (!centring_.guessed || panel_.layers > 1))
+      guess_pivots(panel_, norm_.kind, centring_.pivots);
     centring_.guessed = true;
     panel_.centred = norm_.kind == Kind::kStandard;
     sum(panel_, 0);
     finish();
+    if (panel_.centred) follow_means();
+  }
+
+  // The next block's mean is likely near this one's, if that had elements enough.
+  void follow_means() const {
+    const Doubles d;
+    for (int64_t i = 0; i < slots_; i += lanes_of(d)) {
+      const auto mean = hn::Mul(load(d, moments_[kMean] + i), hn::Set(d, 1 / norm_.lift));
+      const auto finite = hn::Le(hn::Abs(mean), hn::Set(d, std::numeric_limits<T>::max()));
+      const auto telling = hn::And(finite, hn::Ge(load(d, moments_[kCount] + i), hn::Set(d, 64)));
+      store(d, hn::IfThenElse(telling, mean, load(d, pivots() + i)), pivots() + i);
+    }
   }
 
   // Goes on from the first sums.
@@ -258,8 +271,7 @@ void sum_deviations(const Panel& panel, double* sums, double* squares) {
 }
 
 void count(const Panel& panel, double* counts) {
-  const int64_t length = panel.slots == Along::kRuns ? panel.cols : panel.rows;
-  fill(counts, panel.slot_count(), static_cast<double>(length));
+  fill(counts, panel.slot_count(), static_cast<double>(panel.slot_length()));
   if (panel.mask.data == nullptr) return;
   panel.type == Type::kF64 ? count_mask<double>(panel, counts) : count_mask<float>(panel, counts);
 }

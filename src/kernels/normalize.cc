@@ -19,7 +19,7 @@ namespace {
 bool scale_ordinary(const Panel& input, const Norm& norm, Table sums, Table stats, Rows scales) {
   if (input.type == Type::kF64 || norm.kind == Kind::kL2 || norm.eps > 0x1p100) return false;
   const Doubles d;
-  const auto length = static_cast<double>(input.slots == Along::kRuns ? input.cols : input.rows);
+  const auto length = static_cast<double>(input.slot_length());
   const auto count = hn::Set(d, length), eps = hn::Set(d, norm.eps);
   const auto share = hn::Set(d, input.centred ? 1 / length : 0);
   const auto limit = hn::Set(d, tolerance(input));

@@ -22,36 +22,63 @@ HWY_INLINE hn::Vec<D> pivot_of(D d, hn::Vec<D> sum, hn::Vec<D> share) {
   return hn::IfThenElseZero(finite, hn::Mul(sum, share));
 }
 
-template <typename S>
-HWY_NOINLINE void sample_runs(const Panel& panel, Compute<S>* pivots) {
+// Sets each row's pivot from the `size` elements that sample(row) adds up.
+template <typename S, class Sample>
+HWY_INLINE void sample_each_row(const Panel& panel, int64_t size, Compute<S>* pivots,
+                                const Sample& sample) {
   using T = Compute<S>;
   constexpr int64_t kBatch = kFoldBatch<T>;
   const Tag<T> d;
-  const int64_t n = lanes_of(d), cols = panel.cols, rows = panel.rows;
-  const int64_t samples = std::max<int64_t>(kSample / n, kShortRow);
-  const bool whole = cols <= samples * n;
-  const int64_t step = whole ? n : cols / (samples * n) * n;
-  const int64_t end = whole ? cols - n : (samples - 1) * step;
-  const auto seen = first_lanes(d, whole ? -cols & (n - 1) : 0);
-  const auto share = hn::Set(d, 1 / static_cast<T>(std::min(cols, samples * n)));
+  const auto share = hn::Set(d, 1 / static_cast<T>(size));
   const Rows x = panel.x;
   HWY_ALIGN T lanes[kBatch * hn::MaxLanes(d)];
-  for (int64_t first = 0; first < rows; first += kBatch) {
+  for (int64_t first = 0, rows = panel.rows; first < rows; first += kBatch) {
     const int64_t count = std::min(kBatch, rows - first);
     for (int64_t r = 0; r < count; ++r) {
-      const S* const row = reinterpret_cast<const S*>(x.row(first + r));
-      auto sum = hn::IfThenZeroElse(seen, load(d, row + end));
-      if (cols > (samples - 1) * n) {
-        for (int64_t i = 0; i < samples - 1; ++i) sum = hn::Add(sum, load(d, row + i * step));
-      } else {
-        for (int64_t c = 0; c < end; c += n) sum = hn::Add(sum, load(d, row + c));
-      }
-      store(d, sum, lanes + r * n);
+      store(d, sample(reinterpret_cast<const S*>(x.row(first + r))), lanes + r * lanes_of(d));
     }
     fold_all(d, lanes, count, [&](int64_t i, hn::Vec<Tag<T>> sum) HWY_ATTR {
       store(d, pivot_of(d, sum, share), pivots + first + i);
     });
   }
+}
+
+// All of a short row, or vectors spread evenly over a long one.
+template <typename S>
+HWY_NOINLINE void sample_runs(const Panel& panel, Compute<S>* pivots) {
+  const Tag<Compute<S>> d;
+  const int64_t n = lanes_of(d), cols = panel.cols;
+  const int64_t samples = std::max<int64_t>(kSample / n, kShortRow);
+  const bool whole = cols <= samples * n;
+  const int64_t step = whole ? n : cols / (samples * n) * n;
+  const int64_t end = whole ? cols - n : (samples - 1) * step;
+  const auto seen = first_lanes(d, whole ? -cols & (n - 1) : 0);
+  sample_each_row<S>(panel, std::min(cols, samples * n), pivots, [&](const S* row) HWY_ATTR {
+    auto sum = hn::IfThenZeroElse(seen, load(d, row + end));
+    if (cols > (samples - 1) * n) {  // a loop of constant length
+      for (int64_t i = 0; i < samples - 1; ++i) sum = hn::Add(sum, load(d, row + i * step));
+    } else {
+      for (int64_t c = 0; c < end; c += n) sum = hn::Add(sum, load(d, row + c));
+    }
+    return sum;
+  });
+}
+
+// A diagonal of vectors, through the layers and along the row.
+template <typename S>
+HWY_NOINLINE void sample_layers(const Panel& panel, Compute<S>* pivots) {
+  const Tag<Compute<S>> d;
+  const int64_t n = lanes_of(d);
+  int64_t places[kChain];
+  for (int64_t i = 0; i < kChain; ++i) {
+    places[i] = i * panel.layers / kChain * panel.layer_stride +
+                std::min(i * panel.cols / kChain & -n, panel.cols - n);
+  }
+  sample_each_row<S>(panel, kChain * n, pivots, [&](const S* row) HWY_ATTR {
+    auto sum = hn::Zero(d);
+    for (const int64_t place : places) sum = hn::Add(sum, load(d, row + place));
+    return sum;
+  });
 }
 
 template <typename S>
@@ -92,6 +119,7 @@ void guess_pivots(const Panel& panel, Kind kind, std::byte* pivots) {
     using S = decltype(s);
     const Tag<Compute<S>> d;
     auto* const typed = reinterpret_cast<Compute<S>*>(pivots);
+    if (samples && panel.layers > 1) return sample_layers<S>(panel, typed);
     if (samples && panel.slots == Along::kRuns) return sample_runs<S>(panel, typed);
     // The padding too, so that no lane computes on stale bits.
     for (int64_t i = 0; i < panel.slot_count(); i += lanes_of(d)) store(d, hn::Zero(d), typed + i);

@@ -126,12 +126,12 @@ struct Row {
   static constexpr bool kGeneral = V::kGeneral;
   static constexpr bool kNeedsSum = V::kCentred;
   static constexpr bool kScalesPerColumn = V::kScales == kPerColumn;
+  static constexpr bool kMayLayer = !kScalesPerColumn && V::kGamma != kPerColumn;
   // Rows that are worth writing together, because they share what varies by column. Scales of their
   // own, or SiLU's constants, leave registers for two.
-  static constexpr int kRowsAtOnce = kScalesPerColumn && V::kActivation != Activation::kSilu
-                                         ? kMostRowsAtOnce
-                                     : kScalesPerColumn || V::kGamma == kPerColumn ? 2
-                                                                                   : 1;
+  static constexpr int kRowsAtOnce = kScalesPerColumn && V::kActivation != Activation::kSilu ? 4
+                                     : kScalesPerColumn || V::kGamma == kPerColumn           ? 2
+                                                                                             : 1;
 
   HWY_INLINE Row(const Panel& of, int64_t index) : panel(of), r(index) {}
 

@@ -117,6 +117,39 @@ HWY_NOINLINE void sum_long_rows(const Panel& shared, int64_t first, int64_t coun
   }
 }
 
+// Each vector of a row goes down the layers in two chains, and four of those make a round.
+template <class Body, typename T>
+HWY_NOINLINE void sum_layered_rows(const Panel& shared, int64_t first, int64_t count, double* sums,
+                                   double* dots) {
+  const Panel panel = shared;
+  const Tag<T> d;
+  const Doubles dd;
+  const int64_t n = lanes_of(d), cols = panel.cols, stride = panel.layer_stride;
+  for (int64_t i = 0; i < count; ++i) {
+    const Body body(panel, first + i);
+    auto sum = hn::Zero(dd), dot = sum;
+    for (int64_t c = 0; c < cols;) {
+      auto round_sum = hn::Zero(d), round_dot = round_sum;
+      for (const int64_t end = std::min(c + 4 * n, cols); c < end; c += n) {
+        int64_t at = std::min(c, cols - n);
+        const auto seen = first_lanes(d, c - at);
+        auto s0 = hn::Zero(d), d0 = s0, s1 = s0, d1 = s0;
+        for (int64_t left = panel.layers; left > 0; left -= 2, at += 2 * stride) {
+          // Each takes two vectors' worth, so the layers take turns.
+          body.prefetch_ahead((c & n) == 0 ? at : at + stride - n);
+          add_terms(d, body, at, s0, d0);
+          if (left > 1) add_terms(d, body, at + stride, s1, d1);
+        }
+        round_sum = hn::Add(round_sum, hn::IfThenZeroElse(seen, hn::Add(s0, s1)));
+        round_dot = hn::Add(round_dot, hn::IfThenZeroElse(seen, hn::Add(d0, d1)));
+      }
+      add_widened(d, round_sum, sum), add_widened(d, round_dot, dot);
+    }
+    store(dd, sum, sums + i * lanes_of(dd));
+    store(dd, dot, dots + i * lanes_of(dd));
+  }
+}
+
 // Adds v's lanes to totals[0], totals[1] and so on.
 template <class D>
 HWY_INLINE void add_lanes(D d, hn::Vec<D> v, double* totals) {
@@ -150,6 +183,9 @@ HWY_NOINLINE void sum_and_fold(SumLanes sum_lanes, const Panel& panel, double* s
 template <class Body, typename T = typename Body::T>
 HWY_INLINE void sum_runs(const Panel& panel, double* sums, double* dots) {
   if (!Body::kNeedsSum) sums = nullptr;
+  if constexpr (Body::kMayLayer) {
+    if (panel.layers > 1) return sum_and_fold<double>(sum_layered_rows<Body, T>, panel, sums, dots);
+  }
   if (panel.cols <= kShortRow * lanes_of(Tag<T>())) {
     sum_and_fold<T>(sum_short_rows<Body, T>, panel, sums, dots);
   } else {
@@ -167,8 +203,10 @@ template <class Body, class D>
 HWY_INLINE void sum_narrow_strip(D d, const Panel& panel, Band band, int64_t c, int64_t seen,
                                  double* sums, double* dots) {
   auto s0 = hn::Zero(d), d0 = s0, s1 = s0, d1 = s0;
-  for (int64_t r = band.first; r < band.middle; ++r) add_terms(d, Body(panel, r), c, s0, d0);
-  for (int64_t r = band.middle; r < band.end; ++r) add_terms(d, Body(panel, r), c, s1, d1);
+  for (int64_t r = band.first; r < band.middle; ++r) {
+    add_terms(d, Body(panel, r), c, s0, d0);
+    if (r + kChain < band.end) add_terms(d, Body(panel, r + kChain), c, s1, d1);
+  }
   add_lanes(d, hn::IfThenZeroElse(first_lanes(d, seen), hn::Add(s0, s1)), sums + c);
   add_lanes(d, hn::IfThenZeroElse(first_lanes(d, seen), hn::Add(d0, d1)), dots + c);
 }

@@ -34,7 +34,10 @@ constexpr int64_t kTinyTile = 256;
 // Tensors up to this size get tiles of at most so many slots, whose arrays fit on the stack.
 constexpr int64_t kSmallTensor = 16384;
 constexpr int64_t kSmallTile = 128;
-// From this many rows on, short runs are cheaper as columns, whose slots are joined only once.
+// Up to this many vectors, a run costs less to sum than to fold and merge, so blocks are stacked.
+constexpr int64_t kStackedRun = 8;
+// Below this many vectors, and from this many rows on, runs are cheaper still as columns.
+constexpr int64_t kTinyRun = 3;
 constexpr int64_t kManyRows = 64;
 // The least work of a chunk: about 5 microseconds, beside which saving its moments is free.
 constexpr int64_t kChunkElements = 32768;
@@ -158,9 +161,8 @@ class Planner {
   }
 
  private:
-  // A run ends in a horizontal sum, worth 8 vectors.
   bool has_many_short_runs(const Dim& inner) const {
-    return !in_rows_ && inner.extent < 8 * plan_.lanes &&
+    return !in_rows_ && inner.extent < kTinyRun * plan_.lanes &&
            nest_.longest(true, &inner)->extent >= kManyRows;
   }
 
@@ -211,6 +213,8 @@ class Planner {
       plan_.whole_run = problem_.set_size;
     }
     length = plan_.blocks.last().longest();
+    plan_.stacks =
+        !staged && plan_.whole_run == 0 && length <= kStackedRun * plan_.lanes && layers_match();
 
     int64_t count = 1;
     if (sets_->extent > 1) {
@@ -233,6 +237,17 @@ class Planner {
     count = std::clamp<int64_t>(count, 1, size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile);
     set_grid(plan_.tiles, false, sets_, count, 1);
     plan_.largest = {plan_.tiles.last().longest(), 1, 1, length};
+  }
+
+  // Whether the kernels can reach every layer of a block by adding to the column.
+  bool layers_match() const {
+    const Dim* const layer = plan_.layer();
+    if (layer == nullptr || problem_.has(kMask) || problem_.has(kAddend)) return false;
+    if (problem_.task != Task::kBackward) return true;
+    for (const Operand operand : {kGamma, kBeta, kDgamma, kDbeta}) {
+      if (layer->stride[operand] != 0 || line_->stride[operand] != 0) return false;
+    }
+    return layer->stride[kDy] == layer->stride[kX];
   }
 
   void plan_columns(bool may_fold) {

@@ -12,6 +12,10 @@
 
 namespace axn {
 
+inline void advance(Offsets& at, const Dim& dim, int64_t count) {
+  for (int operand = 0; operand < kOperands; ++operand) at[operand] += count * dim.stride[operand];
+}
+
 // A dimension walked `step` indices at a time, and cut into `cuts` ranges of steps.
 struct Axis {
   const Dim* dim;
@@ -68,11 +72,6 @@ struct Grid {
       }
     }
   }
-
-  static void advance(Offsets& at, const Dim& dim, int64_t count) {
-    for (int operand = 0; operand < kOperands; ++operand)
-      at[operand] += count * dim.stride[operand];
-  }
 };
 
 // A block is a panel of rows whose columns are themselves three nested dimensions:
@@ -106,6 +105,7 @@ inline bool varies_by_column(const BlockShape& strides) {
 struct Block {
   const Offsets& at;
   BlockShape shape;
+  int64_t layers = 1;  // blocks of this shape, one after another along Plan::layer()
 };
 
 struct Plan {
@@ -119,10 +119,18 @@ struct Plan {
   BlockShape largest{};  // bounds every block
   // If not 0, each set is one run of this length to x, and only the parameters divide it.
   int64_t whole_run = 0;
+  // Whether runs are so short that sums take several blocks at once.
+  bool stacks = false;
 
   Type compute() const { return compute_type(storage); }
   const Dim& sets() const { return *tiles.last().dim; }
   const Dim& line() const { return *blocks.last().dim; }
+
+  // The dimension along which one block of whole runs follows another, if there is one.
+  const Dim* layer() const {
+    const bool whole = slots == Along::kRuns && blocks.rank > 1 && blocks.last().steps == 1;
+    return whole ? blocks.axes[blocks.rank - 2].dim : nullptr;
+  }
 
   // Whether each tile is a single block, with a slot for each set.
   bool one_block() const {
@@ -151,18 +159,35 @@ struct Plan {
       if (rows > 0) visit(Block{at, {rows, fold, count, run->extent}});
       if (rest == 0) return;
       Offsets after = at;
-      for (int operand = 0; operand < kOperands; ++operand) {
-        after[operand] += rows * fold * line().stride[operand];
-      }
+      advance(after, line(), rows * fold);
       visit(Block{after, {1, rest, count, run->extent}});
     });
+  }
+
+  // The same for a pass that only sums, and so may take several layers at once.
+  template <class Visit>
+  void for_each_stack(const Offsets& origin, int64_t count, int64_t chunk,
+                      const Visit& visit) const {
+    if (!stacks) return for_each_block(origin, count, chunk, visit);
+    Offsets top{};
+    Block stack{top, {count, 1, 1, line().extent}, 0};
+    blocks.walk(chunk, origin, [&](const Offsets& at, int64_t) {
+      Offsets next = top;
+      advance(next, *layer(), stack.layers);
+      if (stack.layers == kChain || (stack.layers > 0 && at != next)) {
+        visit(stack);
+        stack.layers = 0;
+      }
+      if (stack.layers++ == 0) top = at;
+    });
+    if (stack.layers > 0) visit(stack);
   }
 
   // The same for a pass that reads no parameter, and so may take longer runs.
   template <class Visit>
   void for_each_input_block(const Offsets& origin, int64_t count, int64_t chunk,
                             const Visit& visit) const {
-    if (whole_run == 0) return for_each_block(origin, count, chunk, visit);
+    if (whole_run == 0) return for_each_stack(origin, count, chunk, visit);
     visit(Block{origin, {count, 1, 1, whole_run}});
   }
 };

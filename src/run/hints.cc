@@ -32,14 +32,19 @@ bool can_stream(const Panel& panel) {
          (misaligned | panel.out.pitch % kCacheLine | row % kCacheLine) == 0;
 }
 
+int64_t near_ahead(const Job& job, const Panel& panel) {
+  if (job.plan.slots == Along::kRuns) {
+    // The next block is somewhere that the hardware cannot guess.
+    const Dim* const layer = job.plan.layer();
+    return layer != nullptr ? panel.layers * layer->stride[kX] * size_of(panel.type) : kAheadBytes;
+  }
+  // Columns are taken up to a band at a time, so the next band is the nearest thing worth fetching.
+  return std::max(kBandRows * panel.x.pitch, 4 * kAheadBytes);
+}
+
 }  // namespace
 
-void hint_sums(const Job& job, Panel& panel) {
-  // Columns are read a band at a time, so the next band is the nearest thing worth fetching.
-  const int64_t rows = job.plan.slots == Along::kColumns ? kBandRows : 0;
-  const int64_t least = rows > 0 ? 2 * kAheadBytes : kAheadBytes;
-  panel.ahead = std::max(rows * panel.x.pitch, least);
-}
+void hint_sums(const Job& job, Panel& panel) { panel.ahead = near_ahead(job, panel); }
 
 void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   const int64_t size = size_of(panel.type);
@@ -53,13 +58,9 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   // faster. Backward has twice the data in cache already, and loses by it.
   const bool next_tile =
       !job.split && !job.backward() && !job.problem.frozen && job.plan.slots == Along::kRuns;
-  const int64_t rows = job.plan.slots == Along::kColumns ? kMostRowsAtOnce : 0;
-  panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size
-                          : std::max(rows * panel.x.pitch, kAheadBytes);
+  panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size : near_ahead(job, panel);
 }
 
-void finish_streaming(const Panel& panel) {
-  if (panel.streams) hwy::FlushStream();
-}
+void finish_streaming() { hwy::FlushStream(); }
 
 }  // namespace axn

@@ -10,7 +10,7 @@ namespace axn {
 void hint_sums(const Job& job, Panel& panel);
 // For a kernel that writes a panel of y or dx. `staged` is whether `out` is scratch.
 void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel);
-// Call after that kernel, so that other threads see what it wrote past the caches.
-void finish_streaming(const Panel& panel);
+// Call before a thread is done, so that others see what it wrote past the caches.
+void finish_streaming();
 
 }  // namespace axn

@@ -55,6 +55,8 @@ Panel Panels::with_x(const Block& block, SumUse use) {
   panel.slots = job_.plan.slots;
   panel.rows = block.shape[kRowAxis];
   panel.cols = std::max(columns_of(block.shape), job_.plan.lanes);
+  panel.layers = block.layers;
+  if (block.layers > 1) panel.layer_stride = job_.plan.layer()->stride[kX];
   if (job_.backward() || !job_.problem.has(kAddend)) {
     panel.x = read(kX, block);
     return panel;

@@ -55,7 +55,6 @@ void write_block(const Job& job, Panels& panels, const Tile& tile, const Block& 
   const bool staged = panels.attach_output(block, panel);
   hint_output(job, tile, staged, panel);
   kernel(panel);
-  finish_streaming(panel);
   panels.flush_output(block);
 }
 
@@ -157,7 +156,7 @@ void ProjectPass::run(const Tile& tile, int64_t chunk, Table sums) {
   const Plan& plan = job_.plan;
   clear(sums, kSumRows, tile.count, plan.lanes);
   const Targets copies = copies_of(tile, chunk);
-  plan.for_each_block(tile.at, tile.count, chunk, [&](const Block& block) {
+  plan.for_each_stack(tile.at, tile.count, chunk, [&](const Block& block) {
     Panel panel = panels_.normalized(block);
     hint_sums(job_, panel);
     panel.frozen = false;  // the sums are the same either way, and may take the hot loops

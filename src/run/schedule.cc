@@ -7,6 +7,7 @@
 
 #include <cstring>
 
+#include "run/hints.h"
 #include "run/memory.h"
 #include "run/ranks.h"
 #include "run/team.h"
@@ -68,6 +69,7 @@ class Schedule {
     if (arena.fits() && tasks_ == 1 && !job_.split) {
       clear_gradients();
       run_cells(worker, 0, plan_.tiles.cells);
+      finish_streaming();
       write_gradients();
       return AXN_OK;
     }
@@ -132,6 +134,7 @@ class Schedule {
                 Arena arena(workers_ + index * worker_bytes_, worker_bytes_);
                 Worker worker(job_, arena);
                 work(worker, first_item(items, index, tasks), first_item(items, index + 1, tasks));
+                finish_streaming();
               });
   }
 
