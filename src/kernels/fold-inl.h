@@ -37,25 +37,28 @@ HWY_INLINE hn::Vec<D> add_pairs(D d, hn::Vec<D> a, hn::Vec<D> b) {
 #endif
 }
 
-// Lane i of the result is the sum of the i-th vector in `vectors`, added in the same order for any
-// i.
+// Lane i of the result is the sum of the i-th of `count` vectors, added in the same order for any i
+// and count. The lanes past them repeat earlier ones.
 template <class D, int64_t kCount = hn::MaxLanes(D())>
-HWY_INLINE hn::Vec<D> fold(D d, const hn::TFromD<D>* vectors) {
+HWY_INLINE hn::Vec<D> fold(D d, const hn::TFromD<D>* vectors, int64_t count) {
   if constexpr (kCount == 1) {
     return hn::LoadU(d, vectors);
   } else {
-    const auto first = fold<D, kCount / 2>(d, vectors);
+    const auto first = fold<D, kCount / 2>(d, vectors, count);
     if (kCount > lanes_of(d)) return first;  // SVE's length is known only now
-    return add_pairs<kCount>(d, first, fold<D, kCount / 2>(d, vectors + kCount / 2 * lanes_of(d)));
+    if (count <= kCount / 2) return add_pairs<kCount>(d, first, first);
+    const auto* const rest = vectors + kCount / 2 * lanes_of(d);
+    return add_pairs<kCount>(d, first, fold<D, kCount / 2>(d, rest, count - kCount / 2));
   }
 }
 
-// Calls use(i, totals) for each vector of the sums of `count` vectors, which it pads with zeros.
+// Calls use(i, totals) for each vector of the sums of `count` vectors. Spare lanes are 0.
 template <class D, class Use>
 HWY_INLINE void fold_all(D d, hn::TFromD<D>* vectors, int64_t count, const Use& use) {
   const int64_t n = lanes_of(d);
-  for (int64_t i = count; (i & (n - 1)) != 0; ++i) hn::StoreU(hn::Zero(d), d, vectors + i * n);
-  for (int64_t i = 0; i < count; i += n) use(i, fold(d, vectors + i * n));
+  for (int64_t i = 0; i < count; i += n) {
+    use(i, hn::IfThenElseZero(first_lanes(d, count - i), fold(d, vectors + i * n, count - i)));
+  }
 }
 
 }  // namespace axn::HWY_NAMESPACE

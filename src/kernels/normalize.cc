@@ -9,6 +9,7 @@
 
 #include "kernels/entries-inl.h"
 #include "kernels/sets-inl.h"
+#include "kernels/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -75,17 +76,23 @@ int64_t strip_slots(const Panel& panel) {
 void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table moments,
                Table stats) {
   const bool runs = panel.slots == Along::kRuns;
-  const int64_t slots = panel.slot_count(), strip = strip_slots(panel);
+  const int64_t n = lanes_of(Tag<float>()), slots = panel.slot_count(), strip = strip_slots(panel);
   Panel input, output = panel;
   input.type = panel.type, input.slots = panel.slots, input.centred = panel.centred;
   input.rows = panel.rows, input.cols = panel.cols, input.x = panel.x;
   input.scales = {centring.pivots, 0};
   input.lift = norm.lift;
   output.ahead = strip * (runs ? panel.x.pitch : size_of(panel.type));
-  if (panel.prefetches) input.ahead = panel.streams ? output.ahead : panel.out.data - panel.x.data;
+  if (panel.prefetches) {
+    // Stores that bypass the caches, or long stretches that straddle their lines, crowd out the
+    // prefetches beside them. Asking twice for the next strip then gains a fifth.
+    const bool straddles = panel.out.pitch % kCacheLine != 0 && panel.cols > kShortRow * n;
+    const bool crowded = panel.streams || straddles;
+    input.ahead = crowded ? output.ahead : panel.out.data - panel.x.data;
+  }
 
   // The last strip takes in what would be too narrow for one of its own.
-  const int64_t longest = strip + (runs ? 0 : lanes_of(Tag<float>()) - 1);
+  const int64_t longest = strip + (runs ? 0 : n - 1);
   for (int64_t done = 0;; done += strip) {
     const bool last = slots - done <= longest;
     input.slot_count() = output.slot_count() = last ? slots - done : strip;
