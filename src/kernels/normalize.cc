@@ -88,7 +88,9 @@ void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table m
     // prefetches beside them. Asking twice for the next strip then gains a fifth.
     const bool straddles = panel.out.pitch % kCacheLine != 0 && panel.cols > kShortRow * n;
     const bool crowded = panel.streams || straddles;
-    input.ahead = crowded ? output.ahead : panel.out.data - panel.x.data;
+    const uintptr_t to_output =
+        reinterpret_cast<uintptr_t>(panel.out.data) - reinterpret_cast<uintptr_t>(panel.x.data);
+    input.ahead = crowded ? output.ahead : static_cast<int64_t>(to_output);
   }
 
   // The last strip takes in what would be too narrow for one of its own.
