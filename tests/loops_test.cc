@@ -63,6 +63,25 @@ TEST_CASE("small maps are right at every height of a stack", "[loops]") {
   }
 }
 
+TEST_CASE("groups of small maps are right when their channels are rows", "[loops]") {
+  Random random(4);
+  for (const auto& [groups, channels] :
+       {std::pair<int64_t, int64_t>{1, 5}, {3, 2}, {32, 10}, {2, 256}}) {
+    for (const int64_t map : {16, 49, 196}) {
+      for (const Function function : {kForward, kBackward}) {
+        Case c = Case::plain(function, axn_group_norm(1, groups, kEps), {2, groups * channels, map},
+                             any_type(random));
+        c.add({kGamma, kBeta});
+        if (random.one_in(2)) c.add({kMean, kRstd});
+        if (function == kBackward) c.add({kDgamma, kDbeta});
+        if (random.one_in(3)) c.operands.at(kGamma).layout.dtype = AXN_BF16;
+        if (random.one_in(3)) c.op.activation = AXN_SILU;
+        check_with_variations(c, random);
+      }
+    }
+  }
+}
+
 TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]") {
   Random random(3);
   for (int64_t width = 3; width < 16; ++width) {

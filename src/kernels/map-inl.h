@@ -20,9 +20,9 @@ namespace axn::HWY_NAMESPACE {
 template <class D, class Body, typename S>
 HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
   constexpr int64_t kSize = sizeof(S), kPerLine = kCacheLine / kSize;
-  const int64_t n = lanes_of(d), step = std::max(kPerLine, 2 * n);
+  const int64_t n = lanes_of(d);
   const int64_t head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(out) % kCacheLine) / kSize;
-  const int64_t tail = head + (cols - head) / step * step;
+  const int64_t tail = head + ((cols - head) & -kPerLine);
   for (int64_t c = 0; c < head; c += n) {
     const int64_t at = std::max<int64_t>(std::min(c, head - n), 0);
     store(d, body.value(d, at), out + at);
@@ -30,7 +30,7 @@ HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
   for (int64_t c = head; c < tail; c += 2 * n) {
     body.prefetch_ahead(c);
     hn::Stream(body.value(d, c), d, out + c);
-    hn::Stream(body.value(d, c + n), d, out + c + n);
+    if (n < kPerLine || c + n < tail) hn::Stream(body.value(d, c + n), d, out + c + n);
   }
   for (int64_t c = tail; c < cols; c += n) {
     const int64_t at = std::min(c, cols - n);

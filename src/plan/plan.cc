@@ -36,6 +36,8 @@ constexpr int64_t kSmallTensor = 16384;
 constexpr int64_t kSmallTile = 128;
 // Up to this many vectors, a run costs less to sum than to fold and merge, so blocks are stacked.
 constexpr int64_t kStackedRun = 8;
+// A block of a few runs shorter than this costs more to set up than to compute.
+constexpr int64_t kChannelRun = 512;
 // Below this many vectors, and from this many rows on, runs are cheaper still as columns.
 constexpr int64_t kTinyRun = 3;
 constexpr int64_t kManyRows = 64;
@@ -208,7 +210,8 @@ class Planner {
     if (plan_.storage == Type::kF64) length = 256 * plan_.lanes;
     set_grid(plan_.blocks, true, line_, length, plan_.lanes);
     // Group norm's gamma changes with every channel, but its moments need not stop there.
-    if (in_rows_ && problem_.set_size <= length && !staged && !problem_.has(kMask) &&
+    const int64_t longest = plan_.storage == Type::kF64 ? length : kRunBlock;
+    if (in_rows_ && problem_.set_size <= longest && !staged && !problem_.has(kMask) &&
         !problem_.has(kAddend)) {
       plan_.whole_run = problem_.set_size;
     }
@@ -216,13 +219,17 @@ class Planner {
     plan_.stacks =
         !staged && plan_.whole_run == 0 && length <= kStackedRun * plan_.lanes && layers_match();
 
+    if (plan_.whole_run != 0 && length < kChannelRun && runs_are_rows())
+      plan_.rows_per_set = plan_.layer()->extent;
+    const int64_t per_set = plan_.rows_per_set;
+
     int64_t count = 1;
     if (sets_->extent > 1) {
       const bool by_column = line_->stride[kDgamma] + line_->stride[kDbeta] != 0;
       int64_t bytes = kTileBytes;
       if (whole && !backward && !problem_.has(kAddend)) bytes = kStripTileBytes;
       if (whole && by_column) bytes = kStripTileBytes / 4;  // it may be measured first
-      count = bytes / (length * size_of(plan_.storage));
+      count = bytes / (per_set * length * size_of(plan_.storage));
       if (by_column) {
         count = std::max(count, std::min(kGradientRows, kTileBytes / problem_.set_size));
       }
@@ -234,9 +241,24 @@ class Planner {
         if (whole && count > 2) count = round_up(count, 2);  // the kernels take rows in pairs
       }
     }
-    count = std::clamp<int64_t>(count, 1, size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile);
+    const int64_t most = size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile;
+    count = std::max<int64_t>(std::min(count, most / per_set), 1);
     set_grid(plan_.tiles, false, sets_, count, 1);
-    plan_.largest = {plan_.tiles.last().longest(), 1, 1, length};
+    plan_.largest = {plan_.tiles.last().longest() * per_set, 1, 1, length};
+  }
+
+  // Whether the runs of neighbouring sets are evenly spaced, and have one value of each parameter,
+  // as the channels of group norm do.
+  bool runs_are_rows() const {
+    const Dim* const layer = plan_.layer();
+    if (layer == nullptr || plan_.blocks.rank != 2 || layer->extent > kMaxRunsPerTile) return false;
+    for (const Operand operand : {kX, kDy, kOut, kGamma, kBeta, kDgamma, kDbeta}) {
+      const bool parameter = operand >= kFullOperands;
+      if (parameter && line_->stride[operand] != 0) return false;
+      if (sets_->extent > 1 && sets_->stride[operand] != layer->extent * layer->stride[operand])
+        return false;
+    }
+    return true;
   }
 
   // Whether the kernels can reach every layer of a block by adding to the column.
@@ -261,6 +283,9 @@ class Planner {
     if (staged_) plan_.fold = std::min(plan_.fold, std::max<int64_t>(kNarrowTile / (all * run), 1));
 
     int64_t width = staged_ ? kNarrowTile : kWideTile;
+    // One block has no chunks for threads to share, so it needs more tiles.
+    const bool one_block = problem_.set_size <= kColumnBlock && problem_.sets * run <= width;
+    if (one_block && size_ >= 4 * kChunkElements) width = kNarrowTile;
     if (size_ <= kSmallTensor) width = kSmallTile;
     int64_t count = all;
     if (plan_.fold == 1 && all * run > width) {

@@ -121,6 +121,8 @@ struct Plan {
   int64_t whole_run = 0;
   // Whether runs are so short that sums take several blocks at once.
   bool stacks = false;
+  // Above 1, a tile with a whole_run is one block, whose rows are all the runs of all its sets.
+  int64_t rows_per_set = 1;
 
   Type compute() const { return compute_type(storage); }
   const Dim& sets() const { return *tiles.last().dim; }
@@ -128,7 +130,8 @@ struct Plan {
 
   // The dimension along which one block of whole runs follows another, if there is one.
   const Dim* layer() const {
-    const bool whole = slots == Along::kRuns && blocks.rank > 1 && blocks.last().steps == 1;
+    const bool whole =
+        slots == Along::kRuns && blocks.rank > 1 && blocks.last().steps == 1 && rows_per_set == 1;
     return whole ? blocks.axes[blocks.rank - 2].dim : nullptr;
   }
 
@@ -137,9 +140,17 @@ struct Plan {
     return blocks.rank == 1 && blocks.last().steps == 1 && fold * run->extent == 1;
   }
 
+  // A block's slots, in their order, as the columns of a block.
+  BlockShape slots_as_columns(const BlockShape& shape) const {
+    if (slots == Along::kColumns) return shape;
+    if (rows_per_set == 1) return {1, 1, shape[kRowAxis], 1};
+    return {1, 1, shape[kRowAxis] / rows_per_set, rows_per_set};
+  }
+
   // An operand's strides within a block, with 0 on the axes that no block extends along.
   BlockShape strides(Operand operand) const {
-    const int64_t set = sets().stride[operand], along = line().stride[operand];
+    const Dim& across = rows_per_set > 1 ? *blocks.axes[0].dim : sets();
+    const int64_t set = across.stride[operand], along = line().stride[operand];
     BlockShape result = slots == Along::kRuns
                             ? BlockShape{set, 0, 0, along}
                             : BlockShape{along * fold, along, set, run->stride[operand]};
@@ -153,6 +164,7 @@ struct Plan {
   template <class Visit>
   void for_each_block(const Offsets& origin, int64_t count, int64_t chunk,
                       const Visit& visit) const {
+    if (rows_per_set > 1) return visit(Block{origin, {count * rows_per_set, 1, 1, line().extent}});
     blocks.walk(chunk, origin, [&](const Offsets& at, int64_t length) {
       if (slots == Along::kRuns) return visit(Block{at, {count, 1, 1, length}});
       const int64_t rows = length / fold, rest = length % fold;

@@ -5,7 +5,7 @@
 namespace axn {
 namespace {
 
-// Operands smaller than this are likely in L2 already, where prefetching costs 15%.
+// A thread's operands up to this size are likely in L2 already, where prefetching costs 15%.
 constexpr int64_t kNearBytes = 1 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
@@ -49,10 +49,10 @@ void hint_sums(const Job& job, Panel& panel) { panel.ahead = near_ahead(job, pan
 void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   const int64_t size = size_of(panel.type);
   const int64_t bytes = job.problem.sets * job.problem.set_size * size * (job.backward() ? 3 : 2);
-  if (bytes < kNearBytes) return;
+  if (bytes <= kNearBytes * job.tasks) return;
 
   panel.prefetches = true;
-  panel.streams = bytes >= (job.threaded ? kThreadedStreamBytes : kStreamBytes) && !staged &&
+  panel.streams = bytes >= (job.tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && !staged &&
                   streaming_pays() && can_stream(panel);
   // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
   // faster. Backward has twice the data in cache already, and loses by it.

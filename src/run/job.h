@@ -23,7 +23,7 @@ struct Job {
   std::array<GradientCopies, 2> gradients;  // dgamma and dbeta
 
   bool split = false;  // which schedule runs it
-  bool threaded = false;
+  int64_t tasks = 1;   // on how many threads
 
   bool backward() const { return problem.task == Task::kBackward; }
   // Whether one kernel can take a tile through its passes, a strip at a time.

@@ -38,15 +38,22 @@ Panels::Panels(const Job& job, const Statistics& statistics, Arena& arena)
   std::byte* const shared_spare = arena.take(spare);
   for (Stage& stage : stages_) stage.attach(job.kernels, shared_spare);
 
-  if (plan.slots == Along::kColumns) {
+  if (repeats_scales()) {
     Plan table = plan;
     table.storage = plan.compute();
-    table.largest[kRowAxis] = kScaleRows;
+    table.largest = scales_shape(plan.largest, kScaleRows);
     const Rows scales = statistics.scales();
     scales_.prepare(table, {scales.data, table.storage, true},
                     {scales.pitch / size_of(table.storage), 0, 1, 0}, true, 0, arena, true);
     scales_.attach(job.kernels, nullptr);
   }
+}
+
+// A table with a column for each slot of a block.
+BlockShape Panels::scales_shape(const BlockShape& block, int64_t rows) const {
+  BlockShape shape = job_.plan.slots_as_columns(block);
+  shape[kRowAxis] = rows;
+  return shape;
 }
 
 Panel Panels::with_x(const Block& block, SumUse use) {
@@ -84,6 +91,7 @@ Panel Panels::with_x(const Block& block, SumUse use) {
 
 Panel Panels::input(const Block& block) {
   Panel panel = with_x(block, job_.distributed ? SumUse::kHold : SumUse::kStore);
+  panel.x.pitch *= job_.plan.rows_per_set;  // here each row is a whole set
   panel.mask = field(kMask, block);
   return panel;
 }
@@ -108,10 +116,9 @@ Panel Panels::with_parameters(const Block& block, SumUse use) {
     panel.dy = read(kDy, block);
   }
   panel.scales = statistics_.scales();
-  if (panel.slots == Along::kColumns) {
-    BlockShape table = block.shape;
-    table[kRowAxis] = job_.backward() ? kScaleRows : kPrescale + 1;
-    panel.scales = scales_.read(0, table);
+  if (repeats_scales()) {
+    panel.scales =
+        scales_.read(0, scales_shape(block.shape, job_.backward() ? kScaleRows : kPrescale + 1));
   }
   return panel;
 }

@@ -31,6 +31,10 @@ class Panels {
  private:
   enum class SumUse : uint8_t { kStore, kHold, kReadBack };
 
+  bool repeats_scales() const {
+    return job_.plan.slots == Along::kColumns || job_.plan.rows_per_set > 1;
+  }
+  BlockShape scales_shape(const BlockShape& block, int64_t rows) const;
   Panel with_x(const Block& block, SumUse use);
   Panel with_parameters(const Block& block, SumUse use);
   Rows read(Operand operand, const Block& block) {
@@ -44,7 +48,7 @@ class Panels {
   const Job& job_;
   const Statistics& statistics_;
   std::array<Stage, kBeta + 1> stages_;
-  Stage scales_;  // repeats each set's scales for each of its columns
+  Stage scales_;  // repeats each set's scales for each of its slots
 };
 
 }  // namespace axn

@@ -1,5 +1,7 @@
 #include "run/passes.h"
 
+#include <numeric>
+
 #include "run/hints.h"
 
 namespace axn {
@@ -14,6 +16,8 @@ int64_t slots_in(Along along, const BlockShape& shape) {
 void add_line(double* to, int64_t stride, const double* values, int64_t n) {
   if (stride == 1) {
     for (int64_t i = 0; i < n; ++i) to[i] += values[i];
+  } else if (stride == 0) {
+    *to = std::accumulate(values, values + n, *to);
   } else {
     for (int64_t i = 0; i < n; ++i) to[i * stride] += values[i];
   }
@@ -207,8 +211,9 @@ void ProjectPass::add_set_sums(const Panel& panel, const Block& block, Table sum
     sum_slots(weighted, panel.slots);
   }
   job_.kernels.count(panel, block_[kTerms]);
+  const BlockShape slots = job_.plan.slots_as_columns(block.shape);
   for (int row = 0; row < kSumRows; ++row) {
-    add_slots(sums[row], {1, 0, 1, 0}, block_[row], panel.slots, block.shape);
+    add_slots(sums[row], {0, 0, 1, 0}, block_[row], Along::kColumns, slots);
   }
 }
 

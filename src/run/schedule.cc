@@ -57,7 +57,7 @@ class Schedule {
     const bool uneven = tasks_ > 1 && ((cells - 1) / tasks_ + 1) * tasks_ * 4 > cells * 5;
     job.split = job.distributed || (chunks > 1 && uneven);
     if (!job_.split) tasks_ = std::min(tasks_, cells);
-    job.threaded = tasks_ > 1;
+    job.tasks = tasks_;
   }
 
   axn_status run() {
