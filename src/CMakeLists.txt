@@ -1,5 +1,6 @@
 set(kernels
   kernels/apply.cc
+  kernels/count.cc
   kernels/differentiate.cc
   kernels/gradient.cc
   kernels/measure.cc

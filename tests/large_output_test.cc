@@ -44,7 +44,7 @@ TEST_CASE("large outputs have the bits of a call in place", "[large_output]") {
   for (const char* isa : isa_names()) {
     const axn_exec exec = exec_on(isa);
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
-      for (const auto& [cols, shift] : {std::pair{48, 0}, {64, 3}, {1021, 5}}) {
+      for (const auto& [cols, shift] : {std::pair{48, 0}, {64, 3}, {1025, 5}, {24586, 1}}) {
         if (!sampled()) continue;
         INFO(cols << " columns, shifted by " << shift << ", sets " << op.sets << ", on " << isa);
         check_against_in_place(cols, shift, [&](const axn_tensor& x, const axn_tensor& y) {
@@ -55,7 +55,12 @@ TEST_CASE("large outputs have the bits of a call in place", "[large_output]") {
         });
         check_against_in_place(cols, shift, [&](const axn_tensor& dy, const axn_tensor& dx) {
           const axn_tensor x = axn_dense(noise().data() + 1, AXN_F32, 2, dy.shape);
+          const axn_tensor gamma = axn_dense(noise().data(), AXN_F32, 1, &dy.shape[1]);
+          std::vector<float> sums(dy.shape[1]);
+          const axn_tensor dgamma = axn_dense(sums.data(), AXN_F32, 1, &dy.shape[1]);
           axn_backward_args args{};
+          args.gamma = &gamma;
+          args.dgamma = &dgamma;
           args.x = &x;
           args.dy = &dy;
           args.dx = &dx;

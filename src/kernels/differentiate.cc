@@ -8,7 +8,9 @@
 
 #include "kernels/backward-inl.h"
 #include "kernels/entries-inl.h"
-#include "kernels/sum-inl.h"
+#include "kernels/sets-inl.h"
+#include "kernels/strips.h"
+#include "kernels/terms-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -88,13 +90,11 @@ HWY_NOINLINE void write_pairs(const Panel& shared, Chains<T>& chains) {
   }
 }
 
+// Sets the backward rows of the panel's scales.
 void find_slopes(const Panel& panel, const Norm& norm, Table sums, Table moments) {
-  const Doubles d;
-  for (int64_t i = 0; i < panel.rows; i += lanes_of(d)) {
-    store(d, hn::Set(d, static_cast<double>(panel.cols)), sums[kTerms] + i);
-    store(d, hn::Zero(d), sums[kSum] + i);
-    store(d, hn::Zero(d), sums[kDot] + i);
-  }
+  fill(sums[kTerms], panel.rows, static_cast<double>(panel.cols));
+  fill(sums[kSum], panel.rows, 0);
+  fill(sums[kDot], panel.rows, 0);
   gradient_sums(panel, Along::kRuns, sums[kSum], sums[kDot]);
   backward_scales(norm, sums, moments, panel.rows, compute_type(panel.type), panel.scales);
 }
@@ -111,12 +111,13 @@ void finish_apart(Panel panel, const RowGradients& gradients, int64_t first_colu
   gradient_apply(panel);
 }
 
-// Takes an even number of rows. Returns the columns that it wrote: none, all, or all but a ragged
-// end of a vector or more.
+// Takes an even number of rows.
 template <typename S, class V>
-int64_t in_strips(const Panel& panel, const Norm& norm, const RowGradients& gradients) {
+void in_strips(const Panel& panel, const Norm& norm, const RowGradients& gradients) {
   const int64_t n = lanes_of(Tag<Compute<S>>()), cols = panel.cols;
-  Chains<Compute<S>> chains(gradients, (cols & (2 * n - 1)) == 0 ? cols : (cols - n) & -(2 * n));
+  // A ragged end is finished apart, and must be a vector or more for that.
+  const int64_t even = (cols & (2 * n - 1)) == 0 ? cols : (cols - n) & -(2 * n);
+  Chains<Compute<S>> chains(gradients, even);
   const int64_t rows = strip_rows(panel, n, 2);
   Panel strip = panel;
   strip.ahead = rows * panel.x.pitch;
@@ -128,7 +129,7 @@ int64_t in_strips(const Panel& panel, const Norm& norm, const RowGradients& grad
     strip.scales.data += strip.rows * int64_t{sizeof(Compute<S>)};
   }
   chains.widen();
-  return chains.cols();
+  if (even < cols) finish_apart(panel.column_slice(even, cols - even), gradients, even);
 }
 
 }  // namespace
@@ -139,11 +140,7 @@ void differentiate(const Panel& panel, const Norm& norm, const RowGradients& gra
   with_variant<WithoutAddend<Layer>, Layer>(panel, [&](auto s, auto v) HWY_ATTR {
     if constexpr (!decltype(v)::kGeneral) {
       rows = panel.rows & -2;
-      if (rows == 0) return;
-      const Panel pairs = panel.row_slice(0, rows);
-      const int64_t cols = in_strips<decltype(s), decltype(v)>(pairs, norm, gradients);
-      if (cols < panel.cols)
-        finish_apart(pairs.column_slice(cols, panel.cols - cols), gradients, cols);
+      if (rows > 0) in_strips<decltype(s), decltype(v)>(panel.row_slice(0, rows), norm, gradients);
     }
   });
   if (rows == panel.rows) return;

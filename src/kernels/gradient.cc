@@ -6,9 +6,10 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/backward-inl.h"
+#include "kernels/columns-inl.h"
 #include "kernels/entries-inl.h"
 #include "kernels/map-inl.h"
-#include "kernels/sum-inl.h"
+#include "kernels/runs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {

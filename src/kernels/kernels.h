@@ -3,7 +3,6 @@
 // allocate nothing.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -81,16 +80,15 @@ struct Panel {
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;
-  // Sums of unmasked runs may cover up to kChain panels at once, if only x and dy differ among
-  // them.
-  int64_t layers = 1;
+  Rows scales;              // one entry per slot in each ScaleRow
+  Field mask, gamma, beta;  // the mask is absent, or holds 0 and 1
+  double lift = 1;          // see Norm::lift
+  int64_t ahead = 0;        // bytes from each input to what is worth prefetching
+  bool prefetches = false;  // while writing out, too; sums always do
+  bool streams = false;     // out, which is then no input, may bypass the caches
+  // A sum of unmasked runs may go on through a stack of panels that differ in x and dy alone.
+  int64_t layers = 1;        // at most kChain
   int64_t layer_stride = 0;  // in elements
-  Rows scales;               // one entry per slot in each ScaleRow
-  Field mask, gamma, beta;   // the mask is absent, or holds 0 and 1
-  double lift = 1;           // see Norm::lift
-  int64_t ahead = 0;         // bytes from each input to what is worth prefetching
-  bool prefetches = false;   // while writing out, too; sums always do
-  bool streams = false;      // out, which is then no input, bypasses the caches
 
   int64_t slot_count() const { return slots == Along::kRuns ? rows : cols; }
   int64_t& slot_count() { return slots == Along::kRuns ? rows : cols; }
@@ -101,15 +99,6 @@ struct Panel {
   Panel row_slice(int64_t first, int64_t count) const;
   Panel column_slice(int64_t first, int64_t count) const;
 };
-
-// A strip of x and one of its output fill L1. Half of this is 7% slower, and twice no faster.
-inline constexpr int64_t kStripBytes = 16 << 10;
-
-// The rows of a strip: whole vectors of them, or else pairs, so that no loop has a remainder.
-inline int64_t strip_rows(const Panel& panel, int64_t lanes, int64_t least) {
-  const int64_t rows = kStripBytes / (panel.cols * size_of(panel.type));
-  return std::max(rows & (rows > lanes ? -lanes : -2), least);
-}
 
 // How moments are taken and turned into a scale.
 struct Norm {

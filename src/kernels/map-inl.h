@@ -1,4 +1,4 @@
-// The loop that writes a panel. It knows nothing of normalization, which a `Body` supplies: a Row
+// The loops that write a panel. They know nothing of normalization, which a `Body` supplies: a Row
 // with a value() function.
 //
 // A row's tail is one more whole vector that ends where the row ends. So nothing outside an operand
@@ -21,7 +21,8 @@ template <class D, class Body, typename S>
 HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
   constexpr int64_t kSize = sizeof(S), kPerLine = kCacheLine / kSize;
   const int64_t n = lanes_of(d);
-  const int64_t head = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(out) % kCacheLine) / kSize;
+  const auto to_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(out) % kCacheLine);
+  const int64_t head = std::min(to_line / kSize, cols);
   const int64_t tail = head + ((cols - head) & -kPerLine);
   for (int64_t c = 0; c < head; c += n) {
     const int64_t at = std::max<int64_t>(std::min(c, head - n), 0);
@@ -53,7 +54,7 @@ template <class D, class Body>
 HWY_INLINE void map_row(D d, const Body& body) {
   const int64_t n = lanes_of(d), last = body.panel.cols - n;
   auto* const out = body.in(body.panel.out);
-  const auto prefetch = [&](int64_t c) HWY_ATTR {
+  const auto prefetch_both = [&](int64_t c) HWY_ATTR {
     if (!body.panel.prefetches) return;
     body.prefetch_ahead(c);
     prefetch_pair(out, c, kAheadBytes);  // a store that misses holds up everything behind it
@@ -62,11 +63,11 @@ HWY_INLINE void map_row(D d, const Body& body) {
   const auto tail = body.value(d, last);
   int64_t c = 0;
   for (; c + n < last; c += 2 * n) {
-    prefetch(c);
+    prefetch_both(c);
     const auto v = body.value(d, c);
     store_pair(d, v, body.value(d, c + n), out + c);
   }
-  prefetch(c);
+  prefetch_both(c);
   if (c < last) store(d, body.value(d, c), out + c);
   store(d, tail, out + last);
 }
@@ -90,8 +91,8 @@ HWY_NOINLINE void map_row_groups(const Panel& shared) {
   const int64_t across = adjacent ? kRows : 1, down = adjacent ? 2 * n : pitch;
   const int64_t out_ahead = std::max(kRows * panel.out.pitch, kAheadBytes);
   for (int64_t r = 0; r + kRows <= panel.rows; r += kRows) {
-    const Body first(panel, r), second(panel, r + 1), third(panel, r + kRows - 2),
-        fourth(panel, r + kRows - 1);
+    const Body first(panel, r), second(panel, r + 1);
+    const Body third(panel, r + kRows - 2), fourth(panel, r + kRows - 1);  // or the same again
     int64_t c = 0;
     do {
       for (int64_t i = 0; i < kRows && panel.prefetches; ++i) {
@@ -112,7 +113,7 @@ HWY_NOINLINE void map_row_groups(const Panel& shared) {
   }
 }
 
-// Rows of one vector or two.
+// Rows of less than two vectors.
 template <class Body>
 HWY_NOINLINE void map_narrow_rows(const Panel& shared) {
   const Panel panel = shared;

@@ -3,27 +3,22 @@
 // Each slot's deviations from a guessed pivot are summed, with their squares. That is accurate only
 // if the pivot is near the mean, which the sums themselves reveal. A slot whose pivot was off is
 // summed again around its mean while it is still in cache, and one whose squares left the range of
-// f32 is summed again in f64. Pivots carry over to the next block, so most blocks are read once.
+// f32 is summed again in f64. The means are the next block's pivots, so most blocks are read once.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/measure.cc"
 #include <hwy/foreach_target.h>
 
+#include "kernels/columns-inl.h"
 #include "kernels/entries-inl.h"
 #include "kernels/forward-inl.h"
+#include "kernels/runs-inl.h"
 #include "kernels/sets-inl.h"
-#include "kernels/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
-
-// Also clears the padding, so that no lane computes on stale bits, which can be slow.
-void fill(double* values, int64_t n, double value) {
-  const Doubles d;
-  for (int64_t i = 0; i < n; i += lanes_of(d)) hn::StoreU(hn::Set(d, value), d, values + i);
-}
 
 void sum_deviations_in_f64(const Panel& panel, double* sums, double* squares) {
   with_storage(panel.type, [&](auto s) HWY_ATTR {
@@ -49,6 +44,7 @@ class Measurement {
   void run() {
     fill(sums_[kSum], slots_, 0);
     fill(sums_[kDot], slots_, 0);
+    // A stack spans so much that the last one says little about it.
     if (!kWide && (!centring_.guessed || panel_.layers > 1))
       guess_pivots(panel_, norm_.kind, centring_.pivots);
     centring_.guessed = true;
@@ -64,7 +60,8 @@ class Measurement {
     for (int64_t i = 0; i < slots_; i += lanes_of(d)) {
       const auto mean = hn::Mul(load(d, moments_[kMean] + i), hn::Set(d, 1 / norm_.lift));
       const auto finite = hn::Le(hn::Abs(mean), hn::Set(d, std::numeric_limits<T>::max()));
-      const auto telling = hn::And(finite, hn::Ge(load(d, moments_[kCount] + i), hn::Set(d, 64)));
+      const auto telling =
+          hn::And(finite, hn::Ge(load(d, moments_[kCount] + i), hn::Set(d, kSample)));
       store(d, hn::IfThenElse(telling, mean, load(d, pivots() + i)), pivots() + i);
     }
   }
@@ -212,48 +209,6 @@ class Measurement {
   int64_t lanes_ = lanes_of(Tag<T>());
 };
 
-template <typename T>
-double sum_line(const std::byte* line, int64_t n) {
-  const Tag<T> d;
-  const T* const values = reinterpret_cast<const T*>(line);
-  auto sum = hn::Zero(Doubles());
-  int64_t i = 0;
-  for (; i + lanes_of(d) <= n; i += lanes_of(d)) add_widened(d, load(d, values + i), sum);
-  double total = sum_of_lanes(sum);
-  for (; i < n; ++i) total += values[i];
-  return total;
-}
-
-// The work is in proportion to the mask, however far it broadcasts.
-template <typename T>
-void count_mask(const Panel& panel, double* counts) {
-  const Field& mask = panel.mask;
-  const Doubles d;
-  if (panel.slots == Along::kRuns) {
-    for (int64_t r = 0; r < panel.rows; ++r) {
-      if (r > 0 && mask.pitch == 0) {
-        counts[r] = counts[0];
-      } else {
-        counts[r] = mask.varies ? sum_line<T>(mask.row(r), panel.cols)
-                                : sum_line<T>(mask.row(r), 1) * static_cast<double>(panel.cols);
-      }
-    }
-    return;
-  }
-  // A staged mask with one value per row is itself contiguous.
-  const int64_t rows = mask.pitch == 0 ? 1 : panel.rows;
-  const double repeats = mask.pitch == 0 ? static_cast<double>(panel.rows) : 1;
-  if (!mask.varies) return fill(counts, panel.cols, sum_line<T>(mask.data, rows) * repeats);
-  for (int64_t c = 0; c < panel.cols; c += lanes_of(d)) {
-    const int64_t at = std::min(c, panel.cols - lanes_of(d));
-    auto sum = hn::Zero(d);
-    for (int64_t r = 0; r < rows; ++r) {
-      sum = hn::Add(sum, load(d, reinterpret_cast<const T*>(mask.row(r)) + at));
-    }
-    store(d, hn::Mul(sum, hn::Set(d, repeats)), counts + at);
-  }
-}
-
 }  // namespace
 
 void sum_deviations(const Panel& panel, double* sums, double* squares) {
@@ -268,12 +223,6 @@ void sum_deviations(const Panel& panel, double* sums, double* squares) {
           sum_columns<Deviations<decltype(s), decltype(v)>>(panel, sums, squares);
         });
   }
-}
-
-void count(const Panel& panel, double* counts) {
-  fill(counts, panel.slot_count(), static_cast<double>(panel.slot_length()));
-  if (panel.mask.data == nullptr) return;
-  panel.type == Type::kF64 ? count_mask<double>(panel, counts) : count_mask<float>(panel, counts);
 }
 
 void measure(const Panel& panel, const Norm& norm, Centring& centring, Table moments) {

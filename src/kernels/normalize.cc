@@ -8,8 +8,9 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
+#include "kernels/runs-inl.h"
 #include "kernels/sets-inl.h"
-#include "kernels/sum-inl.h"
+#include "kernels/strips.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -47,14 +48,11 @@ bool scale_ordinary(const Panel& input, const Norm& norm, Table sums, Table stat
 // Returns Panel::irregular.
 bool find_scales(const Panel& input, const Norm& norm, Centring& centring, Table moments,
                  Table stats, Rows scales) {
-  const Doubles d;
   const Table sums = centring.sums;
   const int64_t slots = input.slot_count();
   guess_pivots(input, norm.kind, centring.pivots);
-  for (int64_t i = 0; i < slots; i += lanes_of(d)) {
-    store(d, hn::Zero(d), sums[kSum] + i);
-    store(d, hn::Zero(d), sums[kDot] + i);
-  }
+  fill(sums[kSum], slots, 0);
+  fill(sums[kDot], slots, 0);
   sum_deviations(input, sums[kSum], sums[kDot]);
   if (scale_ordinary(input, norm, sums, stats, scales)) return false;
   measure_from_sums(input, norm, centring, moments);
@@ -62,13 +60,15 @@ bool find_scales(const Panel& input, const Norm& norm, Centring& centring, Table
   return forward_scales(stats, slots, compute_type(input.type), scales);
 }
 
-// A number of slots that the loops take without a remainder.
-int64_t strip_slots(const Panel& panel) {
-  const int64_t n = lanes_of(Tag<float>()), size = size_of(panel.type);
-  if (panel.slots == Along::kColumns) {
-    return std::max(kStripBytes / (panel.rows * size) & -(4 * n), 4 * n);
-  }
-  return panel.rows == 1 ? 1 : strip_rows(panel, n, 1);
+// What the sums prefetch: the output, or else the next strip.
+int64_t ahead_of_sums(const Panel& output) {
+  if (!output.prefetches) return 0;
+  // Stores that bypass the caches, or long rows of them that straddle lines, crowd out the
+  // prefetches beside them. Asking twice for the next strip then gains a fifth.
+  const bool long_rows = output.cols > kShortRow * lanes_of(Tag<float>());
+  if (output.streams || (long_rows && output.out.pitch % kCacheLine != 0)) return output.ahead;
+  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(output.out.data) -
+                              reinterpret_cast<uintptr_t>(output.x.data));
 }
 
 }  // namespace
@@ -76,22 +76,17 @@ int64_t strip_slots(const Panel& panel) {
 void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table moments,
                Table stats) {
   const bool runs = panel.slots == Along::kRuns;
-  const int64_t n = lanes_of(Tag<float>()), slots = panel.slot_count(), strip = strip_slots(panel);
-  Panel input, output = panel;
-  input.type = panel.type, input.slots = panel.slots, input.centred = panel.centred;
-  input.rows = panel.rows, input.cols = panel.cols, input.x = panel.x;
+  const int64_t n = lanes_of(Tag<float>()), slots = panel.slot_count();
+  const int64_t strip = runs ? strip_rows(panel, n, 1) : strip_columns(panel, n);
+  Panel output = panel;
+  output.ahead = strip * (runs ? panel.x.pitch : size_of(panel.type));
+
+  Panel input = panel;
+  input.activation = Activation::kNone;
+  input.irregular = false;
   input.scales = {centring.pivots, 0};
   input.lift = norm.lift;
-  output.ahead = strip * (runs ? panel.x.pitch : size_of(panel.type));
-  if (panel.prefetches) {
-    // Stores that bypass the caches, or long stretches that straddle their lines, crowd out the
-    // prefetches beside them. Asking twice for the next strip then gains a fifth.
-    const bool straddles = panel.out.pitch % kCacheLine != 0 && panel.cols > kShortRow * n;
-    const bool crowded = panel.streams || straddles;
-    const uintptr_t to_output =
-        reinterpret_cast<uintptr_t>(panel.out.data) - reinterpret_cast<uintptr_t>(panel.x.data);
-    input.ahead = crowded ? output.ahead : static_cast<int64_t>(to_output);
-  }
+  input.ahead = ahead_of_sums(output);
 
   // The last strip takes in what would be too narrow for one of its own.
   const int64_t longest = strip + (runs ? 0 : n - 1);

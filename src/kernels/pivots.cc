@@ -6,14 +6,12 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/sum-inl.h"
+#include "kernels/runs-inl.h"
+#include "kernels/sets-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
-
-// With a sample this large, one slot in 200 or fewer needs a better pivot.
-constexpr int64_t kSample = 64;
 
 // A sample's mean, or 0 if that is not finite.
 template <class D>

@@ -49,6 +49,7 @@ struct Variant {
   }
 };
 
+// These two fix one thing more.
 template <class V>
 struct Uncentred : V {
   static constexpr bool kCentred = false;
@@ -126,6 +127,7 @@ struct Row {
   static constexpr bool kGeneral = V::kGeneral;
   static constexpr bool kNeedsSum = V::kCentred;
   static constexpr bool kScalesPerColumn = V::kScales == kPerColumn;
+  // Whether x and dy alone vary by column, so that a column past the end reaches another layer.
   static constexpr bool kMayLayer = !kScalesPerColumn && V::kGamma != kPerColumn;
   // Rows that are worth writing together, because they share what varies by column. Scales of their
   // own, or SiLU's constants, leave registers for two.

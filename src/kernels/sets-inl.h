@@ -14,6 +14,15 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
+// Also clears the padding, so that no lane computes on stale bits, which can be slow.
+HWY_INLINE void fill(double* values, int64_t n, double value) {
+  const Doubles d;
+  for (int64_t i = 0; i < n; i += lanes_of(d)) hn::StoreU(hn::Set(d, value), d, values + i);
+}
+
+// With the mean of this many elements for a pivot, one slot in 200 or fewer needs a better one.
+inline constexpr int64_t kSample = 64;
+
 // How large (mean - pivot)^2 may be beside the variance. Cancellation multiplies the sums' error
 // by 1 plus this, which the short chains of a few rows can afford and others cannot.
 inline double tolerance(const Panel& panel) {

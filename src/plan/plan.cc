@@ -198,53 +198,50 @@ class Planner {
 
   void plan_runs() {
     plan_.slots = Along::kRuns;
-    const BlockShape run{1, 1, 1, line_->extent};
-    const bool backward = problem_.task == Task::kBackward;
-    int64_t length = kRunBlock;
-    const bool staged = copies_blocks(run, *sets_, kFullOperands);
-    // Such sets go through all passes a strip at a time, in one kernel.
-    const bool whole = !staged && problem_.set_size == line_->extent && line_->extent <= length &&
-                       !problem_.has(kMask);
-    if ((backward && !whole) || staged) length = kStagedBlock;
+    const bool f64 = plan_.storage == Type::kF64, masked = problem_.has(kMask);
+    staged_ = copies_blocks({1, 1, 1, line_->extent}, *sets_, kFullOperands);
     // In f64 nothing is wider to add in, so a block is at most 8 rounds of 32 vectors.
-    if (plan_.storage == Type::kF64) length = 256 * plan_.lanes;
-    set_grid(plan_.blocks, true, line_, length, plan_.lanes);
-    // Group norm's gamma changes with every channel, but its moments need not stop there.
-    const int64_t longest = plan_.storage == Type::kF64 ? length : kRunBlock;
-    if (in_rows_ && problem_.set_size <= longest && !staged && !problem_.has(kMask) &&
-        !problem_.has(kAddend)) {
+    const int64_t longest = f64 ? 256 * plan_.lanes : kRunBlock;
+    const bool fits = problem_.set_size <= longest && !staged_ && !masked;
+    // Such sets go through all passes in one kernel, a strip at a time.
+    const bool in_strips = fits && problem_.set_size == line_->extent;
+    const bool short_blocks = staged_ || (problem_.task == Task::kBackward && !in_strips);
+    set_grid(plan_.blocks, true, line_, short_blocks && !f64 ? kStagedBlock : longest, plan_.lanes);
+
+    const int64_t length = plan_.blocks.last().longest();
+    if (in_rows_ && fits && !problem_.has(kAddend)) {
+      // Group norm's gamma changes with every channel, but its moments need not stop there.
       plan_.whole_run = problem_.set_size;
+      if (length < kChannelRun && runs_are_rows()) plan_.rows_per_set = plan_.layer()->extent;
+    } else {
+      plan_.stacks = !staged_ && length <= kStackedRun * plan_.lanes && layers_match();
     }
-    length = plan_.blocks.last().longest();
-    plan_.stacks =
-        !staged && plan_.whole_run == 0 && length <= kStackedRun * plan_.lanes && layers_match();
 
-    if (plan_.whole_run != 0 && length < kChannelRun && runs_are_rows())
-      plan_.rows_per_set = plan_.layer()->extent;
-    const int64_t per_set = plan_.rows_per_set;
+    const int64_t most =
+        (size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile) / plan_.rows_per_set;
+    const int64_t count = std::min(sets_per_tile(length * plan_.rows_per_set, in_strips), most);
+    set_grid(plan_.tiles, false, sets_, std::max<int64_t>(count, 1), 1);
+    plan_.largest = {plan_.tiles.last().longest() * plan_.rows_per_set, 1, 1, length};
+  }
 
-    int64_t count = 1;
-    if (sets_->extent > 1) {
-      const bool by_column = line_->stride[kDgamma] + line_->stride[kDbeta] != 0;
-      int64_t bytes = kTileBytes;
-      if (whole && !backward && !problem_.has(kAddend)) bytes = kStripTileBytes;
-      if (whole && by_column) bytes = kStripTileBytes / 4;  // it may be measured first
-      count = bytes / (per_set * length * size_of(plan_.storage));
-      if (by_column) {
-        count = std::max(count, std::min(kGradientRows, kTileBytes / problem_.set_size));
-      }
-      if (copies_blocks(run, *sets_, kBeta + 1)) count = std::min(count, kStagedBlock / length);
-      // A few large tiles should be equal, and share out evenly.
-      const int64_t tiles = ceil_div(sets_->extent, std::max<int64_t>(count, 1));
-      if (tiles > 1 || size_ >= 2 * kChunkElements) {
-        count = ceil_div(sets_->extent, round_up(tiles, 4));
-        if (whole && count > 2) count = round_up(count, 2);  // the kernels take rows in pairs
-      }
+  // For a tile of runs, each of whose sets has `length` elements in a block.
+  int64_t sets_per_tile(int64_t length, bool in_strips) const {
+    if (sets_->extent == 1) return 1;
+    const bool by_column = line_->stride[kDgamma] + line_->stride[kDbeta] != 0;
+    int64_t bytes = kTileBytes;
+    if (in_strips && problem_.task != Task::kBackward && !problem_.has(kAddend))
+      bytes = kStripTileBytes;
+    if (in_strips && by_column) bytes = kStripTileBytes / 4;  // it may be measured first
+    int64_t count = bytes / (length * size_of(plan_.storage));
+    if (by_column) count = std::max(count, std::min(kGradientRows, kTileBytes / problem_.set_size));
+    if (copies_blocks({1, 1, 1, line_->extent}, *sets_, kBeta + 1)) {
+      count = std::min(count, kStagedBlock / length);
     }
-    const int64_t most = size_ <= kSmallTensor ? kSmallTile : kMaxRunsPerTile;
-    count = std::max<int64_t>(std::min(count, most / per_set), 1);
-    set_grid(plan_.tiles, false, sets_, count, 1);
-    plan_.largest = {plan_.tiles.last().longest() * per_set, 1, 1, length};
+    const int64_t tiles = ceil_div(sets_->extent, std::max<int64_t>(count, 1));
+    if (tiles == 1 && size_ < 2 * kChunkElements) return count;
+    // A few large tiles should be equal, and share out evenly.
+    count = ceil_div(sets_->extent, round_up(tiles, 4));
+    return in_strips && count > 2 ? round_up(count, 2) : count;  // strips take rows in pairs
   }
 
   // Whether the runs of neighbouring sets are evenly spaced, and have one value of each parameter,
@@ -255,8 +252,8 @@ class Planner {
     for (const Operand operand : {kX, kDy, kOut, kGamma, kBeta, kDgamma, kDbeta}) {
       const bool parameter = operand >= kFullOperands;
       if (parameter && line_->stride[operand] != 0) return false;
-      if (sets_->extent > 1 && sets_->stride[operand] != layer->extent * layer->stride[operand])
-        return false;
+      const bool even = sets_->stride[operand] == layer->extent * layer->stride[operand];
+      if (sets_->extent > 1 && !even) return false;
     }
     return true;
   }

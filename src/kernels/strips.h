@@ -1,0 +1,25 @@
+// A strip is as many of a panel's slots as can go through several passes while they stay in L1.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/kernels.h"
+
+namespace axn {
+
+// A strip of x and one of its output fill L1. Half of this is 7% slower, and twice no faster.
+inline constexpr int64_t kStripBytes = 16 << 10;
+
+// The rows of a strip: whole vectors of them, or else pairs, so that no loop has a remainder.
+inline int64_t strip_rows(const Panel& panel, int64_t lanes, int64_t least) {
+  if (panel.rows <= least) return least;  // spares a short call the division
+  const int64_t rows = kStripBytes / (panel.cols * size_of(panel.type));
+  return std::max(rows & (rows > lanes ? -lanes : -2), least);
+}
+
+// The columns of a strip, in the four vectors that are summed at once.
+inline int64_t strip_columns(const Panel& panel, int64_t lanes) {
+  return std::max(kStripBytes / (panel.rows * size_of(panel.type)) & -(4 * lanes), 4 * lanes);
+}
+
+}  // namespace axn
