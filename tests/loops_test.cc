@@ -27,8 +27,8 @@ axn_dtype any_type(Random& random) {
 TEST_CASE("rows are right across strips, pairs and ragged ends", "[loops]") {
   Random random(1);
   for (const int64_t width : {16, 31, 32, 64, 100, 255, 768, 1025, 4096, 5000}) {
-    // Two strips and a part of one, and more rows than a chain of pairs.
-    const int64_t even = std::max<int64_t>(20'000 / width & -2, 18);
+    // More than a strip of any type, and more rows than a chain of pairs.
+    const int64_t even = std::max<int64_t>(40'000 / width & -2, 18);
     for (const int64_t rows : {even, even + 1}) {
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
         Case forward = Case::plain(kForward, op, {rows, width}, any_type(random));

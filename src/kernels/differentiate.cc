@@ -106,7 +106,7 @@ void finish_apart(Panel panel, const RowGradients& gradients, int64_t first_colu
     if (totals == nullptr) std::fill_n(gradients.chains[0], panel.cols, 0.0);
     return totals != nullptr ? totals + first_column : gradients.chains[0];
   };
-  panel.weighted = false;
+  panel.weighted = panel.streams = false;
   gradient_sums(panel, Along::kColumns, target(gradients.dbeta), target(gradients.dgamma));
   gradient_apply(panel);
 }

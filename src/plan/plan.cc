@@ -19,6 +19,8 @@ constexpr int64_t kStripTileBytes = 1 << 20;
 constexpr int64_t kMaxRunsPerTile = 256;
 // Parameter gradients are widened to double once per tile, which this many rows make cheap.
 constexpr int64_t kGradientRows = kBandRows;
+// The elements of a block beside which setting it up costs under a tenth.
+constexpr int64_t kLeastBlock = 4096;
 // The longest run measured at once. A multiple of every vector length, and under 100 KB.
 constexpr int64_t kRunBlock = 16384;
 // The elements of a block that is copied: a few such tiles fit L1 or nearly so.
@@ -241,7 +243,8 @@ class Planner {
     if (tiles == 1 && size_ < 2 * kChunkElements) return count;
     // A few large tiles should be equal, and share out evenly.
     count = ceil_div(sets_->extent, round_up(tiles, 4));
-    return in_strips && count > 2 ? round_up(count, 2) : count;  // strips take rows in pairs
+    if (!in_rows_) return std::max(count, kLeastBlock / length);  // chunks feed the threads
+    return in_strips && count > 2 ? round_up(count, 2) : count;   // strips take rows in pairs
   }
 
   // Whether the runs of neighbouring sets are evenly spaced, and have one value of each parameter,

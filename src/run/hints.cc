@@ -12,8 +12,9 @@ constexpr int64_t kNearBytes = 1 << 20;
 // idle. Several threads share the way to memory, and gain later. Intel's server cores gain nothing.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kThreadedStreamBytes = 20 << 20;
-// In a row this long, the two ends that share their cache lines with other rows do not matter.
-constexpr int64_t kStreamRowBytes = 2048;
+// The ends of a row that share their lines with other rows take ordinary stores, and changing
+// between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
+constexpr int64_t kStreamRowBytes = 12 << 10;
 
 bool streaming_pays() {
 #if defined(__x86_64__)
@@ -55,9 +56,10 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   panel.streams = bytes >= (job.tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && !staged &&
                   streaming_pays() && can_stream(panel);
   // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
-  // faster. Backward has twice the data in cache already, and loses by it.
-  const bool next_tile =
-      !job.split && !job.backward() && !job.problem.frozen && job.plan.slots == Along::kRuns;
+  // faster, unless it is likely another thread's. Backward has twice the data in cache already.
+  const bool next_tile = !job.split && !job.backward() && !job.problem.frozen &&
+                         job.plan.slots == Along::kRuns &&
+                         job.problem.sets >= 4 * job.tasks * tile.count;
   panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size : near_ahead(job, panel);
 }
 
