@@ -1,5 +1,5 @@
 // A whole backward pass of layer or RMS norm, a strip of rows at a time. A strip is summed, and
-// then gives dx and its share of dgamma and dbeta in one pass, while it is still in L1.
+// then gives dx and its share of dgamma and dbeta in one pass, while it is still near.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE

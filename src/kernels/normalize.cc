@@ -1,5 +1,5 @@
 // A whole forward pass over a panel of whole sets, a strip of them at a time. A strip is written
-// while it is still in L1, and each step prefetches for the other: summing asks for the lines of y,
+// while it is still near, and each step prefetches for the other: summing asks for the lines of y,
 // and writing for the next strip's x. That keeps memory busy throughout.
 #include "kernels/targets.h"
 
@@ -8,7 +8,6 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/runs-inl.h"
 #include "kernels/sets-inl.h"
 #include "kernels/strips.h"
 
@@ -63,10 +62,8 @@ bool find_scales(const Panel& input, const Norm& norm, Centring& centring, Table
 // What the sums prefetch: the output, or else the next strip.
 int64_t ahead_of_sums(const Panel& output) {
   if (!output.prefetches) return 0;
-  // Stores that bypass the caches, or long rows of them that straddle lines, crowd out the
-  // prefetches beside them. Asking twice for the next strip then gains a fifth.
-  const bool long_rows = output.cols > kShortRow * lanes_of(Tag<float>());
-  if (output.streams || (long_rows && output.out.pitch % kCacheLine != 0)) return output.ahead;
+  // Stores that bypass the caches crowd out the prefetches beside them. Asking twice gains a fifth.
+  if (output.streams) return output.ahead;
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(output.out.data) -
                               reinterpret_cast<uintptr_t>(output.x.data));
 }

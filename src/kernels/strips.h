@@ -1,4 +1,4 @@
-// A strip is as many of a panel's slots as can go through several passes while they stay near.
+// A strip is as many of a panel's slots as can go through several passes while they stay in L2.
 #pragma once
 
 #include <algorithm>
@@ -7,22 +7,19 @@
 
 namespace axn {
 
-// A strip of x and one of its output fill L1: half of this is 7% slower, and twice no faster. The
-// 16-bit types are bound by instructions instead, and gain 5% from fewer strips.
-inline int64_t strip_elements(Type type) {
-  return size_of(type) == 2 ? 32768 : (16 << 10) / size_of(type);
-}
+// Of x. A quarter of this would fit L1, but loses 5% to the waits between one pass and the next.
+inline constexpr int64_t kStripBytes = 64 << 10;
 
 // The rows of a strip: whole vectors of them, or else pairs, so that no loop has a remainder.
 inline int64_t strip_rows(const Panel& panel, int64_t lanes, int64_t least) {
   if (panel.rows <= least) return least;  // spares a short call the division
-  const int64_t rows = strip_elements(panel.type) / panel.cols;
+  const int64_t rows = kStripBytes / (panel.cols * size_of(panel.type));
   return std::max(rows & (rows > lanes ? -lanes : -2), least);
 }
 
 // The columns of a strip, in the four vectors that are summed at once.
 inline int64_t strip_columns(const Panel& panel, int64_t lanes) {
-  return std::max(strip_elements(panel.type) / panel.rows & -(4 * lanes), 4 * lanes);
+  return std::max(kStripBytes / (panel.rows * size_of(panel.type)) & -(4 * lanes), 4 * lanes);
 }
 
 }  // namespace axn

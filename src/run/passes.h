@@ -11,7 +11,7 @@ class MeasurePass {
  public:
   MeasurePass(const Job& job, Panels& panels, Arena& arena);
   void run(const Tile& tile, int64_t chunk, Table moments);
-  // Writes y too, a strip at a time while it is in L1. Needs Job::in_strips().
+  // Writes y too, a strip at a time. Needs Job::in_strips().
   void normalize(const Tile& tile, Table stats);
 
  private:
@@ -30,7 +30,7 @@ class ProjectPass {
  public:
   ProjectPass(const Job& job, Panels& panels, Arena& arena);
   void run(const Tile& tile, int64_t chunk, Table sums);
-  // Writes dx too, a strip at a time while it is in L1. Needs Job::in_strips().
+  // Writes dx too, a strip at a time. Needs Job::in_strips().
   void differentiate(const Tile& tile, Table moments, Table sums);
 
  private:
