@@ -17,6 +17,14 @@ inline constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_
 // Highway's own emulation of f16 loads Inf as 65536, and truncates stores before 1.1.0.
 inline constexpr bool kNativeF16 = !kPortable && HWY_TARGET != HWY_SSE4 && !HWY_ARCH_ARM_V7;
 
+// For long functions, which the portable targets call, to keep the library under 2 MB.
+#undef AXN_INLINE_UNLESS_PORTABLE
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+#define AXN_INLINE_UNLESS_PORTABLE HWY_NOINLINE
+#else
+#define AXN_INLINE_UNLESS_PORTABLE HWY_INLINE
+#endif
+
 template <typename T>
 using Tag = hn::ScalableTag<T>;
 using Doubles = Tag<double>;

@@ -33,7 +33,7 @@ HWY_INLINE hn::Vec<D> exp_minus_series(D d, hn::Vec<D> r, double coefficient = 1
 
 // 1 + exp(-v), which is Inf for very negative v. A NaN gives any value.
 template <class D>
-HWY_INLINE hn::Vec<D> one_plus_exp_minus(D d, hn::Vec<D> v) {
+AXN_INLINE_UNLESS_PORTABLE hn::Vec<D> one_plus_exp_minus(D d, hn::Vec<D> v) {
   using T = hn::TFromD<D>;
   constexpr bool kSingle = sizeof(T) == 4;
   constexpr int kMantissa = std::numeric_limits<T>::digits - 1;

@@ -49,7 +49,7 @@ HWY_INLINE void store_bits(DI /*tag*/, hn::Vec<DI> bits, S* to) {
 }
 
 template <class D>
-HWY_INLINE hn::Vec<D> load_f16(D d, const F16* from) {
+AXN_INLINE_UNLESS_PORTABLE hn::Vec<D> load_f16(D d, const F16* from) {
   if constexpr (kNativeF16) {
     using Half = hwy::float16_t;
     return hn::PromoteTo(d, hn::LoadU(hn::Rebind<Half, D>(), reinterpret_cast<const Half*>(from)));
@@ -66,7 +66,7 @@ HWY_INLINE hn::Vec<D> load_f16(D d, const F16* from) {
 }
 
 template <class D>
-HWY_INLINE void store_f16(D d, hn::Vec<D> v, F16* to) {
+AXN_INLINE_UNLESS_PORTABLE void store_f16(D d, hn::Vec<D> v, F16* to) {
   if constexpr (kNativeF16) {
     const hn::Rebind<hwy::float16_t, D> dh;
     hn::StoreU(hn::DemoteTo(dh, v), dh, reinterpret_cast<hwy::float16_t*>(to));
