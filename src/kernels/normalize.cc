@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-// What the steps from sums to scales come to if no set needs care, at a third of their cost.
+// What the steps from sums to scales come to if no set needs care.
 // Squares within these limits keep the mean below 2^90, and rstd between 2^-70 and 2^70.
 bool scale_ordinary(const Panel& input, const Norm& norm, Table sums, Table stats, Rows scales) {
   if (input.type == Type::kF64 || norm.kind == Kind::kL2 || norm.eps > 0x1p100) return false;

@@ -38,7 +38,8 @@ constexpr int64_t kSmallTensor = 16384;
 constexpr int64_t kSmallTile = 128;
 // Up to this many vectors, a run costs less to sum than to fold and merge, so blocks are stacked.
 constexpr int64_t kStackedRun = 8;
-// A block of a few runs shorter than this costs more to set up than to compute.
+// A block of a few runs shorter than this spends much on set-up. Making rows of the channels is 1.5
+// times as fast on group norm of 7x7 or 8x8 maps, level at 16x16, and slower at 32x32.
 constexpr int64_t kChannelRun = 512;
 // Below this many vectors, and from this many rows on, runs are cheaper still as columns.
 constexpr int64_t kTinyRun = 3;

@@ -49,7 +49,7 @@ struct Grid {
   }
 
  private:
-  // Inlined into itself, this would be a tenth of the library.
+  // Inlined into itself, this adds 70 KB to the library.
   template <class Visit>
   [[gnu::noinline]] void walk_from(int depth, int64_t cell, int64_t cells_here,
                                    const Offsets& origin, const Visit& visit) const {
