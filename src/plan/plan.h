@@ -45,33 +45,20 @@ struct Grid {
   // Calls visit(offsets, length of the last axis's step) for each step of a cell, in order.
   template <class Visit>
   void walk(int64_t cell, const Offsets& origin, const Visit& visit) const {
-    walk_from(0, cell, cells, origin, visit);
+    const auto call = [](const void* erased, const Offsets& at, int64_t length) {
+      (*static_cast<const Visit*>(erased))(at, length);
+    };
+    walk_from(0, cell, cells, origin, {call, &visit});
   }
 
  private:
-  // Inlined into itself, this adds 70 KB to the library.
-  template <class Visit>
-  [[gnu::noinline]] void walk_from(int depth, int64_t cell, int64_t cells_here,
-                                   const Offsets& origin, const Visit& visit) const {
-    const Axis& axis = axes[depth];
-    int64_t first = 0, end = axis.steps;
-    if (axis.cuts > 1) {
-      cells_here /= axis.cuts;
-      first = axis.cut(cell / cells_here);
-      end = axis.cut(cell / cells_here + 1);
-      cell %= cells_here;
-    }
-    Offsets at = origin;
-    if (first != 0) advance(at, *axis.dim, first * axis.step);
-    for (int64_t index = first; index < end; ++index) {
-      if (index != first) advance(at, *axis.dim, axis.step);
-      if (depth + 1 == rank) {
-        visit(at, axis.length(index));
-      } else {
-        walk_from(depth + 1, cell, cells_here, at, visit);
-      }
-    }
-  }
+  // As a template, the walk would add 100 KB to the library.
+  struct Visitor {
+    void (*call)(const void* visit, const Offsets& at, int64_t length);
+    const void* visit;
+  };
+  void walk_from(int depth, int64_t cell, int64_t cells_here, const Offsets& origin,
+                 Visitor visitor) const;
 };
 
 // A block is a panel of rows whose columns are themselves three nested dimensions:
