@@ -5,6 +5,7 @@ set(kernels
   kernels/gradient.cc
   kernels/measure.cc
   kernels/normalize.cc
+  kernels/pipeline.cc
   kernels/pivots.cc
   kernels/sets.cc
   kernels/stage.cc

@@ -1,5 +1,6 @@
-// An output too large for the caches may be written past them, in whole aligned lines. In place it
-// never is, so that call is the witness: the two must agree in every bit.
+// A large output takes other loops, and may be written past the caches, in whole aligned lines. A
+// call in place, or on one row, never is. Those are the witnesses, and must agree in every bit.
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -66,6 +67,62 @@ TEST_CASE("large outputs have the bits of a call in place", "[large_output]") {
           args.dx = &dx;
           return axn_backward(&op, &args, &exec);
         });
+      }
+    }
+  }
+}
+
+// Fills a few rows, alone or side by side, with what the loops for ordinary rows must hand over.
+void plant_odd_rows(std::vector<float>& x, int64_t rows, int64_t cols, Random& random) {
+  for (int64_t r = random.pick({0, 1, 17}); r < rows; r += random.pick({1, 2, 37, 150, 401})) {
+    float* const row = x.data() + r * cols;
+    const float odd = random.pick({0.F, 1e-30F, 1e30F, 1e4F});
+    if (random.one_in(2)) std::transform(row, row + cols, row, [&](float v) { return v * odd; });
+    row[cols - 1] = odd;
+  }
+}
+
+TEST_CASE("each row of a long batch has the bits that it has alone", "[large_output]") {
+  Random random(1);
+  for (const char* isa : isa_names()) {
+    const axn_exec exec = exec_on(isa);
+    for (const int64_t cols : {16, 23, 32, 48, 64, 80, 100, 112, 128, 176, 255, 768, 2048}) {
+      // In L2, prefetched, and past the caches.
+      for (const int64_t size : {kElements / 32, kElements / 8, kElements}) {
+        if (!sampled()) continue;
+        const int64_t rows = size / cols - random.pick({0, 1, 5});
+        const bool rms = random.one_in(2);
+        INFO(rows << " by " << cols << (rms ? ", RMS" : "") << ", on " << isa);
+        std::vector<float> x(noise().begin(), noise().begin() + rows * cols);
+        plant_odd_rows(x, rows, cols, random);
+
+        const auto normalize = [&](int64_t first, int64_t count, float* y, float* rstd) {
+          const axn_op op = rms ? axn_rms_norm(1, kEps) : axn_layer_norm(1, kEps);
+          const int64_t shape[] = {count, cols};
+          const axn_tensor in = axn_dense(&x[first * cols], AXN_F32, 2, shape);
+          const axn_tensor out = axn_dense(y, AXN_F32, 2, shape);
+          const axn_tensor saved = axn_dense(rstd, AXN_F32, 1, &count);
+          const axn_tensor parameter = axn_dense(noise().data(), AXN_F32, 1, &cols);
+          axn_forward_args args{};
+          args.x = &in;
+          args.y = &out;
+          args.rstd = &saved;
+          args.gamma = &parameter;
+          args.beta = rms ? nullptr : &parameter;
+          return axn_forward(&op, &args, &exec) == AXN_OK;
+        };
+        std::vector<float> buffer(x.size() + kMargin), rstd(rows), y_alone(cols);
+        float* y = buffer.data();
+        while (reinterpret_cast<uintptr_t>(y) % 64 != 0) ++y;
+        REQUIRE(normalize(0, rows, y, rstd.data()));
+        int64_t different = 0;
+        for (int64_t r = rows - 1; r >= 0; r -= r > 1200 && r < rows - 40 ? 37 : 1) {
+          float rstd_alone = 0;
+          const bool same = normalize(r, 1, y_alone.data(), &rstd_alone) && rstd_alone == rstd[r] &&
+                            std::memcmp(y_alone.data(), y + r * cols, cols * sizeof(float)) == 0;
+          different += same ? 0 : 1;
+        }
+        CHECK(different == 0);
       }
     }
   }

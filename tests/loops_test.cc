@@ -44,6 +44,17 @@ TEST_CASE("rows are right across strips, pairs and ragged ends", "[loops]") {
   }
 }
 
+TEST_CASE("pipelined rows are right at every length in vectors", "[loops]") {
+  Random random(5);
+  for (int64_t width = 8; width <= 208; width += random.pick({3, 5, 8})) {
+    const Shape shape = {random.pick({64, 65, 79, 97}), width};
+    check_with_variations(
+        Case::plain(kForward, axn_layer_norm(1, kEps), shape).add({kGamma, kBeta, kMean}), random);
+    check_with_variations(Case::plain(kForward, axn_rms_norm(1, kEps), shape).add({kGamma, kRstd}),
+                          random);
+  }
+}
+
 TEST_CASE("small maps are right at every height of a stack", "[loops]") {
   Random random(2);
   const int64_t outer_axes[] = {0, 2, 4};

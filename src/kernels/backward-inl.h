@@ -27,6 +27,8 @@ struct GradientTerms : NormalizedRow<S, V> {
   }
 
   HWY_INLINE void prefetch_ahead(int64_t c) const { this->prefetch_with_dy(c); }
+  HWY_INLINE void beside_pair(int64_t c) const { prefetch_ahead(c); }
+  HWY_INLINE void beside_tail(int64_t c, bool /*two*/) const { prefetch_ahead(c); }
 };
 
 template <typename S, class V>

@@ -29,6 +29,12 @@ bool forward_scales(Table stats, int64_t n, Type compute, Rows scales);
 void backward_scales(const Norm& norm, Table sums, Table moments, int64_t n, Type compute,
                      Rows scales);
 
+// For normalize(), on the panels that it can: given the scales of the first pipeline_rows(), goes
+// on until some row needs care. Returns the number of rows written.
+bool can_pipeline(const Panel& panel, const Norm& norm);
+int64_t pipeline_rows(const Panel& panel);
+int64_t pipeline(const Panel& panel, const Norm& norm, Table stats);
+
 // The steps of measure(), for normalize(). The panel's scales are the pivots.
 void guess_pivots(const Panel& panel, Kind kind, std::byte* pivots);
 void sum_deviations(const Panel& panel, double* sums, double* squares);

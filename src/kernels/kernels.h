@@ -14,8 +14,12 @@ enum class Kind : uint8_t { kStandard, kRms, kL2 };
 enum class Activation : uint8_t { kNone, kRelu, kSilu };
 
 inline constexpr int64_t kCacheLine = 64;
-// How far ahead to prefetch: about what memory delivers during its own latency, twice over.
-inline constexpr int64_t kAheadBytes = 2048;
+// How far ahead to prefetch: 2 KB hides the latency of idle memory, but is 15% slower when it is
+// busy.
+inline constexpr int64_t kAheadBytes = 8192;
+// Shorter rows bypass the caches only if they are whole lines. Ends that share a line with another
+// row take ordinary stores, and changing between the two kinds takes 400 ns on Zen 4.
+inline constexpr int64_t kStreamRowBytes = 12 << 10;
 
 // The most terms that one lane adds in a row. Each addition can lose half an ulp in the same
 // direction (a constant beside one outlier), and 16 of them would spend the whole error bound.
@@ -80,12 +84,13 @@ struct Panel {
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;
-  Rows scales;              // one entry per slot in each ScaleRow
-  Field mask, gamma, beta;  // the mask is absent, or holds 0 and 1
-  double lift = 1;          // see Norm::lift
-  int64_t ahead = 0;        // bytes from each input to what is worth prefetching
-  bool prefetches = false;  // while writing out, too; sums always do
-  bool streams = false;     // out, which is then no input, may bypass the caches
+  Rows scales;                      // one entry per slot in each ScaleRow
+  Field mask, gamma, beta;          // the mask is absent, or holds 0 and 1
+  double lift = 1;                  // see Norm::lift
+  int64_t ahead = 0;                // bytes from each input to what is worth prefetching
+  int64_t out_ahead = kAheadBytes;  // the same from out
+  bool prefetches = false;          // while writing out, too; sums always do
+  bool streams = false;             // out, which is then no input, may bypass the caches
   // A sum of unmasked runs may go on through a stack of panels that differ in x and dy alone.
   int64_t layers = 1;        // at most kChain
   int64_t layer_stride = 0;  // in elements

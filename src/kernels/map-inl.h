@@ -57,7 +57,7 @@ HWY_INLINE void map_row(D d, const Body& body) {
   const auto prefetch_both = [&](int64_t c) HWY_ATTR {
     if (!body.panel.prefetches) return;
     body.prefetch_ahead(c);
-    prefetch_pair(out, c, kAheadBytes);  // a store that misses holds up everything behind it
+    prefetch_pair(out, c, body.panel.out_ahead);  // a store that misses holds up all behind it
   };
   // Read first: in place, the loop overwrites what the tail shares with it.
   const auto tail = body.value(d, last);
@@ -89,7 +89,7 @@ HWY_NOINLINE void map_row_groups(const Panel& shared) {
   // prefetched as if they were one.
   const bool adjacent = pitch == panel.cols;
   const int64_t across = adjacent ? kRows : 1, down = adjacent ? 2 * n : pitch;
-  const int64_t out_ahead = std::max(kRows * panel.out.pitch, kAheadBytes);
+  const int64_t out_ahead = std::max(kRows * panel.out.pitch, panel.out_ahead);
   for (int64_t r = 0; r + kRows <= panel.rows; r += kRows) {
     const Body first(panel, r), second(panel, r + 1);
     const Body third(panel, r + kRows - 2), fourth(panel, r + kRows - 1);  // or the same again

@@ -15,31 +15,16 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-// What the steps from sums to scales come to if no set needs care.
-// Squares within these limits keep the mean below 2^90, and rstd between 2^-70 and 2^70.
 bool scale_ordinary(const Panel& input, const Norm& norm, Table sums, Table stats, Rows scales) {
-  if (input.type == Type::kF64 || norm.kind == Kind::kL2 || norm.eps > 0x1p100) return false;
+  if (!OrdinarySets::possible(input, norm)) return false;
   const Doubles d;
-  const auto length = static_cast<double>(input.slot_length());
-  const auto count = hn::Set(d, length), eps = hn::Set(d, norm.eps);
-  const auto share = hn::Set(d, input.centred ? 1 / length : 0);
-  const auto limit = hn::Set(d, tolerance(input));
+  const OrdinarySets sets(input, norm);
   const float* const pivots = reinterpret_cast<const float*>(input.scales.data);
   for (int64_t i = 0, slots = input.slot_count(); i < slots; i += lanes_of(d)) {
-    const auto sum = load(d, sums[kSum] + i), squares = load(d, sums[kDot] + i);
-    VecD mean, mean_lo, m2;
-    const auto excess = centre(load(d, pivots + i), share, sum, squares, mean, mean_lo, m2);
-    const auto in_range =
-        hn::And(hn::Gt(squares, hn::Set(d, 0x1p-90)), hn::Lt(squares, hn::Set(d, 0x1p120)));
-    const auto ordinary = hn::And(in_range, hn::Le(excess, hn::Mul(m2, limit)));
-    if (!hn::AllTrue(d, ordinary) &&
-        !hn::AllFalse(d, hn::AndNot(ordinary, first_lanes(d, slots - i)))) {
+    if (!sets.scale(load(d, pivots + i), load(d, sums[kSum] + i), load(d, sums[kDot] + i), i,
+                    slots - i, stats, scales)) {
       return false;
     }
-    const auto rstd = inverse_spread(count, m2, eps);
-    store(d, mean, stats[kCentre] + i);
-    store(d, rstd, stats[kFactor] + i);
-    store_scales<float>(mean, mean_lo, rstd, scales, i);
   }
   return true;
 }
@@ -74,7 +59,10 @@ void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table m
                Table stats) {
   const bool runs = panel.slots == Along::kRuns;
   const int64_t n = lanes_of(Tag<float>()), slots = panel.slot_count();
-  const int64_t strip = runs ? strip_rows(panel, n, 1) : strip_columns(panel, n);
+  const bool pipelined = can_pipeline(panel, norm);
+  const int64_t strip = pipelined ? pipeline_rows(panel)
+                        : runs    ? strip_rows(panel, n, 1)
+                                  : strip_columns(panel, n);
   Panel output = panel;
   output.ahead = strip * (runs ? panel.x.pitch : size_of(panel.type));
 
@@ -87,13 +75,19 @@ void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table m
 
   // The last strip takes in what would be too narrow for one of its own.
   const int64_t longest = strip + (runs ? 0 : n - 1);
-  for (int64_t done = 0;; done += strip) {
-    const bool last = slots - done <= longest;
-    input.slot_count() = output.slot_count() = last ? slots - done : strip;
+  for (int64_t done = 0;;) {
+    const int64_t left = slots - done;
+    int64_t count = left <= longest ? left : strip;
+    input.slot_count() = output.slot_count() = count;
     output.irregular = find_scales(input, norm, centring, moments, stats.from(done), panel.scales);
-    apply(output);
-    if (last) return;
-    for (Panel* part : {&input, &output}) runs ? part->skip_rows(strip) : part->skip_columns(strip);
+    if (pipelined && !output.irregular) {
+      output.rows = left;
+      count = pipeline(output, norm, stats.from(done));
+    } else {
+      apply(output);
+    }
+    if ((done += count) == slots) return;
+    for (Panel* part : {&input, &output}) runs ? part->skip_rows(count) : part->skip_columns(count);
   }
 }
 

@@ -6,19 +6,11 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/entries-inl.h"
-#include "kernels/runs-inl.h"
-#include "kernels/sets-inl.h"
+#include "kernels/sample-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
-
-// A sample's mean, or 0 if that is not finite.
-template <class D>
-HWY_INLINE hn::Vec<D> pivot_of(D d, hn::Vec<D> sum, hn::Vec<D> share) {
-  const auto finite = hn::Le(hn::Abs(sum), hn::Set(d, std::numeric_limits<hn::TFromD<D>>::max()));
-  return hn::IfThenElseZero(finite, hn::Mul(sum, share));
-}
 
 // Sets each row's pivot from the `size` elements that sample(row) adds up.
 template <typename S, class Sample>
@@ -41,25 +33,11 @@ HWY_INLINE void sample_each_row(const Panel& panel, int64_t size, Compute<S>* pi
   }
 }
 
-// All of a short row, or vectors spread evenly over a long one.
 template <typename S>
 HWY_NOINLINE void sample_runs(const Panel& panel, Compute<S>* pivots) {
-  const Tag<Compute<S>> d;
-  const int64_t n = lanes_of(d), cols = panel.cols;
-  const int64_t samples = std::max<int64_t>(kSample / n, kShortRow);
-  const bool whole = cols <= samples * n;
-  const int64_t step = whole ? n : cols / (samples * n) * n;
-  const int64_t end = whole ? cols - n : (samples - 1) * step;
-  const auto seen = first_lanes(d, whole ? -cols & (n - 1) : 0);
-  sample_each_row<S>(panel, std::min(cols, samples * n), pivots, [&](const S* row) HWY_ATTR {
-    auto sum = hn::IfThenZeroElse(seen, load(d, row + end));
-    if (cols > (samples - 1) * n) {  // a loop of constant length
-      for (int64_t i = 0; i < samples - 1; ++i) sum = hn::Add(sum, load(d, row + i * step));
-    } else {
-      for (int64_t c = 0; c < end; c += n) sum = hn::Add(sum, load(d, row + c));
-    }
-    return sum;
-  });
+  const RowSample<S> sample(panel.cols);
+  sample_each_row<S>(panel, sample.size(), pivots,
+                     [&](const S* row) HWY_ATTR { return sample.sum(row); });
 }
 
 // A diagonal of vectors, through the layers and along the row.

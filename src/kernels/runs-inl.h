@@ -27,31 +27,34 @@ HWY_INLINE void tail_terms(D d, const Body& body, int64_t cols, hn::Vec<D>& sum,
   dot = hn::IfThenZeroElse(seen, hn::Mul(a, b));
 }
 
-// Two chains for each row.
+// Two chains. The row's last vector is the first that reaches past `before_tail`.
+template <class D, class Body, typename T>
+HWY_INLINE void sum_short_row(D d, const Body& body, int64_t before_tail, T* sums, T* dots) {
+  const int64_t n = lanes_of(d), paired = before_tail & -(2 * n);
+  hn::Vec<D> s0, d0;
+  tail_terms(d, body, body.panel.cols, s0, d0);
+  if (before_tail > 0) {
+    auto s1 = hn::Zero(d), d1 = s1;
+    if (paired < before_tail) add_terms(d, body, paired, s1, d1);
+    for (int64_t c = 0; c < paired; c += 2 * n) {
+      add_terms(d, body, c, s0, d0);
+      add_terms(d, body, c + n, s1, d1);
+      body.beside_pair(c);
+    }
+    s0 = hn::Add(s0, s1), d0 = hn::Add(d0, d1);
+  }
+  body.beside_tail(paired, paired < before_tail);
+  if (Body::kNeedsSum) store(d, s0, sums);
+  store(d, d0, dots);
+}
+
 template <class Body, typename T>
 HWY_NOINLINE void sum_short_rows(const Panel& shared, int64_t first, int64_t count, T* sums,
                                  T* dots) {
   const Panel panel = shared;
-  const Tag<T> d;
-  const int64_t n = lanes_of(d), before_tail = (panel.cols - 1) & -n;
-  const int64_t paired = before_tail & -(2 * n);
+  const int64_t n = lanes_of(Tag<T>()), before_tail = (panel.cols - 1) & -n;
   for (int64_t i = 0; i < count; ++i) {
-    const Body body(panel, first + i);
-    hn::Vec<Tag<T>> s0, d0;
-    body.prefetch_ahead(paired);
-    tail_terms(d, body, panel.cols, s0, d0);
-    if (before_tail > 0) {
-      auto s1 = hn::Zero(d), d1 = s1;
-      if (paired < before_tail) add_terms(d, body, paired, s1, d1);
-      for (int64_t c = 0; c < paired; c += 2 * n) {
-        body.prefetch_ahead(c);
-        add_terms(d, body, c, s0, d0);
-        add_terms(d, body, c + n, s1, d1);
-      }
-      s0 = hn::Add(s0, s1), d0 = hn::Add(d0, d1);
-    }
-    if (Body::kNeedsSum) store(d, s0, sums + i * n);
-    store(d, d0, dots + i * n);
+    sum_short_row(Tag<T>(), Body(panel, first + i), before_tail, sums + i * n, dots + i * n);
   }
 }
 
@@ -66,21 +69,21 @@ HWY_INLINE void sum_long_row(D d, const Body& body, int64_t cols, double* sums, 
     auto s0 = zero, s1 = zero, s2 = zero, s3 = zero, d0 = zero, d1 = zero, d2 = zero, d3 = zero;
     const int64_t end = c + kChain * 4 * n;
     for (const int64_t last = std::min(end, rest); c < last; c += 4 * n) {
-      body.prefetch_ahead(c);
       add_terms(d, body, c, s0, d0);
       add_terms(d, body, c + n, s1, d1);
-      body.prefetch_ahead(c + 2 * n);
+      body.beside_pair(c);
       add_terms(d, body, c + 2 * n, s2, d2);
       add_terms(d, body, c + 3 * n, s3, d3);
+      body.beside_pair(c + 2 * n);
     }
     s0 = hn::Add(hn::Add(s0, s1), hn::Add(s2, s3));
     d0 = hn::Add(hn::Add(d0, d1), hn::Add(d2, d3));
     if (c < end && c < cols) {  // the chains were short of full, so there is room for one more
-      body.prefetch_ahead(c);
-      body.prefetch_ahead(c + 2 * n);
       tail_terms(d, body, cols, s1, d1);
 #pragma GCC unroll 1
-      for (; c + n < cols; c += n) add_terms(d, body, c, s1, d1);
+      for (int64_t at = c; at + n < cols; at += n) add_terms(d, body, at, s1, d1);
+      if (c + 2 * n < cols) body.beside_pair(c), c += 2 * n;
+      body.beside_tail(c, c + n < cols);
       s0 = hn::Add(s0, s1), d0 = hn::Add(d0, d1);
       c = cols;
     }

@@ -57,6 +57,41 @@ HWY_INLINE void store_scales(VecD mean, VecD mean_lo, VecD rstd, Rows scales, in
   store(d, shift, reinterpret_cast<T*>(scales.row(kShift)) + i);
 }
 
+// What the steps from sums to scales come to for sets that need no care. Squares within these
+// limits keep the mean below 2^90, and rstd between 2^-70 and 2^70.
+class OrdinarySets {
+ public:
+  static bool possible(const Panel& panel, const Norm& norm) {
+    return panel.type != Type::kF64 && norm.kind != Kind::kL2 && norm.eps <= 0x1p100;
+  }
+
+  HWY_INLINE OrdinarySets(const Panel& panel, const Norm& norm)
+      : length_(static_cast<double>(panel.slot_length())),
+        share_(panel.centred ? 1 / length_ : 0),
+        limit_(tolerance(panel)),
+        eps_(norm.eps) {}
+
+  // For a vector of sets from i on, of which `count` are real. Returns false if one needs care.
+  HWY_INLINE bool scale(VecD pivot, VecD sum, VecD squares, int64_t i, int64_t count, Table stats,
+                        Rows scales) const {
+    const Doubles d;
+    VecD mean, mean_lo, m2;
+    const auto excess = centre(pivot, hn::Set(d, share_), sum, squares, mean, mean_lo, m2);
+    const auto in_range =
+        hn::And(hn::Gt(squares, hn::Set(d, 0x1p-90)), hn::Lt(squares, hn::Set(d, 0x1p120)));
+    const auto ordinary = hn::And(in_range, hn::Le(excess, hn::Mul(m2, hn::Set(d, limit_))));
+    if (!hn::AllFalse(d, hn::AndNot(ordinary, first_lanes(d, count)))) return false;
+    const auto rstd = inverse_spread(hn::Set(d, length_), m2, hn::Set(d, eps_));
+    store(d, mean, stats[kCentre] + i);
+    store(d, rstd, stats[kFactor] + i);
+    store_scales<float>(mean, mean_lo, rstd, scales, i);
+    return true;
+  }
+
+ private:
+  double length_, share_, limit_, eps_;
+};
+
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -12,9 +12,6 @@ constexpr int64_t kNearBytes = 1 << 20;
 // idle. Several threads share the way to memory, and gain later. Intel's server cores gain nothing.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kThreadedStreamBytes = 20 << 20;
-// The ends of a row that share their lines with other rows take ordinary stores, and changing
-// between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
-constexpr int64_t kStreamRowBytes = 12 << 10;
 
 bool streaming_pays() {
 #if defined(__x86_64__)
@@ -40,7 +37,7 @@ int64_t near_ahead(const Job& job, const Panel& panel) {
     return layer != nullptr ? panel.layers * layer->stride[kX] * size_of(panel.type) : kAheadBytes;
   }
   // Columns are taken up to a band at a time, so the next band is the nearest thing worth fetching.
-  return std::max(kBandRows * panel.x.pitch, 4 * kAheadBytes);
+  return std::max(kBandRows * panel.x.pitch, kAheadBytes);
 }
 
 }  // namespace
@@ -55,6 +52,9 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   panel.prefetches = true;
   panel.streams = bytes >= (job.tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && !staged &&
                   streaming_pays() && can_stream(panel);
+  if (const Dim* const layer = job.plan.layer(); layer != nullptr && !staged) {
+    panel.out_ahead = layer->stride[kOut] * size;
+  }
   // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
   // faster, unless it is likely another thread's. Backward has twice the data in cache already.
   const bool next_tile = !job.split && !job.backward() && !job.problem.frozen &&
