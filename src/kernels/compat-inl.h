@@ -97,22 +97,30 @@ HWY_INLINE void split_halves(D16 d16, V first, V second, hn::Vec<D16>& low, hn::
 }
 #endif
 
-// Stores two vectors as bf16 with the CPU's own conversion, which makes whole calls a sixth faster.
-// Returns false if there is none, or if it gave a zero, because it flushes subnormals to that.
+// Whether the CPU converts to bf16 itself, which makes whole calls a sixth faster. Loops ask
+// beforehand, as the compiler would ask again at every store.
+HWY_INLINE bool converts_to_bf16() {
+#if HWY_TARGET == HWY_AVX3
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
+// Stores two vectors with that conversion, unless it gave a zero: it flushes subnormals to that.
 template <class V>
 HWY_INLINE bool store_native_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
                                   [[maybe_unused]] uint16_t* to) {
 #if HWY_TARGET == HWY_AVX3
-  if (HWY_LIKELY(__builtin_cpu_supports("avx512bf16"))) {
-    // The intrinsic would need a whole target of its own.
-    __m512i both;
-    asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(first.raw), "v"(second.raw));
-    if (HWY_UNLIKELY(_mm512_testn_epi16_mask(both, _mm512_set1_epi16(0x7FFF)) != 0)) return false;
-    _mm512_storeu_si512(to, both);
-    return true;
-  }
-#endif
+  // The intrinsic would need a whole target of its own.
+  __m512i both;
+  asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(first.raw), "v"(second.raw));
+  if (HWY_UNLIKELY(_mm512_testn_epi16_mask(both, _mm512_set1_epi16(0x7FFF)) != 0)) return false;
+  _mm512_storeu_si512(to, both);
+  return true;
+#else
   return false;
+#endif
 }
 
 // Loads 16-bit elements as the high halves of 32-bit lanes.

@@ -61,6 +61,7 @@ HWY_NOINLINE void write_pairs(const Panel& shared, Chains<T>& chains) {
   const Panel panel = shared;
   const Tag<T> d;
   const int64_t n = lanes_of(d), end = chains.cols();
+  const bool native = converts_to_bf16();
   T* const sums = chains.sums();
   T* const dots = chains.dots();
   for (int64_t r = 0; r < panel.rows; r += 2) {
@@ -83,8 +84,8 @@ HWY_NOINLINE void write_pairs(const Panel& shared, Chains<T>& chains) {
       hn::Vec<Tag<T>> a0, a1, b0, b1;
       step(c, a0, b0);
       step(c + n, a1, b1);
-      store_pair(d, a0, a1, upper_out + c);
-      store_pair(d, b0, b1, lower_out + c);
+      store_pair(d, a0, a1, upper_out + c, native);
+      store_pair(d, b0, b1, lower_out + c, native);
     }
     chains.count_pair();
   }

@@ -51,7 +51,7 @@ HWY_NOINLINE void stream_rows(const Panel& shared) {
 }
 
 template <class D, class Body>
-HWY_INLINE void map_row(D d, const Body& body) {
+HWY_INLINE void map_row(D d, const Body& body, bool native) {
   const int64_t n = lanes_of(d), last = body.panel.cols - n;
   auto* const out = body.in(body.panel.out);
   const auto prefetch_both = [&](int64_t c) HWY_ATTR {
@@ -65,7 +65,7 @@ HWY_INLINE void map_row(D d, const Body& body) {
   for (; c + n < last; c += 2 * n) {
     prefetch_both(c);
     const auto v = body.value(d, c);
-    store_pair(d, v, body.value(d, c + n), out + c);
+    store_pair(d, v, body.value(d, c + n), out + c, native);
   }
   prefetch_both(c);
   if (c < last) store(d, body.value(d, c), out + c);
@@ -75,7 +75,10 @@ HWY_INLINE void map_row(D d, const Body& body) {
 template <class Body>
 HWY_NOINLINE void map_single_rows(const Panel& shared, int64_t first_row) {
   const Panel panel = shared;
-  for (int64_t r = first_row; r < panel.rows; ++r) map_row(Tag<typename Body::T>(), Body(panel, r));
+  const bool native = converts_to_bf16();
+  for (int64_t r = first_row; r < panel.rows; ++r) {
+    map_row(Tag<typename Body::T>(), Body(panel, r), native);
+  }
 }
 
 // Two or four rows at once, so that what varies by column is loaded once for all. A row is an even
@@ -85,6 +88,7 @@ HWY_NOINLINE void map_row_groups(const Panel& shared) {
   const Panel panel = shared;
   const Tag<typename Body::T> d;
   const int64_t n = lanes_of(d), pitch = panel.x.pitch / int64_t{sizeof(typename Body::Storage)};
+  const bool native = converts_to_bf16();
   // Memory delivers a quarter faster in the order of its addresses, so adjacent rows are
   // prefetched as if they were one.
   const bool adjacent = pitch == panel.cols;
@@ -103,11 +107,11 @@ HWY_NOINLINE void map_row_groups(const Panel& shared) {
       const auto c0 = third.value(d, c), d0 = fourth.value(d, c);
       const auto a1 = first.value(d, c + n), b1 = second.value(d, c + n);
       const auto c1 = third.value(d, c + n), d1 = fourth.value(d, c + n);
-      store_pair(d, a0, a1, first.in(panel.out) + c);
-      store_pair(d, b0, b1, second.in(panel.out) + c);
+      store_pair(d, a0, a1, first.in(panel.out) + c, native);
+      store_pair(d, b0, b1, second.in(panel.out) + c, native);
       if constexpr (kRows == 4) {
-        store_pair(d, c0, c1, third.in(panel.out) + c);
-        store_pair(d, d0, d1, fourth.in(panel.out) + c);
+        store_pair(d, c0, c1, third.in(panel.out) + c, native);
+        store_pair(d, d0, d1, fourth.in(panel.out) + c, native);
       }
     } while ((c += 2 * n) < panel.cols);
   }

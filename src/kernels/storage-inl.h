@@ -139,14 +139,16 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
 }
 
 // Stores two vectors in a row. For bf16 it rounds both at once, in 16-bit lanes. A NaN must be
-// quiet, as any result of arithmetic is.
+// quiet, as any result of arithmetic is. `native` is converts_to_bf16().
 template <class D, typename S>
-HWY_INLINE void store_pair(D d, hn::Vec<D> first, hn::Vec<D> second, S* to) {
+HWY_INLINE void store_pair(D d, hn::Vec<D> first, hn::Vec<D> second, S* to,
+                           [[maybe_unused]] bool native) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<S, BF16>) {
     const hn::Repartition<uint16_t, D> d16;
     const hn::Repartition<int16_t, D> i16;
-    if (store_native_bf16(first, second, reinterpret_cast<uint16_t*>(to))) return;
+    if (HWY_LIKELY(native) && store_native_bf16(first, second, reinterpret_cast<uint16_t*>(to)))
+      return;
     hn::Vec<decltype(d16)> cut, kept;
     split_halves(d16, first, second, cut, kept);
     const auto one = hn::Set(d16, 1);
