@@ -13,7 +13,10 @@ set(kernels
 # The sanitizer presets lighten their checks here, or the kernels would take a quarter of an hour to compile.
 set(AXNORM_KERNEL_OPTIONS "" CACHE STRING "More compile options for the kernels alone, as a list")
 mark_as_advanced(AXNORM_KERNEL_OPTIONS)
-set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${AXNORM_KERNEL_OPTIONS}")
+# At -O3, Clang copies loops around every flag, which takes the library past 2 MB for no speed.
+set(kernel_level "$<$<AND:$<CXX_COMPILER_ID:Clang>,$<CONFIG:Release>>:-O2>")
+set_source_files_properties(
+  ${kernels} PROPERTIES COMPILE_OPTIONS "${kernel_level};${AXNORM_KERNEL_OPTIONS}")
 
 # Layers, top to bottom. Each includes only those below it.
 add_library(

@@ -12,6 +12,15 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+// One copy for all types and samples, as a fold is long.
+template <typename T>
+HWY_NOINLINE void fold_into_pivots(T* lanes, int64_t count, T share, T* pivots) {
+  const Tag<T> d;
+  fold_all(d, lanes, count, [&](int64_t i, hn::Vec<Tag<T>> sum) HWY_ATTR {
+    store(d, pivot_of(d, sum, hn::Set(d, share)), pivots + i);
+  });
+}
+
 // Sets each row's pivot from the `size` elements that sample(row) adds up.
 template <typename S, class Sample>
 HWY_INLINE void sample_each_row(const Panel& panel, int64_t size, Compute<S>* pivots,
@@ -19,7 +28,7 @@ HWY_INLINE void sample_each_row(const Panel& panel, int64_t size, Compute<S>* pi
   using T = Compute<S>;
   constexpr int64_t kBatch = kFoldBatch<T>;
   const Tag<T> d;
-  const auto share = hn::Set(d, 1 / static_cast<T>(size));
+  const T share = 1 / static_cast<T>(size);
   const Rows x = panel.x;
   HWY_ALIGN T lanes[kBatch * hn::MaxLanes(d)];
   for (int64_t first = 0, rows = panel.rows; first < rows; first += kBatch) {
@@ -27,9 +36,7 @@ HWY_INLINE void sample_each_row(const Panel& panel, int64_t size, Compute<S>* pi
     for (int64_t r = 0; r < count; ++r) {
       store(d, sample(reinterpret_cast<const S*>(x.row(first + r))), lanes + r * lanes_of(d));
     }
-    fold_all(d, lanes, count, [&](int64_t i, hn::Vec<Tag<T>> sum) HWY_ATTR {
-      store(d, pivot_of(d, sum, share), pivots + first + i);
-    });
+    fold_into_pivots(lanes, count, share, pivots + first);
   }
 }
 
