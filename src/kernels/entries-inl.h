@@ -23,6 +23,7 @@ void add(const Panel& panel);
 void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int64_t cols,
              double offset);
 void transpose(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
+void repeat(const std::byte* from, std::byte* to, int64_t count, int64_t times, Type compute);
 void merge(Table into, Table from, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 bool forward_scales(Table stats, int64_t n, Type compute, Rows scales);

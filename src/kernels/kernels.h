@@ -163,6 +163,8 @@ struct Kernels {
   void (*convert)(Rows from, Type, Rows to, Type, int64_t rows, int64_t cols, double offset);
   // Row i of `to` = column i of `from`. Elements have 2 or 4 bytes, and each side at least 4.
   void (*transpose)(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
+  // Repeats each of `count` values, `times` over. Writes up to a vector past them.
+  void (*repeat)(const std::byte* from, std::byte* to, int64_t count, int64_t times, Type compute);
 
   // The rest work on n sets at a time. This is Chan's formula, with the same bits on every ISA.
   void (*merge)(Table into, Table from, int64_t n);

@@ -101,7 +101,22 @@ HWY_NOINLINE void transpose_rows(Rows from, Rows to, int64_t rows, int64_t cols)
   }
 }
 
+template <typename T>
+void repeat_values(const std::byte* from, std::byte* to, int64_t count, int64_t times) {
+  const Tag<T> d;
+  const T* const values = reinterpret_cast<const T*>(from);
+  T* out = reinterpret_cast<T*>(to);
+  for (int64_t i = 0; i < count; ++i, out += times) {
+    const auto value = hn::Set(d, values[i]);
+    for (int64_t at = 0; at < times; at += lanes_of(d)) store(d, value, out + at);
+  }
+}
+
 }  // namespace
+
+void repeat(const std::byte* from, std::byte* to, int64_t count, int64_t times, Type compute) {
+  (compute == Type::kF64 ? repeat_values<double> : repeat_values<float>)(from, to, count, times);
+}
 
 void transpose(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
   (size == 4 ? transpose_rows<float> : transpose_rows<uint16_t>)(from, to, rows, cols);

@@ -24,8 +24,9 @@ constexpr const char* kName = HWY_TARGET == HWY_AVX3   ? "avx512"
                                                        : "portable";
 
 constexpr Kernels kKernels = {
-    kName,         lanes, measure, normalize, count, apply,       gradient_sums,  gradient_apply,
-    differentiate, add,   convert, transpose, merge, standardize, forward_scales, backward_scales};
+    kName,          lanes, measure, normalize, count,  apply, gradient_sums, gradient_apply,
+    differentiate,  add,   convert, transpose, repeat, merge, standardize,   forward_scales,
+    backward_scales};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -38,22 +38,33 @@ Panels::Panels(const Job& job, const Statistics& statistics, Arena& arena)
   std::byte* const shared_spare = arena.take(spare);
   for (Stage& stage : stages_) stage.attach(job.kernels, shared_spare);
 
-  if (repeats_scales()) {
-    Plan table = plan;
-    table.storage = plan.compute();
-    table.largest = scales_shape(plan.largest, kScaleRows);
-    const Rows scales = statistics.scales();
-    scales_.prepare(table, {scales.data, table.storage, true},
-                    {scales.pitch / size_of(table.storage), 0, 1, 0}, true, 0, arena, true);
-    scales_.attach(job.kernels, nullptr);
+  if (plan.slots == Along::kColumns || plan.rows_per_set > 1) {
+    const int64_t slots = columns_of(plan.slots_as_columns(plan.largest));
+    repeated_ = arena.take_rows(kScaleRows, slots, plan.lanes, size_of(plan.compute()));
   }
 }
 
-// A table with a column for each slot of a block.
-BlockShape Panels::scales_shape(const BlockShape& block, int64_t rows) const {
-  BlockShape shape = job_.plan.slots_as_columns(block);
-  shape[kRowAxis] = rows;
-  return shape;
+Rows Panels::slot_scales(const BlockShape& block) {
+  const Rows scales = statistics_.scales();
+  if (repeated_.data == nullptr) return scales;
+  const BlockShape slots = job_.plan.slots_as_columns(block);
+  const int64_t count = columns_of(slots), lanes = job_.plan.lanes;
+  if (count == slots[kSetAxis] && count >= lanes) return scales;
+  if (slots == repeated_shape_) return repeated_;
+  repeated_shape_ = slots;
+  const Type type = job_.plan.compute();
+  const int64_t width = slots[kSetAxis] * slots[kRunAxis] * size_of(type);
+  for (int row = 0; row < (job_.backward() ? kScaleRows : kPrescale + 1); ++row) {
+    std::byte* const to = repeated_.row(row);
+    job_.kernels.repeat(scales.row(row), to, slots[kSetAxis], slots[kRunAxis], type);
+    for (int64_t done = 1; done < slots[kFoldAxis]; done *= 2) {
+      std::copy_n(to, std::min(done, slots[kFoldAxis] - done) * width, to + done * width);
+    }
+    // Zeros in the lanes past the end add nothing to any sum.
+    if (count < lanes)
+      std::fill(to + count * size_of(type), to + lanes * size_of(type), std::byte{});
+  }
+  return repeated_;
 }
 
 Panel Panels::with_x(const Block& block, SumUse use) {
@@ -115,11 +126,7 @@ Panel Panels::with_parameters(const Block& block, SumUse use) {
     panel.frozen = problem.frozen;
     panel.dy = read(kDy, block);
   }
-  panel.scales = statistics_.scales();
-  if (repeats_scales()) {
-    panel.scales =
-        scales_.read(0, scales_shape(block.shape, job_.backward() ? kScaleRows : kPrescale + 1));
-  }
+  panel.scales = slot_scales(block.shape);
   return panel;
 }
 

@@ -26,15 +26,12 @@ class Panels {
   void flush_output(const Block& block) { stages_[kOut].flush(block.at[kOut], block.shape); }
 
   // Call when the statistics' scales have changed.
-  void scales_changed() { scales_.forget(); }
+  void scales_changed() { repeated_shape_ = {}; }
 
  private:
   enum class SumUse : uint8_t { kStore, kHold, kReadBack };
 
-  bool repeats_scales() const {
-    return job_.plan.slots == Along::kColumns || job_.plan.rows_per_set > 1;
-  }
-  BlockShape scales_shape(const BlockShape& block, int64_t rows) const;
+  Rows slot_scales(const BlockShape& block);
   Panel with_x(const Block& block, SumUse use);
   Panel with_parameters(const Block& block, SumUse use);
   Rows read(Operand operand, const Block& block) {
@@ -48,7 +45,9 @@ class Panels {
   const Job& job_;
   const Statistics& statistics_;
   std::array<Stage, kBeta + 1> stages_;
-  Stage scales_;  // repeats each set's scales for each of its slots
+  // Each set's scales once for each of its slots, and the slots that it holds.
+  Rows repeated_;
+  BlockShape repeated_shape_{};
 };
 
 }  // namespace axn
