@@ -19,15 +19,28 @@ HWY_INLINE VecD two_sum(VecD a, VecD b, VecD& error) {
   return sum;
 }
 
-// The terms of exp(-r) from r^kPower to r^kDegree, divided by r^kPower.
-template <int kDegree, int kPower = 0, class D>
-HWY_INLINE hn::Vec<D> exp_minus_series(D d, hn::Vec<D> r, double coefficient = 1) {
-  const auto term = hn::Set(d, static_cast<hn::TFromD<D>>(coefficient));
-  if constexpr (kPower == kDegree) {
+// The coefficient of r^power in a polynomial for exp(-r), where |r| <= ln(2) / 2.
+constexpr double exp_minus_coefficient(int power, int degree) {
+  const auto taylor = [](int k) {
+    double term = 1;
+    for (; k > 0; --k) term /= -k;
     return term;
+  };
+  if (degree != 6) return taylor(power);
+  // Chebyshev's T7 stands in for r^7 with lower powers, and leaves 1/64 of the error without it.
+  constexpr double kH2 = 0.120113253479550;  // (ln(2) / 2)^2
+  constexpr double kShare[] = {0, 7 * kH2 * kH2 * kH2, 0, -56 * kH2 * kH2, 0, 112 * kH2, 0};
+  return taylor(power) + taylor(7) * kShare[power] / 64;
+}
+
+// Its terms from r^kPower on, divided by r^kPower.
+template <int kDegree, int kPower = 0, class D>
+HWY_INLINE hn::Vec<D> exp_minus_series(D d, hn::Vec<D> r) {
+  constexpr auto kTerm = static_cast<hn::TFromD<D>>(exp_minus_coefficient(kPower, kDegree));
+  if constexpr (kPower == kDegree) {
+    return hn::Set(d, kTerm);
   } else {
-    const auto rest = exp_minus_series<kDegree, kPower + 1>(d, r, -coefficient / (kPower + 1));
-    return hn::MulAdd(rest, r, term);
+    return hn::MulAdd(exp_minus_series<kDegree, kPower + 1>(d, r), r, hn::Set(d, kTerm));
   }
 }
 
@@ -38,8 +51,8 @@ AXN_INLINE_UNLESS_PORTABLE hn::Vec<D> one_plus_exp_minus(D d, hn::Vec<D> v) {
   constexpr bool kSingle = sizeof(T) == 4;
   constexpr int kMantissa = std::numeric_limits<T>::digits - 1;
   constexpr T kBias = std::numeric_limits<T>::max_exponent - 1;
-  // The first term left out is below a tenth of an ulp for |r| <= ln(2) / 2.
-  constexpr int kDegree = kSingle ? 7 : 13;
+  // What is left out is below a tenth of an ulp.
+  constexpr int kDegree = kSingle ? 6 : 13;
   // ln(2) in two parts, the first short enough that n times it is exact.
   constexpr T kLn2Hi = 0x1.62e4p-1, kLn2Lo = T(0x1.7f7d1cf79abcap-20), kLn2 = kLn2Hi + kLn2Lo;
 
@@ -49,7 +62,10 @@ AXN_INLINE_UNLESS_PORTABLE hn::Vec<D> one_plus_exp_minus(D d, hn::Vec<D> v) {
   const auto magic = hn::Set(d, static_cast<T>(uint64_t{1} << kMantissa) + kBias);
   const auto biased = hn::NegMulAdd(v, hn::Set(d, 1 / kLn2), magic);
   const auto n = hn::Sub(biased, magic);
-  const auto r = hn::MulAdd(n, hn::Set(d, kLn2Lo), hn::MulAdd(n, hn::Set(d, kLn2Hi), v));
+  // An exact product needs no parts: rounding ln(2) moves r less than rounding v did.
+  const auto r = HWY_NATIVE_FMA
+                     ? hn::MulAdd(n, hn::Set(d, kLn2), v)
+                     : hn::MulAdd(n, hn::Set(d, kLn2Lo), hn::MulAdd(n, hn::Set(d, kLn2Hi), v));
   const auto power = hn::ShiftLeft<kMantissa>(hn::BitCast(hn::RebindToUnsigned<D>(), biased));
   return hn::MulAdd(exp_minus_series<kDegree>(d, r), hn::BitCast(d, power), hn::Set(d, 1));
 }
