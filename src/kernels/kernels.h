@@ -87,7 +87,7 @@ struct Panel {
   Rows scales;                      // one entry per slot in each ScaleRow
   Field mask, gamma, beta;          // the mask is absent, or holds 0 and 1
   double lift = 1;                  // see Norm::lift
-  int64_t ahead = 0;                // bytes from each input to what is worth prefetching
+  int64_t ahead = 0;                // bytes from each input to what is worth prefetching, or 0
   int64_t out_ahead = kAheadBytes;  // the same from out
   bool prefetches = false;          // while writing out, too; sums always do
   bool streams = false;             // out, which is then no input, may bypass the caches

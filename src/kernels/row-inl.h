@@ -151,7 +151,9 @@ struct Row {
 
   HWY_INLINE void prefetch_ahead(int64_t c) const { prefetch_pair(x, c, panel.ahead); }
   // What else is done while two vectors of a run are summed, and while its last one or two are.
-  HWY_INLINE void beside_pair(int64_t c) const { prefetch_ahead(c); }
+  HWY_INLINE void beside_pair(int64_t c) const {
+    if (panel.ahead != 0) prefetch_ahead(c);
+  }
   HWY_INLINE void beside_tail(int64_t c, bool /*two*/) const { prefetch_ahead(c); }
 
   const Panel& panel;
