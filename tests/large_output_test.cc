@@ -45,7 +45,8 @@ TEST_CASE("large outputs have the bits of a call in place", "[large_output]") {
   for (const char* isa : isa_names()) {
     const axn_exec exec = exec_on(isa);
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
-      for (const auto& [cols, shift] : {std::pair{48, 0}, {64, 3}, {4099, 5}, {24586, 1}}) {
+      for (const auto& [cols, shift] :
+           {std::pair{48, 0}, {16, 0}, {64, 3}, {4099, 5}, {24586, 1}}) {
         if (!sampled()) continue;
         INFO(cols << " columns, shifted by " << shift << ", sets " << op.sets << ", on " << isa);
         check_against_in_place(cols, shift, [&](const axn_tensor& x, const axn_tensor& y) {

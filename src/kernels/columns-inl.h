@@ -33,6 +33,7 @@ HWY_INLINE void sum_narrow_stripe(D d, const Panel& panel, Band band, int64_t c,
 template <class Body, class D>
 HWY_INLINE void sum_wide_stripe(D d, const Panel& panel, Band band, int64_t c, int64_t ahead,
                                 int64_t step, double* sums, double* dots) {
+  static_assert(kStripeVectors == 4);
   const int64_t n = lanes_of(d);
   const Body top(panel, band.first);
   const auto zero = hn::Zero(d);
@@ -43,7 +44,7 @@ HWY_INLINE void sum_wide_stripe(D d, const Panel& panel, Band band, int64_t c, i
     for (const int64_t end = r < band.middle ? band.middle : band.end; r < end;
          ++r, ahead += step) {
       const Body body(panel, r);
-      if constexpr (Body::kScalesPerColumn) {
+      if (Body::kScalesPerColumn && panel.ahead != 0) {
         top.prefetch_ahead(ahead);
         top.prefetch_ahead(ahead + 2 * n);
       }

@@ -26,6 +26,8 @@ inline constexpr int64_t kStreamRowBytes = 12 << 10;
 inline constexpr int64_t kChain = 8;
 // Columns are summed a band of rows at a time. Two chains halve the work of widening the sums.
 inline constexpr int64_t kBandRows = 2 * kChain;
+// A stripe is the vectors of a band's columns that are summed at once.
+inline constexpr int64_t kStripeVectors = 4;
 
 constexpr int64_t size_of(Type type) {
   constexpr int64_t kSizes[] = {4, 8, 2, 2, 1};

@@ -15,8 +15,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// Writes one row with stores that bypass the caches. Those must fill whole lines, so ordinary ones
-// write the ends.
+// Writes whole lines of a row with stores that bypass the caches.
+template <class D, class Body, typename S>
+HWY_INLINE void stream_lines(D d, const Body& body, int64_t first, int64_t end, S* out) {
+  const int64_t n = lanes_of(d);
+  const bool pairs = n * int64_t{sizeof(S)} < kCacheLine;  // fill a line or less
+  for (int64_t c = first; c < end; c += 2 * n) {
+    if (body.panel.ahead != 0) body.prefetch_ahead(c);
+    hn::Stream(body.value(d, c), d, out + c);
+    if (pairs || c + n < end) hn::Stream(body.value(d, c + n), d, out + c + n);
+  }
+}
+
+// The same for any row. Ordinary stores write its ends.
 template <class D, class Body, typename S>
 HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
   constexpr int64_t kSize = sizeof(S), kPerLine = kCacheLine / kSize;
@@ -28,11 +39,7 @@ HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
     const int64_t at = std::max<int64_t>(std::min(c, head - n), 0);
     store(d, body.value(d, at), out + at);
   }
-  for (int64_t c = head; c < tail; c += 2 * n) {
-    body.prefetch_ahead(c);
-    hn::Stream(body.value(d, c), d, out + c);
-    if (n < kPerLine || c + n < tail) hn::Stream(body.value(d, c + n), d, out + c + n);
-  }
+  stream_lines(d, body, head, tail, out);
   for (int64_t c = tail; c < cols; c += n) {
     const int64_t at = std::min(c, cols - n);
     store(d, body.value(d, at), out + at);
@@ -44,9 +51,12 @@ HWY_INLINE void stream_row(D d, const Body& body, int64_t cols, S* out) {
 template <class Body>
 HWY_NOINLINE void stream_rows(const Panel& shared) {
   const Panel panel = shared;
+  const Tag<typename Body::T> d;
+  const bool whole_lines = panel.cols * int64_t{sizeof(typename Body::Storage)} < kStreamRowBytes;
   for (int64_t r = 0; r < panel.rows; ++r) {
     const Body body(panel, r);
-    stream_row(Tag<typename Body::T>(), body, panel.cols, body.in(panel.out));
+    auto* const out = body.in(panel.out);
+    whole_lines ? stream_lines(d, body, 0, panel.cols, out) : stream_row(d, body, panel.cols, out);
   }
 }
 

@@ -293,18 +293,28 @@ class Planner {
     int64_t count = all;
     if (plan_.fold == 1 && all * run > width) {
       count = ceil_div(all, ceil_div(all, std::max<int64_t>(width / run, 1)));
-      if (run == 1) count = round_up(count, 4 * plan_.lanes);
+      if (run == 1) count = round_up(count, stripe());
     }
     set_grid(plan_.tiles, false, sets_, count, one_set ? 1 : ceil_div(plan_.lanes, run));
-    const int64_t rows = staged_ ? kStagedColumnBlock : kColumnBlock;
+    int64_t rows = staged_ ? kStagedColumnBlock : kColumnBlock;
+    if (!staged_ && plan_.fold * all * run == stripe() && fills_stripe(all * run)) {
+      rows *= std::max<int64_t>(kNarrowTile / 2 / stripe(), 1);  // as large as other folded blocks
+    }
     set_grid(plan_.blocks, true, line_, rows * plan_.fold, 1);
     plan_.largest = {plan_.blocks.last().longest() / plan_.fold, plan_.fold,
                      plan_.tiles.last().longest(), run};
   }
 
+  int64_t stripe() const { return kStripeVectors * plan_.lanes; }
+
+  // Whether rows can fold into a single stripe, which is summed in the order of memory. That makes
+  // f32 about a tenth faster. The other types lose more to short rows and blocks than they gain.
+  bool fills_stripe(int64_t width) const {
+    return plan_.storage == Type::kF32 && stripe() % width == 0;
+  }
+
   // How many rows of `width` elements to take as one.
   int64_t choose_fold(int64_t width) const {
-    const int64_t strip = 4 * plan_.lanes;
     if (width >= kNarrowTile / 2) return 1;
     if (width >= plan_.lanes) {
       // Such rows run well enough that folding is not worth a copy of anything.
@@ -313,9 +323,9 @@ class Planner {
       }
       if (line_->stride[kX] != width) return 1;
     }
-    int64_t fold = strip / std::gcd(width, strip);  // no tail at all
+    int64_t fold = stripe() / std::gcd(width, stripe());  // no tail at all
     if (fold * width > kWideTile) fold = 1;
-    fold *= ceil_div(kNarrowTile / 2, fold * width);
+    if (!fills_stripe(width)) fold *= ceil_div(kNarrowTile / 2, fold * width);
     // Folded columns are joined one by one at the end, which needs rows enough to pay for it.
     fold = std::min(fold, std::max(line_->extent / kColumnBlock, ceil_div(plan_.lanes, width)));
     return std::clamp<int64_t>(line_->extent, 1, fold);

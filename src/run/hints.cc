@@ -30,6 +30,14 @@ bool can_stream(const Panel& panel) {
          (misaligned | panel.out.pitch % kCacheLine | row % kCacheLine) == 0;
 }
 
+// Whether the sums of columns, and their streamed output, go through memory in order. The CPU's
+// own prefetcher follows that up to a fifth faster if ours do not disturb it.
+bool hardware_follows(const Job& job, const Panel& panel) {
+  return panel.slots == Along::kColumns && panel.type == Type::kF32 &&
+         panel.cols == kStripeVectors * job.plan.lanes &&
+         panel.x.pitch == panel.cols * size_of(panel.type);
+}
+
 int64_t near_ahead(const Job& job, const Panel& panel) {
   if (job.plan.slots == Along::kRuns) {
     // The next block is somewhere that the hardware cannot guess.
@@ -42,7 +50,9 @@ int64_t near_ahead(const Job& job, const Panel& panel) {
 
 }  // namespace
 
-void hint_sums(const Job& job, Panel& panel) { panel.ahead = near_ahead(job, panel); }
+void hint_sums(const Job& job, Panel& panel) {
+  panel.ahead = hardware_follows(job, panel) ? 0 : near_ahead(job, panel);
+}
 
 void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
   const int64_t size = size_of(panel.type);
@@ -61,6 +71,7 @@ void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
                          job.plan.slots == Along::kRuns &&
                          job.problem.sets >= 4 * job.tasks * tile.count;
   panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size : near_ahead(job, panel);
+  if (panel.streams && hardware_follows(job, panel)) panel.ahead = 0;
 }
 
 void finish_streaming() { hwy::FlushStream(); }
