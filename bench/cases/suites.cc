@@ -86,6 +86,17 @@ Cases channel_sweep() {
   return cases;
 }
 
+// The deep layers of a diffusion model, where each channel is a few vectors.
+Cases small_maps() {
+  Cases cases;
+  for (const char* norm : {"group f32 ", "group backward f32 "}) {
+    for (const char* shape : {"2x1280x8x8", "2x1280x16x16"}) {
+      cases.push_back(std::string(norm) + shape);
+    }
+  }
+  return cases;
+}
+
 // A case whose # stands for the extent that grows.
 std::string with_extent(std::string family, int64_t extent) {
   return family.replace(family.find('#'), 1, to_string(extent));
@@ -151,6 +162,7 @@ Suite find_suite(const std::string& name) {
       {"extra", Question::kPeers, extra_cases()},
       {"widths", Question::kPeers, width_sweep()},
       {"channels", Question::kPeers, channel_sweep()},
+      {"maps", Question::kPeers, small_maps()},
       {"scaling", Question::kScaling, scaling_pairs()},
       {"threads", Question::kOneThread, size_ladder()},
       {"pool", Question::kPool, main_cases_over_a_megabyte()},

@@ -11,7 +11,7 @@ namespace {
 
 void print_help() {
   std::puts(
-      "--suite=A,B    main (the default), extra, widths, channels, scaling, threads, pool, "
+      "--suite=A,B    main (the default), extra, widths, channels, maps, scaling, threads, pool, "
       "accuracy\n"
       "--case=TEXT    a case of your own, such as 'group backward f32 2x320x64x64 nhwc'; repeats\n"
       "--lib=PATH     the libaxnorm.so to race; later ones race it as build2, build3, ...\n"

@@ -18,6 +18,7 @@ PACES = {
     "extra": (0.5, 17),
     "widths": (0.2, 9),
     "channels": (0.2, 9),
+    "maps": (0.2, 9),
     "scaling": (0.2, 3),
     "threads": (0.12, 15),
     "pool": (0.4, 5),

@@ -12,6 +12,7 @@ TITLES = {
     "extra": "Masks, other axes, statistics and fusions",
     "widths": "Row widths at 8 MB",
     "channels": "Channel counts at 8 MB",
+    "maps": "Group norm on small maps",
     "scaling": "Ten times the data",
     "threads": "Threads against one thread",
     "pool": "oneTBB against OpenMP",
