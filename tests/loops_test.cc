@@ -55,6 +55,23 @@ TEST_CASE("pipelined rows are right at every length in vectors", "[loops]") {
   }
 }
 
+TEST_CASE("each parameter follows its rows through batches and strips", "[loops]") {
+  Random random(6);
+  for (const auto& [rows, width] : {std::pair<int64_t, int64_t>{301, 64}, {70, 300}}) {
+    const Shape shapes[] = {{1, 1}, {1, width}, {rows, 1}, {rows, width}};
+    for (const Shape& gamma : shapes) {
+      for (const Shape& beta : shapes) {
+        for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+          Case c = Case::plain(kForward, op, {rows, width}).add({kGamma, kBeta});
+          c.operands.at(kGamma).layout = dense(gamma);
+          c.operands.at(kBeta).layout = dense(beta);
+          check_with_variations(c, random);
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("small maps are right at every height of a stack", "[loops]") {
   Random random(2);
   const int64_t outer_axes[] = {0, 2, 4};

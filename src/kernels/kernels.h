@@ -17,9 +17,6 @@ inline constexpr int64_t kCacheLine = 64;
 // How far ahead to prefetch: 2 KB hides the latency of idle memory, but is 15% slower when it is
 // busy.
 inline constexpr int64_t kAheadBytes = 8192;
-// Shorter rows bypass the caches only if they are whole lines. Ends that share a line with another
-// row take ordinary stores, and changing between the two kinds takes 400 ns on Zen 4.
-inline constexpr int64_t kStreamRowBytes = 12 << 10;
 
 // The most terms that one lane adds in a row. Each addition can lose half an ulp in the same
 // direction (a constant beside one outlier), and 16 of them would spend the whole error bound.
@@ -100,6 +97,7 @@ struct Panel {
   int64_t slot_count() const { return slots == Along::kRuns ? rows : cols; }
   int64_t& slot_count() { return slots == Along::kRuns ? rows : cols; }
   int64_t slot_length() const { return slots == Along::kRuns ? cols * layers : rows; }
+  bool writes_whole_lines() const;  // of the cache, in each row of out
   // Moves every operand but the scales on by some rows or columns.
   void skip_rows(int64_t count);
   void skip_columns(int64_t count);
@@ -181,6 +179,11 @@ struct Kernels {
 
 // The tables that this CPU can run, best first, then null.
 const Kernels* const* available_kernels();
+
+inline bool Panel::writes_whole_lines() const {
+  const auto steps = static_cast<uintptr_t>(out.pitch | cols * size_of(type));
+  return (reinterpret_cast<uintptr_t>(out.data) | steps) % kCacheLine == 0;
+}
 
 inline void Panel::skip_rows(int64_t count) {
   const auto skip = [&](auto&... parts) { ((parts.data = parts.row(count)), ...); };

@@ -52,7 +52,7 @@ template <class Body>
 HWY_NOINLINE void stream_rows(const Panel& shared) {
   const Panel panel = shared;
   const Tag<typename Body::T> d;
-  const bool whole_lines = panel.cols * int64_t{sizeof(typename Body::Storage)} < kStreamRowBytes;
+  const bool whole_lines = panel.writes_whole_lines();
   for (int64_t r = 0; r < panel.rows; ++r) {
     const Body body(panel, r);
     auto* const out = body.in(panel.out);

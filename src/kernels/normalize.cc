@@ -86,7 +86,8 @@ void normalize(const Panel& panel, const Norm& norm, Centring& centring, Table m
     } else {
       apply(output);
     }
-    if ((done += count) == slots) return;
+    done += count;
+    if (done == slots) return;
     for (Panel* part : {&input, &output}) runs ? part->skip_rows(count) : part->skip_columns(count);
   }
 }

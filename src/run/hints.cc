@@ -12,6 +12,9 @@ constexpr int64_t kNearBytes = 1 << 20;
 // idle. Several threads share the way to memory, and gain later. Intel's server cores gain nothing.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kThreadedStreamBytes = 20 << 20;
+// The ends of a row that share their lines with other rows take ordinary stores, and changing
+// between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
+constexpr int64_t kStreamRowBytes = 12 << 10;
 
 bool streaming_pays() {
 #if defined(__x86_64__)
@@ -24,10 +27,7 @@ bool streaming_pays() {
 bool can_stream(const Panel& panel) {
   const std::byte* const out = panel.out.data;
   if (out == panel.x.data || out == panel.dy.data || out == panel.addend.data) return false;
-  const int64_t row = panel.cols * size_of(panel.type);
-  const auto misaligned = static_cast<int64_t>(reinterpret_cast<uintptr_t>(out) % kCacheLine);
-  return row >= kStreamRowBytes ||
-         (misaligned | panel.out.pitch % kCacheLine | row % kCacheLine) == 0;
+  return panel.cols * size_of(panel.type) >= kStreamRowBytes || panel.writes_whole_lines();
 }
 
 // Whether the sums of columns, and their streamed output, go through memory in order. The CPU's
