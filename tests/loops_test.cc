@@ -46,8 +46,10 @@ TEST_CASE("rows are right across strips, pairs and ragged ends", "[loops]") {
 
 TEST_CASE("pipelined rows are right at every length in vectors", "[loops]") {
   Random random(5);
-  for (int64_t width = 8; width <= 208; width += random.pick({3, 5, 8})) {
-    const Shape shape = {random.pick({64, 65, 79, 97}), width};
+  for (int64_t width = 8; width <= 250; width += width < 128 ? random.pick({3, 5, 8}) : 29) {
+    // Long rows are pipelined only beyond the size of L2.
+    const Shape shape = {random.pick({64, 65, 79, 97}) + (width > 128 ? 140'000 / width : 0),
+                         width};
     check_with_variations(
         Case::plain(kForward, axn_layer_norm(1, kEps), shape).add({kGamma, kBeta, kMean}), random);
     check_with_variations(Case::plain(kForward, axn_rms_norm(1, kEps), shape).add({kGamma, kRstd}),

@@ -18,9 +18,11 @@ namespace {
 
 using Floats = Tag<float>;
 
-// Two batches of x and one of y fit 32 KB of L1 beside gamma and beta, or nearly so. Wider rows do
-// better in strips, where pairs of them share the loads of gamma and beta.
+// Two batches of x and one of y fit 32 KB of L1 beside gamma and beta, or nearly so.
 constexpr int64_t kBatchElements = 2048;
+// Wider rows of layer norm are a fifth faster in strips, where pairs share gamma's and beta's
+// loads.
+constexpr int64_t kWidestLayer = 1024;
 // A batch is at most a vector of rows. This bounds the stack where vectors are longer.
 constexpr int64_t kBatchRows = 16;
 // Fewer do not pay for starting and ending.
@@ -165,8 +167,8 @@ int64_t run_for_width(const Panel& panel, const Norm& norm, Table stats,
                       std::integer_sequence<int64_t, kFewer...> /*short rows*/) {
   static constexpr Loop<float> kShortLoops[] = {advance<V, kTraffic, kFewer + 1, float>...};
   const int64_t fewer = (panel.cols - 1) / lanes_of(Floats());
-  return fewer < kShortRow ? run<float>(kShortLoops[fewer], panel, norm, stats)
-                           : run<double>(advance<V, kTraffic, 0, double>, panel, norm, stats);
+  if (fewer < kShortRow) return run<float>(kShortLoops[fewer], panel, norm, stats);
+  return run<double>(advance<V, std::max(kTraffic, kPrefetched), 0, double>, panel, norm, stats);
 }
 
 template <class V>
@@ -197,8 +199,11 @@ bool can_pipeline(const Panel& panel, const Norm& norm) {
   if (!kBuilt || panel.type != Type::kF32 || panel.rows < kLeastRows) return false;
   // In place, a ragged row's last vector would read what was just written.
   if (panel.out.data == panel.x.data && (panel.cols & (n - 1)) != 0) return false;
-  return panel.cols <= kBatchElements && panel.rows >= kLeastBatches * pipeline_rows(panel) &&
-         (Layer::fits(panel) || Rms::fits(panel)) && OrdinarySets::possible(panel, norm);
+  // Long rows that are in L2 already have too few waits to fill, and lose 5 to 10%.
+  if (panel.cols > kShortRow * n && !panel.prefetches) return false;
+  const int64_t widest = Rms::fits(panel) ? kBatchElements : Layer::fits(panel) ? kWidestLayer : 0;
+  return panel.cols <= widest && panel.rows >= kLeastBatches * pipeline_rows(panel) &&
+         OrdinarySets::possible(panel, norm);
 }
 
 int64_t pipeline(const Panel& panel, const Norm& norm, Table stats) {
