@@ -87,7 +87,7 @@ TEST_CASE("each row of a long batch has the bits that it has alone", "[large_out
   Random random(1);
   for (const char* isa : isa_names()) {
     const axn_exec exec = exec_on(isa);
-    for (const int64_t cols : {16, 23, 32, 48, 64, 80, 100, 112, 128, 176, 255, 768, 2048}) {
+    for (const int64_t cols : {16, 23, 32, 48, 64, 80, 100, 112, 128, 176, 255, 768, 1025, 2048}) {
       // In L2, prefetched, and past the caches.
       for (const int64_t size : {kElements / 32, kElements / 8, kElements}) {
         if (!sampled()) continue;

@@ -21,7 +21,7 @@ PACES = {
     "maps": (0.2, 9),
     "scaling": (0.2, 3),
     "threads": (0.12, 15),
-    "pool": (0.25, 5),
+    "pool": (0.4, 3),  # each turn waits 0.2 s for idle workers to sleep
     "accuracy": (0.1, 1),
     "ranks": (0.4, 11),
     "avx2": (0.2, 9),

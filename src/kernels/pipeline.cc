@@ -20,8 +20,7 @@ using Floats = Tag<float>;
 
 // Two batches of x and one of y fit 32 KB of L1 beside gamma and beta, or nearly so.
 constexpr int64_t kBatchElements = 2048;
-// Wider rows of layer norm are a fifth faster in strips, where pairs share gamma's and beta's
-// loads.
+// Wider rows of layer norm are a fifth faster in strips, if those can write them in pairs.
 constexpr int64_t kWidestLayer = 1024;
 // A batch is at most a vector of rows. This bounds the stack where vectors are longer.
 constexpr int64_t kBatchRows = 16;
@@ -201,9 +200,9 @@ bool can_pipeline(const Panel& panel, const Norm& norm) {
   if (panel.out.data == panel.x.data && (panel.cols & (n - 1)) != 0) return false;
   // Long rows that are in L2 already have too few waits to fill, and lose 5 to 10%.
   if (panel.cols > kShortRow * n && !panel.prefetches) return false;
-  const int64_t widest = Rms::fits(panel) ? kBatchElements : Layer::fits(panel) ? kWidestLayer : 0;
-  return panel.cols <= widest && panel.rows >= kLeastBatches * pipeline_rows(panel) &&
-         OrdinarySets::possible(panel, norm);
+  const bool in_pairs = panel.cols > kWidestLayer && (panel.cols & (2 * n - 1)) == 0;
+  return (Rms::fits(panel) || (Layer::fits(panel) && !in_pairs)) && panel.cols <= kBatchElements &&
+         panel.rows >= kLeastBatches * pipeline_rows(panel) && OrdinarySets::possible(panel, norm);
 }
 
 int64_t pipeline(const Panel& panel, const Norm& norm, Table stats) {
