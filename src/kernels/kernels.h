@@ -88,7 +88,7 @@ struct Panel {
   double lift = 1;                  // see Norm::lift
   int64_t ahead = 0;                // bytes from each input to what is worth prefetching, or 0
   int64_t out_ahead = kAheadBytes;  // the same from out
-  bool prefetches = false;          // while writing out, too; sums always do
+  bool prefetches = false;          // while writing out, too, and not just in sums
   bool streams = false;             // out, which is then no input, may bypass the caches
   // A sum of unmasked runs may go on through a stack of panels that differ in x and dy alone.
   int64_t layers = 1;        // at most kChain
