@@ -40,6 +40,7 @@ add_library(
   run/team.cc
   run/transfer.cc
   run/worker.cc
+  plan/grid.cc
   plan/plan.cc
   ${kernels})
 

@@ -70,18 +70,18 @@ template <class Body, typename T = typename Body::T>
 HWY_NOINLINE void sum_columns(const Panel& shared, double* sums, double* dots) {
   const Panel panel = shared;
   const Tag<T> d;
-  const int64_t n = lanes_of(d), cols = panel.cols;
+  const int64_t n = lanes_of(d), stripe = kStripeVectors * n, cols = panel.cols;
   const int64_t pitch = panel.x.pitch / int64_t{sizeof(typename Body::Storage)};
   // Stripes go down a band, but prefetching along its rows is a quarter faster. A stripe's share of
   // that is this long, so it can be done if rows are longer still, or adjacent.
-  const int64_t share = kBandRows * 4 * n;
+  const int64_t share = kBandRows * stripe;
   const bool along_rows = pitch == cols || cols >= share;
   for (int64_t r = 0; r < panel.rows; r += kBandRows) {
     const Band band{r, std::min(r + kChain, panel.rows), std::min(r + kBandRows, panel.rows)};
     int64_t c = 0;
-    for (int64_t row = 0, column = 0; !Body::kGeneral && c + 4 * n <= cols; c += 4 * n) {
+    for (int64_t row = 0, column = 0; !Body::kGeneral && c + stripe <= cols; c += stripe) {
       sum_wide_stripe<Body>(d, panel, band, c, along_rows ? row * pitch + column : c,
-                            along_rows ? 4 * n : pitch, sums, dots);
+                            along_rows ? stripe : pitch, sums, dots);
       column += share;
       if (pitch != cols && column >= cols) column -= cols, ++row;
     }

@@ -17,9 +17,10 @@ inline int64_t strip_rows(const Panel& panel, int64_t lanes, int64_t least) {
   return std::max(rows & (rows > lanes ? -lanes : -2), least);
 }
 
-// The columns of a strip, in the four vectors that are summed at once.
+// The columns of a strip, in whole stripes.
 inline int64_t strip_columns(const Panel& panel, int64_t lanes) {
-  return std::max(kStripBytes / (panel.rows * size_of(panel.type)) & -(4 * lanes), 4 * lanes);
+  const int64_t stripe = kStripeVectors * lanes;
+  return std::max(kStripBytes / (panel.rows * size_of(panel.type)) & -stripe, stripe);
 }
 
 }  // namespace axn
