@@ -42,6 +42,7 @@ add_library(
   run/worker.cc
   plan/grid.cc
   plan/plan.cc
+  kernels/cpu.cc
   ${kernels})
 
 target_include_directories(axnorm PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")

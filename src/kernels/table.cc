@@ -1,5 +1,4 @@
-// Each target's table, and which of them this CPU can run. The CPU is asked directly: Highway's
-// SupportedTargets() rewrites a process-wide choice that belongs to the host program.
+// Each target's table, and which of them this CPU can run.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -34,9 +33,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 #include <array>
 
-#if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_SVE
-#include <sys/auxv.h>
-#endif
+#include "kernels/cpu.h"
 
 namespace axn {
 namespace {
@@ -47,26 +44,17 @@ using Available = std::array<const Kernels*, 5>;
 Available detect() {
   Available found{};
   auto* next = found.data();
-#if HWY_ARCH_X86
-  __builtin_cpu_init();  // in case a constructor calls before the runtime's own has run
-  [[maybe_unused]] const bool avx2 = __builtin_cpu_supports("avx2") &&
-                                     __builtin_cpu_supports("fma") &&
-                                     __builtin_cpu_supports("bmi2");
-#endif
 #if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_AVX3
-  if (avx2 && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd")) {
-    *next++ = &N_AVX3::kKernels;
-  }
+  if (cpu_runs(Isa::kAvx512)) *next++ = &N_AVX3::kKernels;
 #endif
 #if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_AVX2
-  if (avx2) *next++ = &N_AVX2::kKernels;
+  if (cpu_runs(Isa::kAvx2)) *next++ = &N_AVX2::kKernels;
 #endif
 #if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_SSE4
-  if (__builtin_cpu_supports("sse4.2")) *next++ = &N_SSE4::kKernels;
+  if (cpu_runs(Isa::kSse4)) *next++ = &N_SSE4::kKernels;
 #endif
 #if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_SVE
-  if ((getauxval(AT_HWCAP) & HWCAP_SVE) != 0) *next++ = &N_SVE::kKernels;
+  if (cpu_runs(Isa::kSve)) *next++ = &N_SVE::kKernels;
 #endif
   // What the compiler was told that it may assume: NEON on aarch64, and by default nothing on x86.
   *next = &HWY_STATIC_DISPATCH(kKernels);
