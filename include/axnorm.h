@@ -15,19 +15,22 @@
  *
  * Accuracy   For every finite f32 input, xhat is within 4 units of the exact value, a unit being
  *            2^-23 * max(1, |xhat|). 16-bit outputs are that result, rounded once. f64 is within 16
- *            units of 2^-52, for magnitudes from 1e-140 to 1e140. A constant set has xhat = 0.
- * Same bits  On one ISA, equal shapes, strides and types give the same bits at any thread count and
- *            alignment, NaN payloads aside. A contiguous row of layer or RMS norm has the same bits
- *            alone as in any batch.
+ *            units of 2^-52, again for every finite input. A constant set has xhat = 0.
+ * Same bits  In one version and on one ISA, equal shapes, strides and types give the same bits at
+ *            any thread count and alignment, NaN payloads aside. A contiguous row of layer or RMS
+ *            norm has the same bits alone as in any batch.
  * Refusal    A call that fails has written nothing, and axn_last_error() says why.
  * Threads    Any thread may call, also from inside a parallel region. There is no init call.
  *            A forked child runs on one thread, or on the caller's pool. If the library is first
  *            loaded in a child whose parent has used OpenMP, pass threads = 1.
  * State      The arithmetic rounds to nearest and keeps subnormals, whatever the caller's
  *            floating-point mode. That mode, OpenMP's settings and Highway's are left as found.
- * Memory     No tensor is copied. Scratch is at most 1 MB per thread plus a fixed multiple of the
- *            statistics and parameters (times ranks). A small call neither allocates nor starts
- *            threads.
+ * Memory     No tensor is copied. A call needs at most 52 KB of stack. Scratch is at most 1 MB per
+ *            thread, plus 128 bytes for each set and each element of a parameter or its gradient
+ *            (times ranks).
+ * Small      A call on under 32768 elements starts no thread. One on up to 256 allocates nothing,
+ *            nor does forward layer or RMS norm of up to 4096 contiguous f32, f16 or bf16 elements
+ *            with y of x's type and no mask.
  *
  * Fields named `reserved` must be zero, so that later versions can give them a meaning.
  */
@@ -36,6 +39,11 @@
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* This header's version. axn_version() gives the library's. */
+#define AXN_VERSION_MAJOR 0
+#define AXN_VERSION_MINOR 1
+#define AXN_VERSION_PATCH 0
 
 #if defined(__GNUC__)
 #define AXN_API __attribute__((visibility("default")))
@@ -75,12 +83,20 @@ enum {
   AXN_F64 = 102,
   AXN_F16 = 103,
   AXN_BF16 = 104,
-  AXN_BOOL = 105 /* one byte; masks only */
+  AXN_BOOL = 105, /* one byte; masks only */
+  /* An integer x is for forward and the statistics calls. A quantized y is rounded to nearest even
+   * and saturated, Inf included; NaN becomes 0 in an integer type. Fold a fixed scale or zero point
+   * into gamma and beta. */
+  AXN_I8 = 106,      /* x or y */
+  AXN_U8 = 107,      /* x or y */
+  AXN_F8_E4M3 = 108, /* y only; the form without Inf, whose largest value is 448 */
+  AXN_U16 = 109,     /* x only */
+  AXN_I16 = 110      /* x only */
 };
 
 /* A view of the caller's memory. Every float operand of a call may have its own type. The
- * arithmetic is in f64 if x, or another float operand that must have x's shape, is f64, and
- * otherwise in f32. */
+ * arithmetic is in f64 if x, residual, post_add, y, sum, dy, dsum, dx or dpost_add is f64, and
+ * otherwise in f32. That is the *compute type*, and its *epsilon* is 2^-52 or 2^-23. */
 typedef struct axn_tensor {
   void* data; /* element (0, ..., 0), aligned to its type; may be NULL if there are no elements */
   axn_dtype dtype;
@@ -108,17 +124,28 @@ enum {
   AXN_STATS_RUNNING = 302 /* read from running_mean and running_var; constants to backward */
 };
 
+/* Functions of z. The errors are those beyond the effect of z's own, and every derivative is within
+ * 4 epsilon, absolute. At a kink the derivative is that of the flat side, or negative_slope, as in
+ * PyTorch; hard-swish has 0 at -3 and 1 at 3. NaN passes through all of them. */
 typedef int32_t axn_activation;
 enum {
   AXN_NO_ACTIVATION = 0,
-  AXN_RELU = 401, /* its derivative at 0 is 0 */
-  AXN_SILU = 402
+  AXN_RELU = 401,      /* max(z, 0); exact */
+  AXN_SILU = 402,      /* z / (1 + exp(-z)); within 4 epsilon * |result| */
+  AXN_RELU6 = 403,     /* min(max(z, 0), 6); exact */
+  AXN_HARDSWISH = 404, /* z * relu6(z + 3) / 6; within 4 epsilon * |result| */
+  /* z * (1 + erf(z / sqrt(2))) / 2; within 4 epsilon * |z|, which in the negative tail is far more
+   * than the result. */
+  AXN_GELU = 405,
+  /* z if z > 0, or else z * negative_slope: the slope is rounded to the compute type, and so is the
+   * product. */
+  AXN_LEAKY_RELU = 406
 };
 
 typedef int32_t axn_mask_mode;
 enum {
-  /* A masked element of x or dy may hold anything, NaN included. y is 0 there, and dx is 0 plus
-   * dsum, even if the rest of the set is NaN. */
+  /* A masked element of x, post_add or dy may hold anything, NaN included. y and dpost_add are 0
+   * there, and dx is 0 plus dsum, even if the rest of the set is NaN. */
   AXN_MASK_ZERO = 501,
   /* A masked element is left out of the statistics, and normalized like the rest (Keras, Flax). */
   AXN_MASK_STATS_ONLY = 502
@@ -134,8 +161,14 @@ enum {
   AXN_PER_INSTANCE = 605
 };
 
-/* What to compute: y = activation(xhat * (gamma + gamma_offset) + beta), rounded once, to nearest
- * even. Get one from a constructor, then set fields. They are literal: a zeroed op is refused. */
+/* What to compute, leaving out the operands that are absent:
+ *
+ *   input = (x + residual) + bias    each addition rounded to the compute type
+ *   xhat  = the input, normalized
+ *   value = activation(xhat * (gamma + gamma_offset) + beta + post_add)
+ *   y     = value / y_scale          rounded once, to nearest even
+ *
+ * Get one from a constructor, then set fields. They are literal: a zeroed op is refused. */
 typedef struct axn_op {
   double eps;      /* finite and >= 0; never narrowed */
   axn_kind kind;   /* starts as AXN_STANDARD, or AXN_RMS from axn_rms_norm */
@@ -156,7 +189,15 @@ typedef struct axn_op {
   int64_t count;              /* of listed or trailing axes, or of groups */
   int64_t axes[AXN_MAX_RANK]; /* the listed axes, or the channel axis in axes[0] */
 
-  int64_t reserved[4];
+  /* These start as 0. */
+  double negative_slope; /* finite; for AXN_LEAKY_RELU */
+  int32_t accumulate;    /* 0 overwrites dgamma and dbeta; 1 adds to them, with one rounding */
+  /* 1 leaves the input's NaNs out of the statistics, as a mask would; Inf is not skipped. y stays
+   * NaN there, unless AXN_MASK_ZERO masks it too. Backward finds them in x: such an element adds
+   * nothing to any sum, its dpost_add is 0, and its dx is 0 plus dsum. */
+  int32_t skip_nan;
+
+  int64_t reserved[2];
 } axn_op;
 
 /* Negative axes count from the end. */
@@ -208,58 +249,67 @@ typedef struct axn_exec {
 
 /* ---- Forward and backward --------------------------------------------------------------------
  *
- * Parameters (gamma, beta, dgamma, dbeta) take only these shapes, so that none can land on the
- * wrong axis silently:
+ * Parameters (gamma, beta, bias, dgamma, dbeta) take only these shapes, so that none can land on
+ * the wrong axis silently:
  *   - one element;
  *   - x's rank, with 1 on the axes to broadcast;
  *   - the reduced axes' shape, for layer norm, RMS norm and axn_norm_over of one axis;
  *   - the channel count, for batch, group and instance norm.
  *
- * Statistics (mean, rstd, var, running_mean, running_var) hold one value per set, in row-major
- * order of the kept axes, which are (N, G) for group norm. Their shape is that of the kept axes,
- * with or without the reduced axes as 1s, or flat.
+ * Statistics (mean, rstd, var, running_mean, running_var, y_scale) hold one value per set, in
+ * row-major order of the kept axes, which are (N, G) for group norm. Their shape is that of the
+ * kept axes, with or without the reduced axes as 1s, or flat.
  *
  * A mask is AXN_BOOL, has x's rank, and broadcasts where its extent is 1. Nonzero means "counts".
  *
- * In place is allowed where two views are identical: y = x, sum = x or residual, dx = dy. Disjoint
- * slices of one dense buffer are accepted. Otherwise an output that overlaps itself, or cannot be
- * shown to be disjoint from another operand, is refused.
+ * In place is allowed where two views are identical: y = x or post_add, sum = x or residual, and
+ * dx = dy or dsum. Disjoint slices of one dense buffer are accepted. Otherwise an output that
+ * overlaps itself, or cannot be shown to be disjoint from another operand, is refused.
  *
- * An empty tensor succeeds, and parameter gradients become 0. In a set with no counted element, or
- * whose denominator is 0, xhat, rstd and dx are 0; an empty set's mean is 0.
+ * An empty tensor succeeds, and parameter gradients become 0, or stay as they were if they
+ * accumulate. In a set with no counted element, or whose denominator is 0, xhat, rstd and dx are 0;
+ * an empty set's mean is 0.
  *
- * With batch statistics, a counted NaN or Inf makes its set's y, dx and rstd NaN, through ReLU too,
- * and touches no other set. With running statistics it affects its own element alone.
+ * With batch statistics, a counted NaN or Inf makes its set's y, dx and rstd NaN, and touches no
+ * other set. With running statistics it affects its own element alone.
  */
 
 /* NULL means absent. Only x and y are required. */
 typedef struct axn_forward_args {
   const axn_tensor* x;
-  const axn_tensor* residual; /* x's shape; the input is then x + residual */
+  const axn_tensor* residual; /* x's rank, with 1 on any axes to broadcast */
   const axn_tensor* mask;
   const axn_tensor* gamma;
   const axn_tensor* beta;
   /* AXN_STATS_RUNNING reads both. AXN_STATS_BATCH updates each that is given, but leaves both as
-   * they were if the set is empty or either new value would not be finite as stored, and leaves
-   * the variance if n <= running_correction. */
+   * they were if the set is empty or has a counted NaN or Inf, and leaves the variance if
+   * n <= running_correction. Each stops at the largest finite value of its type. */
   const axn_tensor* running_mean;
   const axn_tensor* running_var;
   const axn_tensor* y; /* output, x's shape */
-  /* Output, x's shape; needs residual. Receives x + residual at every position, masked or not, and
-   * what is normalized is then this stored, rounded value. */
+  /* Output, x's shape; a float type, and needs residual or bias. Receives the input at every
+   * position, masked or not, and what is normalized is then this stored, rounded value. */
   const axn_tensor* sum;
   const axn_tensor* mean; /* output; 0 for AXN_RMS and AXN_L2 */
   const axn_tensor* rstd; /* output; the factor applied: xhat = (x - mean) * rstd */
-  const void* reserved[5];
+
+  const axn_tensor* bias;     /* a parameter; it has no gradient output */
+  const axn_tensor* post_add; /* x's shape */
+  /* Output, f32 or f64; for layer and RMS norm with an AXN_I8 or AXN_F8_E4M3 y, and not with
+   * all_gather. It is the set's largest |value|, after the mask and without skipped NaNs, over 127
+   * or 448. The division by it may be a multiplication by its reciprocal. A set of zeros gets 0,
+   * and y is 0. A set with a NaN or Inf value gets NaN, and so does y. */
+  const axn_tensor* y_scale;
+  const void* reserved[2];
 } axn_forward_args;
 
 AXN_API axn_status axn_forward(const axn_op* op, const axn_forward_args* args,
                                const axn_exec* exec);
 
-/* NULL means absent. Only x and dy are required. Pass forward's op, mask, gamma and beta; beta
- * matters only under an activation. */
+/* NULL means absent. Only x and dy are required. Pass forward's op, mask, gamma, beta and post_add;
+ * the last two matter only under an activation. */
 typedef struct axn_backward_args {
-  const axn_tensor* x;    /* forward's input: its `sum`, if it had a residual */
+  const axn_tensor* x;    /* forward's input: its `sum`, if it had a residual or a bias */
   const axn_tensor* dy;   /* x's shape */
   const axn_tensor* dsum; /* x's shape; added to dx */
   const axn_tensor* mask;
@@ -273,37 +323,53 @@ typedef struct axn_backward_args {
   const axn_tensor* mean;
   const axn_tensor* rstd;
   const axn_tensor* dx; /* output, x's shape */
-  /* Outputs, overwritten. Each broadcasts like its parameter, or has any parameter shape if that
-   * is absent. */
+  /* Outputs. Each broadcasts like its parameter, or has any parameter shape if that is absent. */
   const axn_tensor* dgamma;
   const axn_tensor* dbeta;
-  const void* reserved[5];
+
+  const axn_tensor* post_add;  /* x's shape; as it was before a forward call with y = post_add */
+  const axn_tensor* dpost_add; /* output, x's shape: dy, back through the activation and the mask */
+  const void* reserved[3];
 } axn_backward_args;
 
-/* Beyond one rounding to the output type, with u = 2^-23, m = max(1, |xhat|) and dy taken after the
- * activation's derivative:
- *   dx      is within 16 u * rstd * m * (the set's largest |gamma * dy|),
+/* Beyond one rounding to the output type, with u = 2^-23, m = max(1, |xhat|), dy taken after the
+ * activation's derivative and g = gamma * dy:
+ *   dx      is within 16 u * rstd * m * (the set's largest |g|),
  *   dgamma  is within 8 u * sum(|dy| * m),
  *   dbeta   is within 8 u * sum(|dy|).
- * Under AXN_MASK_STATS_ONLY, masked elements add to a set's sums but not to its n, so dx's bound
- * has sum(|gamma * dy| * m) / n for its last factor if that is larger. In f32, gamma * dy * xhat
- * must stay below 1e36, and a gamma * dy below 1e-37 loses bits as any subnormal does. */
+ *
+ * Where the set's sums can outgrow its largest g, dx's last factor is the larger of that and:
+ *   |xhat| * sum(|g * xhat|)  for AXN_L2, whose dx = rstd * (g - xhat * sum(g * xhat)) has no n;
+ *   sum(|g| * m) / n          for the others under AXN_MASK_STATS_ONLY, where masked elements add
+ *                             to the sums but not to n.
+ *
+ * g * xhat must stay below 1e36 in f32 and 1e305 in f64, and a g below 1e-37 or 1e-307 loses bits
+ * as any subnormal does. dy alone may be any finite value for dx, and for dgamma and dbeta of
+ * batch, group and instance norm with a parameter per channel. Other dgamma and dbeta need
+ * dy * xhat itself in that range. */
 AXN_API axn_status axn_backward(const axn_op* op, const axn_backward_args* args,
                                 const axn_exec* exec);
 
 /* ---- Statistics alone -------------------------------------------------------------------------
  *
- * Only the op's sets matter to these calls. `mask` may be NULL. `correction` is finite and >= 0.
+ * Only the op's sets and skip_nan matter to these calls. `mask` may be NULL. `correction` is finite
+ * and >= 0. The statistics of integers are as accurate as those of f64 data.
  */
 
 /* Each set's mean, and its squared deviations divided by n - correction, in one pass over memory.
  * Either output may be NULL. An empty set's mean is NaN, and var is NaN if n <= correction. Both
- * are NaN if a counted element is NaN or Inf. */
+ * are NaN if a counted element is NaN or Inf. A variance that its type cannot hold is Inf. */
 AXN_API axn_status axn_mean_var(const axn_op* op, const axn_tensor* x, const axn_tensor* mask,
                                 double correction, const axn_tensor* mean, const axn_tensor* var,
                                 const axn_exec* exec);
 
-/* One set's share of a stream. All zero is empty. The layout is stable, so arrays may be stored. */
+/* One set's share of a stream. All zero is empty. The layout is stable, so arrays may be stored.
+ *
+ * Once m2 overflows it is +Inf, and so is the variance, while the mean stays right. Once it
+ * underflows the variance loses bits. After a counted NaN or Inf both are NaN.
+ *
+ * The three calls below refuse what no stream can hold: a count outside 0 to 2^53, a negative m2,
+ * or a count of 0 with another field that is not 0. */
 typedef struct axn_moments {
   int64_t count;
   double mean;

@@ -11,6 +11,9 @@ namespace {
 
 TEST_CASE("the version is the project's", "[api]") {
   CHECK(std::string(axn_version()) == AXNORM_EXPECTED_VERSION);
+  CHECK(std::to_string(AXN_VERSION_MAJOR) + "." + std::to_string(AXN_VERSION_MINOR) + "." +
+            std::to_string(AXN_VERSION_PATCH) ==
+        AXNORM_EXPECTED_VERSION);
 }
 
 TEST_CASE("constructors start from the documented values", "[api]") {

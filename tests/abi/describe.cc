@@ -58,15 +58,16 @@ int main() {
   STRUCT(axn_tensor, FIELD(data), FIELD(dtype), FIELD(rank), FIELD(shape), FIELD(strides))
   STRUCT(axn_op, FIELD(eps), FIELD(kind), FIELD(stats), FIELD(momentum), FIELD(running_correction),
          FIELD(gamma_offset), FIELD(activation), FIELD(mask_mode), FIELD(sets), FIELD(reserved0),
-         FIELD(count), FIELD(axes), FIELD(reserved))
+         FIELD(count), FIELD(axes), FIELD(negative_slope), FIELD(accumulate), FIELD(skip_nan),
+         FIELD(reserved))
   STRUCT(axn_exec, FIELD(threads), FIELD(reserved0), FIELD(isa), FIELD(parallel_for), FIELD(pool),
          FIELD(all_gather), FIELD(comm), FIELD(ranks), FIELD(reserved))
   STRUCT(axn_forward_args, FIELD(x), FIELD(residual), FIELD(mask), FIELD(gamma), FIELD(beta),
          FIELD(running_mean), FIELD(running_var), FIELD(y), FIELD(sum), FIELD(mean), FIELD(rstd),
-         FIELD(reserved))
+         FIELD(bias), FIELD(post_add), FIELD(y_scale), FIELD(reserved))
   STRUCT(axn_backward_args, FIELD(x), FIELD(dy), FIELD(dsum), FIELD(mask), FIELD(gamma),
          FIELD(beta), FIELD(running_mean), FIELD(running_var), FIELD(mean), FIELD(rstd), FIELD(dx),
-         FIELD(dgamma), FIELD(dbeta), FIELD(reserved))
+         FIELD(dgamma), FIELD(dbeta), FIELD(post_add), FIELD(dpost_add), FIELD(reserved))
   STRUCT(axn_moments, FIELD(count), FIELD(mean), FIELD(mean_lo), FIELD(m2))
 
   CONSTANT(AXN_MAX_RANK)

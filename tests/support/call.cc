@@ -50,15 +50,16 @@ axn_dtype Call::compute_type() const {
 }
 
 axn_forward_args Call::forward_args() const {
-  return {find(kX),    find(kResidual),    find(kMask),       find(kGamma),
-          find(kBeta), find(kRunningMean), find(kRunningVar), find(kY),
-          find(kSum),  find(kMean),        find(kRstd),       {}};
+  return {find(kX),           find(kResidual),   find(kMask), find(kGamma), find(kBeta),
+          find(kRunningMean), find(kRunningVar), find(kY),    find(kSum),   find(kMean),
+          find(kRstd),        nullptr,           nullptr,     nullptr,      {}};
 }
 
 axn_backward_args Call::backward_args() const {
   return {find(kX),    find(kDy),          find(kDsum),       find(kMask), find(kGamma),
           find(kBeta), find(kRunningMean), find(kRunningVar), find(kMean), find(kRstd),
-          find(kDx),   find(kDgamma),      find(kDbeta),      {}};
+          find(kDx),   find(kDgamma),      find(kDbeta),      nullptr,     nullptr,
+          {}};
 }
 
 axn_status Call::run(const axn_exec* exec) const {
