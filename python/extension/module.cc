@@ -25,38 +25,43 @@ int64_t sets_of(const Moments& moments) { return static_cast<int64_t>(moments.sh
 
 void forward(const nb::tuple& fields, int32_t threads, Array x, Array y, Array gamma, Array beta,
              Array mask, Array running_mean, Array running_var, Array mean, Array rstd,
-             nb::handle ranks, Array residual, Array sum) {
+             nb::handle ranks, Array residual, Array sum, Array bias, Array post_add,
+             Array y_scale) {
   Runner runner(threads, ranks);
   runner.run_with(axn_forward, [&](const auto& call) {
     const axn_op op = read_op(fields);
     const Operand::Use running = op.stats == AXN_STATS_BATCH ? Operand::kOutput : Operand::kInput;
     // The operands are temporaries, which live until the call returns.
-    call(op, {Operand("x", x).get(), Operand("residual", residual).get(),
-              Operand("mask", mask, Operand::kAnyType).get(), Operand("gamma", gamma).get(),
-              Operand("beta", beta).get(), Operand("running_mean", running_mean, running).get(),
-              Operand("running_var", running_var, running).get(),
-              Operand("out", y, Operand::kOutput).get(),
-              Operand("sum_out", sum, Operand::kOutput).get(),
-              Operand("mean", mean, Operand::kOutput).get(),
-              Operand("rstd", rstd, Operand::kOutput).get(),
-              /*reserved=*/{}});
+    call(
+        op,
+        {Operand("x", x).get(), Operand("residual", residual).get(),
+         Operand("mask", mask, Operand::kAnyType).get(), Operand("gamma", gamma).get(),
+         Operand("beta", beta).get(), Operand("running_mean", running_mean, running).get(),
+         Operand("running_var", running_var, running).get(),
+         Operand("out", y, Operand::kOutput).get(), Operand("sum_out", sum, Operand::kOutput).get(),
+         Operand("mean", mean, Operand::kOutput).get(),
+         Operand("rstd", rstd, Operand::kOutput).get(), Operand("bias", bias).get(),
+         Operand("post_add", post_add).get(), Operand("scale_out", y_scale, Operand::kOutput).get(),
+         /*reserved=*/{}});
   });
 }
 
 void backward(const nb::tuple& fields, int32_t threads, Array dy, Array x, Array gamma, Array beta,
               Array mask, Array running_mean, Array running_var, Array mean, Array rstd, Array dx,
-              Array dgamma, Array dbeta, nb::handle ranks) {
+              Array dgamma, Array dbeta, nb::handle ranks, Array dsum, Array post_add,
+              Array dpost_add) {
   Runner runner(threads, ranks);
   runner.run_with(axn_backward, [&](const auto& call) {
-    call(read_op(fields), {Operand("x", x).get(), Operand("dy", dy).get(),
-                           /*dsum=*/nullptr, Operand("mask", mask, Operand::kAnyType).get(),
-                           Operand("gamma", gamma).get(), Operand("beta", beta).get(),
-                           Operand("running_mean", running_mean).get(),
-                           Operand("running_var", running_var).get(), Operand("mean", mean).get(),
-                           Operand("rstd", rstd).get(), Operand("dx", dx, Operand::kOutput).get(),
-                           Operand("dgamma", dgamma, Operand::kOutput).get(),
-                           Operand("dbeta", dbeta, Operand::kOutput).get(),
-                           /*reserved=*/{}});
+    call(read_op(fields),
+         {Operand("x", x).get(), Operand("dy", dy).get(), Operand("dsum", dsum).get(),
+          Operand("mask", mask, Operand::kAnyType).get(), Operand("gamma", gamma).get(),
+          Operand("beta", beta).get(), Operand("running_mean", running_mean).get(),
+          Operand("running_var", running_var).get(), Operand("mean", mean).get(),
+          Operand("rstd", rstd).get(), Operand("dx", dx, Operand::kOutput).get(),
+          Operand("dgamma", dgamma, Operand::kOutput).get(),
+          Operand("dbeta", dbeta, Operand::kOutput).get(), Operand("post_add", post_add).get(),
+          Operand("dpost_add", dpost_add, Operand::kOutput).get(),
+          /*reserved=*/{}});
   });
 }
 
@@ -139,11 +144,12 @@ void define(nb::module_& module) {
   module.def("forward", forward, arg("op"), arg("threads"), arg("x"), arg("y"), optional("gamma"),
              optional("beta"), optional("mask"), optional("running_mean"), optional("running_var"),
              optional("mean"), optional("rstd"), optional("ranks"), optional("residual"),
-             optional("sum"));
+             optional("sum"), optional("bias"), optional("post_add"), optional("y_scale"));
   module.def("backward", backward, arg("op"), arg("threads"), arg("dy"), arg("x"),
              optional("gamma"), optional("beta"), optional("mask"), optional("running_mean"),
              optional("running_var"), optional("mean"), optional("rstd"), optional("dx"),
-             optional("dgamma"), optional("dbeta"), optional("ranks"));
+             optional("dgamma"), optional("dbeta"), optional("ranks"), optional("dsum"),
+             optional("post_add"), optional("dpost_add"));
   module.def("mean_var", mean_var, arg("op"), arg("threads"), arg("x"), arg("mask").none(),
              arg("correction"), arg("mean"), arg("var"));
   module.def("accumulate", accumulate, arg("op"), arg("threads"), arg("x"), arg("mask").none(),

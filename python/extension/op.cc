@@ -25,6 +25,9 @@ enum Field {
   kGammaOffset,
   kActivation,
   kMaskMode,
+  kNegativeSlope,
+  kSkipNan,
+  kFieldCount,
 };
 
 nb::handle get(const nb::tuple& fields, Field field) { return fields[static_cast<int>(field)]; }
@@ -93,7 +96,7 @@ axn_op construct(const nb::tuple& fields) {
 }  // namespace
 
 axn_op read_op(const nb::tuple& fields) {
-  if (fields.size() != kMaskMode + 1) throw nb::type_error("expected an axnorm._op.Op");
+  if (fields.size() != kFieldCount) throw nb::type_error("expected an axnorm._op.Op");
   axn_op op = construct(fields);
   op.kind = choose("kind", get(fields, kKind),
                    {{"standard", AXN_STANDARD}, {"rms", AXN_RMS}, {"l2", AXN_L2}});
@@ -102,8 +105,18 @@ axn_op read_op(const nb::tuple& fields) {
   op.running_correction = number<double>("running_correction", get(fields, kRunningCorrection));
   op.gamma_offset = number<double>("gamma_offset", get(fields, kGammaOffset));
   if (const nb::handle activation = get(fields, kActivation); !activation.is_none()) {
-    op.activation = choose("activation", activation, {{"relu", AXN_RELU}, {"silu", AXN_SILU}});
+    op.activation = choose("activation", activation,
+                           {{"relu", AXN_RELU},
+                            {"silu", AXN_SILU},
+                            {"relu6", AXN_RELU6},
+                            {"hardswish", AXN_HARDSWISH},
+                            {"gelu", AXN_GELU},
+                            {"leaky_relu", AXN_LEAKY_RELU}});
   }
+  if (op.activation == AXN_LEAKY_RELU) {
+    op.negative_slope = number<double>("negative_slope", get(fields, kNegativeSlope));
+  }
+  op.skip_nan = nb::bool_(get(fields, kSkipNan)) ? 1 : 0;
   op.mask_mode = choose("mask_mode", get(fields, kMaskMode),
                         {{"zero", AXN_MASK_ZERO}, {"stats_only", AXN_MASK_STATS_ONLY}});
   return op;

@@ -27,6 +27,9 @@ def forward(
     ranks: _Ranks | None = None,
     residual: object = None,
     sum: object = None,
+    bias: object = None,
+    post_add: object = None,
+    y_scale: object = None,
 ) -> None: ...
 def backward(
     op: Op,
@@ -44,6 +47,9 @@ def backward(
     dgamma: object = None,
     dbeta: object = None,
     ranks: _Ranks | None = None,
+    dsum: object = None,
+    post_add: object = None,
+    dpost_add: object = None,
 ) -> None: ...
 def mean_var(
     op: Op, threads: int, x: object, mask: object, correction: float, mean: object, var: object

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 Axes: TypeAlias = int | Sequence[int] | None
 Kind: TypeAlias = Literal["standard", "rms", "l2"]
-Activation: TypeAlias = Literal["relu", "silu"] | None
+Activation: TypeAlias = Literal["relu", "silu", "relu6", "hardswish", "gelu", "leaky_relu"] | None
 MaskMode: TypeAlias = Literal["zero", "stats_only"]
 
 
@@ -23,6 +23,8 @@ class Op(NamedTuple):
     gamma_offset: float = 0.0
     activation: str | None = None
     mask_mode: str = "zero"
+    negative_slope: float = 0.01
+    skip_nan: bool = False
 
 
 def listed(axes: Axes, rank: int) -> tuple[int, ...]:

@@ -17,7 +17,8 @@ from axnorm.torch._eager import refuse_second_derivative
 _INPUTS = "Tensor x, Tensor? gamma, Tensor? beta, Tensor? mask, Tensor? old_mean, Tensor? old_var"
 _OP = (
     "str sets, int[] axes, float eps, str kind, int groups, bool frozen, float momentum, "
-    "float running_correction, float gamma_offset, str? activation, str mask_mode"
+    "float running_correction, float gamma_offset, str? activation, str mask_mode, "
+    "float negative_slope=0.01, bool skip_nan=False"
 )
 
 
