@@ -4,6 +4,27 @@ add_library(axnorm::axnorm ALIAS axnorm)
 axnorm_warnings(axnorm)
 target_include_directories(axnorm PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(axnorm PRIVATE Threads::Threads)
+if(AXNORM_OPENMP)
+  target_sources(axnorm PRIVATE ${PROJECT_SOURCE_DIR}/src/run/process.cc)
+  target_link_libraries(axnorm PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
+# Adds the options in ARGN if the compiler takes them without a warning.
+function(axnorm_options_if_supported result)
+  include(CheckCXXCompilerFlag)
+  list(JOIN ARGN " " options)
+  check_cxx_compiler_flag("-Werror ${options}" ${result})
+  if(${result})
+    target_compile_options(axnorm PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+# A frame of many pages must touch each, or it could step over a small stack's guard page and into
+# the host's memory. Compilers for Windows always do that. GCC for Arm assumes a guard of 64 KB.
+if(NOT WIN32)
+  axnorm_options_if_supported(AXNORM_HAS_STACK_PROBES -fstack-clash-protection)
+  axnorm_options_if_supported(AXNORM_HAS_GUARD_SIZE --param=stack-clash-protection-guard-size=12)
+endif()
 
 set_target_properties(axnorm PROPERTIES
   VERSION ${PROJECT_VERSION}

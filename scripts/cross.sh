@@ -8,6 +8,9 @@ parts=("$@")
 (($# > 0)) || parts=(x86 arm clang no-openmp newest)
 # Each is qemu's name for a CPU, then the best ISA that the library must find on it.
 x86_cpus=(Haswell:avx2 Nehalem:sse4 qemu64:portable)
+# Another vendor, and CPUs that lack one feature of a target. Only the choice is tested on these.
+odd_x86_cpus=(Dhyana:avx2 'Haswell,-'{f16c,fma,avx,avx2,bmi2,xsave}:sse4
+  'Nehalem,-'{popcnt,sse4.2}:portable)
 arm_cpus=(cortex-a72:neon 'max,sve128=on:sve' 'max,sve256=on:sve' 'max,sve512=on:sve')
 scale=0.1 # of the random cases: emulated vectors are tens of times slower
 if [[ $* == reduced ]]; then
@@ -38,7 +41,11 @@ for part in "${parts[@]}"; do
     x86)
       need_for_tests
       need qemu-user
-      build test axnorm_tests add_rms_norm
+      build test axnorm_tests add_rms_norm best_isa
+      for target in "${odd_x86_cpus[@]}"; do
+        echo -n "$target: "
+        qemu-x86_64 -cpu "${target%:*}" build/test/tests/host/best_isa "${target#*:}" 2> /dev/null
+      done
       emulate_each test qemu-x86_64 <<< "${x86_cpus[*]}"
       ;;
     arm)

@@ -29,6 +29,7 @@ add_library(
   api/views.cc
   run/error.cc
   run/few_rows.cc
+  run/float_mode.cc
   run/hints.cc
   run/panels.cc
   run/passes.cc

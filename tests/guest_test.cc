@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <cfenv>
+#include <cstring>
+#include <thread>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -167,6 +169,91 @@ TEST_CASE("the floating-point mode of callers and workers is ignored and kept", 
     CHECK(changed_workers == 0);
   }
   CHECK(keeps_mode(FE_UPWARD, [] { axn_forward(nullptr, nullptr, nullptr); }));
+}
+
+#ifdef _OPENMP
+
+TEST_CASE("OpenMP's workers inherit the host's mode, though a call starts them", "[guest]") {
+  const Trial trial(threaded_cases()[0]);
+  std::atomic<int> changed_workers = 0;
+  axn_status status = -1;
+  // A new thread has no workers yet.
+  std::thread(keeps_mode, FE_UPWARD, [&] {
+    const uint64_t mode = control_bits();
+    status = trial.run(exec_on(nullptr, 2));
+#pragma omp parallel num_threads(2)
+    changed_workers += control_bits() != mode;
+  }).join();
+  CHECK(status == AXN_OK);
+  CHECK(changed_workers == 0);
+}
+
+#endif  // _OPENMP
+
+TEST_CASE("hooks run in the host's mode", "[guest]") {
+  struct Watch {
+    uint64_t expected = 0;
+    std::vector<bool> matches;
+    void look() { matches.push_back(control_bits() == expected); }
+  } watch;
+  Pool pool([&](int32_t count, const Task& task) {
+    watch.look();
+    run_in_order(count, task);
+    axn_forward(nullptr, nullptr, nullptr);
+    watch.look();
+  });
+  axn_exec exec = pool.exec(3);
+  exec.ranks = 1;
+  exec.comm = &watch;
+  exec.all_gather = [](void* comm, const void* send, void* recv, size_t bytes) {
+    static_cast<Watch*>(comm)->look();
+    std::memcpy(recv, send, bytes);
+    return 0;
+  };
+  for (const Case& c : some_threaded_cases()) {
+    INFO(describe(c));
+    const Trial trial(c);
+    const Bits expected = bits_after(trial, exec);
+    watch.matches.clear();
+    CHECK(keeps_mode(FE_UPWARD, [&] {
+      watch.expected = control_bits();
+      trial.run(exec);
+    }));
+    CHECK(watch.matches.size() > 2);
+    CHECK(watch.matches == std::vector<bool>(watch.matches.size(), true));
+    expect_no_fault(differences(trial.bits(), expected));
+  }
+}
+
+constexpr int kAlarms = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+
+bool keeps_alarms(int raised, const std::function<void()>& work) {
+  std::feclearexcept(FE_ALL_EXCEPT);
+  std::feraiseexcept(raised);
+  const int before = std::fetestexcept(kAlarms);
+  work();
+  return std::fetestexcept(kAlarms) == before;
+}
+
+TEST_CASE("the invalid, divide-by-zero and overflow flags are left as found", "[guest]") {
+  const auto check = [](const Case& c) {
+    INFO(describe(c));
+    const Trial trial(c);
+    Pool pool([](int32_t count, const Task& task) {
+      run_in_order(count, [&](int32_t index) { CHECK(keeps_alarms(0, [&] { task(index); })); });
+    });
+    for (const char* isa : isa_names()) {
+      for (const int raised : {0, FE_INVALID}) {
+        CHECK(keeps_alarms(raised, [&] { CHECK(trial.run(exec_on(isa, 1)) == AXN_OK); }));
+      }
+      CHECK(trial.run(pool.exec(3, isa)) == AXN_OK);
+    }
+  };
+  for (const Function function : kFunctions) {
+    check(Case::plain(function, axn_batch_norm(1, kEps), {50, 3}));
+    for_random_cases(function, kSmall, 100, check);
+  }
+  for (const Case& c : some_threaded_cases()) check(c);
 }
 
 TEST_CASE("merging and finishing ignore the floating-point mode too", "[guest]") {

@@ -2,23 +2,44 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
+
+#include "run/thread_slot.h"
 
 namespace axn {
 namespace {
 
 // Holds the longest message, which lists four shapes of eight 19-digit extents.
-thread_local char message[1024];
+constexpr size_t kMessageBytes = 1024;
+
+// A thread gets its buffer when it first fails. If the heap is full then, it gets a fixed text.
+ThreadSlot buffer(ThreadSlot::kFreed);
+ThreadSlot fixed_text(ThreadSlot::kBorrowed);
+
+void make_buffer(axn_status status) {
+  void* const memory = std::malloc(kMessageBytes);
+  if (memory != nullptr && buffer.set(memory)) return;
+  std::free(memory);
+  fixed_text.set(status == AXN_OUT_OF_MEMORY ? "out of memory"
+                                             : "the call failed, with no memory left to say why");
+}
 
 void write_from(size_t start, const char* format, va_list values) {
-  std::vsnprintf(message + start, sizeof(message) - start, format, values);
+  char* const message = static_cast<char*>(buffer.get());
+  if (message != nullptr) std::vsnprintf(message + start, kMessageBytes - start, format, values);
 }
 
 }  // namespace
 
-const char* last_error() { return message; }
+const char* last_error() {
+  const void* text = buffer.get();
+  if (text == nullptr) text = fixed_text.get();
+  return text != nullptr ? static_cast<const char*>(text) : "";
+}
 
 axn_status fail(axn_status status, const char* format, ...) {
+  if (buffer.get() == nullptr) make_buffer(status);
   va_list values;
   va_start(values, format);
   write_from(0, format, values);
@@ -29,7 +50,7 @@ axn_status fail(axn_status status, const char* format, ...) {
 void append_to_error(const char* format, ...) {
   va_list values;
   va_start(values, format);
-  write_from(std::strlen(message), format, values);
+  write_from(std::strlen(last_error()), format, values);
   va_end(values);
 }
 

@@ -2,6 +2,8 @@
 
 #include <hwy/cache_control.h>
 
+#include "kernels/cpu.h"
+
 namespace axn {
 namespace {
 
@@ -16,13 +18,7 @@ constexpr int64_t kThreadedStreamBytes = 20 << 20;
 // between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
 constexpr int64_t kStreamRowBytes = 12 << 10;
 
-bool streaming_pays() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
+bool streaming_pays() { return cpu_is_amd(); }
 
 bool can_stream(const Panel& panel) {
   const std::byte* const out = panel.out.data;

@@ -2,11 +2,13 @@
 
 #include <cinttypes>
 
+#include "run/float_mode.h"
 #include "run/memory.h"
 
 namespace axn {
 
 axn_status gather_from_ranks(const axn_exec& exec, const void* send, void* receive, size_t bytes) {
+  const HostFloatMode mode;
   const int32_t result = exec.all_gather(exec.comm, send, receive, bytes);
   if (result == 0) return AXN_OK;
   return fail(AXN_COMM_FAILED, "exec.all_gather returned %" PRId32 ", expected 0", result);

@@ -2,10 +2,11 @@
 
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
+
+#include "run/process.h"
 #endif
 
 namespace axn {
@@ -15,7 +16,15 @@ namespace {
 
 // GNU OpenMP waits forever in a child for the threads that its parent had.
 std::atomic<bool> forked{false};
-[[maybe_unused]] const int kWatchingForks = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+[[maybe_unused]] const bool kPreparedAtLoad = [] {
+  const void* const runtime = reinterpret_cast<const void*>(&omp_get_max_threads);
+  // Its workers outlive every call, and would crash if unloading this library took their code away.
+  keep_loaded(runtime);
+  if (inherited_through_fork(runtime)) forked = true;
+  call_in_forked_children([] { forked = true; });
+  return true;
+}();
 
 int32_t openmp_threads(int32_t requested) {
   if (forked || omp_get_active_level() >= omp_get_max_active_levels()) return 1;
@@ -43,6 +52,7 @@ int32_t Team::size() const {
 }
 
 void Team::launch(int32_t n, void (*task)(void*, int32_t), void* arg) const {
+  const HostFloatMode mode;
 #ifdef _OPENMP
   if (exec_.parallel_for == nullptr) return run_on_openmp(exec_.threads, n, task, arg);
 #endif

@@ -1,0 +1,35 @@
+# The library in hosts that are hard on it: plug-ins, small stacks and odd CPUs.
+
+add_executable(best_isa best_isa.c)
+target_link_libraries(best_isa PRIVATE axnorm::axnorm)
+axnorm_warnings(best_isa)
+
+# Sanitizers take over the heap, the stack and the loader.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING
+   OR "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize")
+  return()
+endif()
+
+add_library(plugin MODULE plugin.c)
+target_link_libraries(plugin PRIVATE axnorm::axnorm)
+axnorm_warnings(plugin)
+
+add_executable(plugin_host plugin_host.c)
+target_include_directories(plugin_host PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(plugin_host PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+axnorm_warnings(plugin_host)
+
+set(scenarios reload reload_after_errors fork_after_unloading full_heap)
+set(gnu_openmp 0)
+if(AXNORM_OPENMP AND "gomp" IN_LIST OpenMP_CXX_LIB_NAMES)
+  set(gnu_openmp 1)
+  list(APPEND scenarios fork_after_openmp fork_before_openmp)
+endif()
+target_compile_definitions(plugin_host PRIVATE _GNU_SOURCE GNU_OPENMP=${gnu_openmp})
+
+foreach(scenario IN LISTS scenarios)
+  add_test(NAME host_${scenario} COMMAND plugin_host $<TARGET_FILE:plugin> ${scenario})
+  # Only workers that spin run into code that has been unloaded.
+  set_tests_properties(host_${scenario} PROPERTIES
+    LABELS host ENVIRONMENT "OMP_NUM_THREADS=2" ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=unset:)
+endforeach()
