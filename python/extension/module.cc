@@ -3,7 +3,11 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+#include <memory>
+
 #include "axnorm.h"
+#include "element.h"
 #include "op.h"
 #include "operand.h"
 #include "runner.h"
@@ -23,6 +27,10 @@ axn_moments* data_of(const Moments& moments) {
 
 int64_t sets_of(const Moments& moments) { return static_cast<int64_t>(moments.shape(0)); }
 
+Operand x_operand(Array x) { return {"x", x, Operand::kInput, Operand::kFloatsOrIntegers}; }
+
+Operand mask_operand(Array mask) { return {"mask", mask, Operand::kInput, Operand::kAnyType}; }
+
 void forward(const nb::tuple& fields, int32_t threads, Array x, Array y, Array gamma, Array beta,
              Array mask, Array running_mean, Array running_var, Array mean, Array rstd,
              nb::handle ranks, Array residual, Array sum, Array bias, Array post_add,
@@ -32,17 +40,17 @@ void forward(const nb::tuple& fields, int32_t threads, Array x, Array y, Array g
     const axn_op op = read_op(fields);
     const Operand::Use running = op.stats == AXN_STATS_BATCH ? Operand::kOutput : Operand::kInput;
     // The operands are temporaries, which live until the call returns.
-    call(
-        op,
-        {Operand("x", x).get(), Operand("residual", residual).get(),
-         Operand("mask", mask, Operand::kAnyType).get(), Operand("gamma", gamma).get(),
-         Operand("beta", beta).get(), Operand("running_mean", running_mean, running).get(),
-         Operand("running_var", running_var, running).get(),
-         Operand("out", y, Operand::kOutput).get(), Operand("sum_out", sum, Operand::kOutput).get(),
-         Operand("mean", mean, Operand::kOutput).get(),
-         Operand("rstd", rstd, Operand::kOutput).get(), Operand("bias", bias).get(),
-         Operand("post_add", post_add).get(), Operand("scale_out", y_scale, Operand::kOutput).get(),
-         /*reserved=*/{}});
+    call(op, {x_operand(x).get(), Operand("residual", residual).get(), mask_operand(mask).get(),
+              Operand("gamma", gamma).get(), Operand("beta", beta).get(),
+              Operand("running_mean", running_mean, running).get(),
+              Operand("running_var", running_var, running).get(),
+              Operand("out", y, Operand::kOutput, Operand::kFloatsOrQuantized).get(),
+              Operand("sum_out", sum, Operand::kOutput).get(),
+              Operand("mean", mean, Operand::kOutput).get(),
+              Operand("rstd", rstd, Operand::kOutput).get(), Operand("bias", bias).get(),
+              Operand("post_add", post_add).get(),
+              Operand("scale_out", y_scale, Operand::kOutput).get(),
+              /*reserved=*/{}});
   });
 }
 
@@ -54,10 +62,10 @@ void backward(const nb::tuple& fields, int32_t threads, Array dy, Array x, Array
   runner.run_with(axn_backward, [&](const auto& call) {
     call(read_op(fields),
          {Operand("x", x).get(), Operand("dy", dy).get(), Operand("dsum", dsum).get(),
-          Operand("mask", mask, Operand::kAnyType).get(), Operand("gamma", gamma).get(),
-          Operand("beta", beta).get(), Operand("running_mean", running_mean).get(),
-          Operand("running_var", running_var).get(), Operand("mean", mean).get(),
-          Operand("rstd", rstd).get(), Operand("dx", dx, Operand::kOutput).get(),
+          mask_operand(mask).get(), Operand("gamma", gamma).get(), Operand("beta", beta).get(),
+          Operand("running_mean", running_mean).get(), Operand("running_var", running_var).get(),
+          Operand("mean", mean).get(), Operand("rstd", rstd).get(),
+          Operand("dx", dx, Operand::kOutput).get(),
           Operand("dgamma", dgamma, Operand::kOutput).get(),
           Operand("dbeta", dbeta, Operand::kOutput).get(), Operand("post_add", post_add).get(),
           Operand("dpost_add", dpost_add, Operand::kOutput).get(),
@@ -68,8 +76,8 @@ void backward(const nb::tuple& fields, int32_t threads, Array dy, Array x, Array
 void mean_var(const nb::tuple& fields, int32_t threads, Array x, Array mask, double correction,
               Array mean, Array var) {
   const axn_op op = read_op(fields);
-  const Operand input("x", x);
-  const Operand counted("mask", mask, Operand::kAnyType);
+  const Operand input = x_operand(x);
+  const Operand counted = mask_operand(mask);
   const Operand means("mean", mean, Operand::kOutput);
   const Operand variances("var", var, Operand::kOutput);
   Runner(threads).run([&](const axn_exec* exec) {
@@ -81,8 +89,8 @@ void mean_var(const nb::tuple& fields, int32_t threads, Array x, Array mask, dou
 void accumulate(const nb::tuple& fields, int32_t threads, Array x, Array mask,
                 const Moments& moments) {
   const axn_op op = read_op(fields);
-  const Operand input("x", x);
-  const Operand counted("mask", mask, Operand::kAnyType);
+  const Operand input = x_operand(x);
+  const Operand counted = mask_operand(mask);
   Runner(threads).run([&](const axn_exec* exec) {
     return axn_accumulate(&op, input.get(), counted.get(), data_of(moments), sets_of(moments),
                           exec);
@@ -103,33 +111,25 @@ void finish(const Moments& moments, double correction, Array mean, Array var) {
   });
 }
 
-const char* dtype_name(axn_dtype dtype) {
-  switch (dtype) {
-    case AXN_F16:
-      return "float16";
-    case AXN_BF16:
-      return "bfloat16";
-    case AXN_F32:
-      return "float32";
-    case AXN_F64:
-      return "float64";
-    case AXN_BOOL:
-      return "bool";
-    default:
-      return "other";
-  }
-}
+// A NumPy array over a tensor's memory, and None. For a type that NumPy lacks: an array of unsigned
+// integers of the same width, and the type's name.
+nb::tuple view(const char* name, Array array, bool writable) {
+  if (array.is_none()) nb::raise_type_error("%s is None; expected an array", name);
+  auto operand = std::make_unique<Operand>(
+      name, array, writable ? Operand::kOutput : Operand::kInput, Operand::kAnyType);
+  Element element = operand->element();
+  const char* foreign = foreign_name(element);
+  if (foreign != nullptr) element.code = static_cast<uint8_t>(nb::dlpack::dtype_code::UInt);
+  if (!numpy_has(element)) operand->refuse_type(Operand::kAnyType);
 
-nb::tuple describe(const char* name, Array array) {
-  const Operand operand(name, array, Operand::kAnyType);
-  const axn_tensor& tensor = *operand.get();
-  nb::list shape;
-  nb::list strides;
-  for (int32_t axis = 0; axis < tensor.rank; ++axis) {
-    shape.append(tensor.shape[axis]);
-    strides.append(tensor.strides[axis]);
-  }
-  return nb::make_tuple(dtype_name(tensor.dtype), shape, strides);
+  const axn_tensor tensor = *operand->get();
+  size_t shape[AXN_MAX_RANK] = {};
+  std::copy_n(tensor.shape, tensor.rank, shape);
+  const nb::capsule owner(operand.release(),
+                          [](void* held) noexcept { delete static_cast<Operand*>(held); });
+  nb::ndarray<nb::numpy> viewed(tensor.data, static_cast<size_t>(tensor.rank), shape, owner,
+                                tensor.strides, element);
+  return nb::make_tuple(viewed.cast(), foreign != nullptr ? nb::cast(foreign) : nb::none());
 }
 
 nb::list isa_names() {
@@ -157,7 +157,7 @@ void define(nb::module_& module) {
   module.def("merge", merge, arg("into").noconvert(), arg("other").noconvert());
   module.def("finish", finish, arg("moments").noconvert(), arg("correction"), arg("mean"),
              arg("var"));
-  module.def("describe", describe, arg("name"), arg("array"));
+  module.def("view", view, arg("name"), arg("array"), arg("writable"));
   module.def("isa_names", isa_names);
   module.def("version", axn_version);
 }

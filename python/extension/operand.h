@@ -6,6 +6,7 @@
 #include <nanobind/ndarray.h>
 
 #include "axnorm.h"
+#include "element.h"
 
 namespace axnorm::python {
 
@@ -15,17 +16,17 @@ namespace nb = nanobind;
 // and destroyed.
 class Operand {
  public:
-  enum Use {
-    kInput,
-    kOutput,
-    kAnyType,  // an input that need not hold floats; its dtype is 0 if the library lacks it
-  };
+  enum Use { kInput, kOutput };
+  enum Types { kFloats, kFloatsOrIntegers, kFloatsOrQuantized, kAnyType };
 
-  // `array` is None, a buffer or a DLPack tensor. `name` is for error messages.
-  Operand(const char* name, nb::handle array, Use use = kInput);
+  // `array` is None, a buffer or a DLPack tensor. `name` is for error messages. Under kAnyType, the
+  // tensor's dtype is 0 if the library lacks it.
+  Operand(const char* name, nb::handle array, Use use = kInput, Types types = kFloats);
 
   // NULL for None, as the C API wants.
-  const axn_tensor* get() const { return present_ ? &tensor_ : nullptr; }
+  const axn_tensor* get() const { return array_.is_none() ? nullptr : &tensor_; }
+  Element element() const { return element_; }
+  [[noreturn]] void refuse_type(Types expected) const;
 
  private:
   struct Buffer : Py_buffer {
@@ -36,16 +37,21 @@ class Operand {
   };
 
   // The three protocols, cheapest first. Each returns false if the array does not offer it.
-  bool read_buffer(nb::handle array);
-  bool read_exchange_table(nb::handle array);
-  bool read_capsule(nb::handle array);
+  bool read_buffer();
+  bool read_exchange_table();
+  bool read_capsule();
 
+  void read_dlpack();
   void read_dltensor(const nb::dlpack::dltensor& from);
   void set_rank(int32_t rank);
+  bool is_empty() const;
+  void resolve_lazy_tensor();
+  [[noreturn]] void refuse_output(const char* fault) const;
 
   const char* name_;
   Use use_;
-  bool present_;
+  nb::object array_;
+  Element element_;
   axn_tensor tensor_{};
   Buffer buffer_;
   nb::ndarray<nb::ro> capsule_;

@@ -2,39 +2,14 @@
 
 import sys
 import threading
-import tracemalloc
 
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import axnorm
-
-
-def formula(x, axes, eps=1e-5, where=True):
-    x = np.asarray(x, np.float64)
-    mean = x.mean(axes, keepdims=True, where=where)
-    return (x - mean) / np.sqrt(x.var(axes, keepdims=True, where=where) + eps)
-
-
-def assert_close(got, expected):
-    tolerance = 16 * np.finfo(got.dtype).eps
-    assert got.shape == np.shape(expected)
-    assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
-
-
-class OnlyDLPack:
-    """A tensor of some other library, which offers nothing but the protocol."""
-
-    def __init__(self, array):
-        self._array = array
-
-    def __dlpack__(self, **options):
-        return self._array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self._array.__dlpack_device__()
+from formulas import OnlyDLPack, assert_close, formula, peak_bytes
 
 
 def read_only(x):
@@ -73,11 +48,7 @@ def test_any_axes_type_and_layout(x, axes, dtype, layout):
 def test_input_is_not_copied(layout):
     given = LAYOUTS[layout](np.ones((64, 64, 256), np.float32))
     out = np.empty(np.from_dlpack(given).shape, np.float32)
-    tracemalloc.start()
-    axnorm.normalize(given, out=out)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < out.nbytes / 10
+    assert peak_bytes(lambda: axnorm.normalize(given, out=out)) < out.nbytes / 10
 
 
 def test_result_keeps_the_order_in_memory(x):

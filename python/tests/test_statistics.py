@@ -1,6 +1,7 @@
 """mean_var and Accumulator, against NumPy."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,3 +67,11 @@ def test_stream_refusals():
     with pytest.raises(ValueError, match="other"):
         stream.merge(axnorm.Accumulator().update(np.ones((4, 6))))
     assert (stream.count == 4).all()
+
+
+def test_accumulator_pickled_by_version_0_1_0():
+    """It has seen [[1, 10], [3, 30], [8, 20]]."""
+    stream = pickle.loads((Path(__file__).parent / "released/accumulator.pickle").read_bytes())
+    assert_allclose(stream.mean_var(), [[4, 20], [26 / 3, 200 / 3]], rtol=1e-15)
+    assert_allclose(stream.normalize([[4, 30]]), [[0, 1.5**0.5]], rtol=1e-15)
+    assert_allclose(stream.update([[4, np.nan]]).mean_var(), [[4, np.nan], [6.5, np.nan]])

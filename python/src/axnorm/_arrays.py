@@ -1,82 +1,113 @@
-"""Converts what the library cannot read, passes the rest through, and allocates results."""
+"""Turns each input into an array that the library reads, or defers that if it takes a copy."""
 
-from typing import Any, Protocol, TypeAlias
+import warnings
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from axnorm import _core
-
-
-class DLPackTensor(Protocol):
-    """A tensor of PyTorch, JAX or any other library that speaks DLPack."""
-
-    def __dlpack__(self) -> Any: ...
-
+from axnorm._chunks import Readable, Source, chunks_by_sets, converted
+from axnorm._frames import as_frame
+from axnorm._tensors import BFLOAT16, DLPackTensor, is_tensor, view
 
 Input: TypeAlias = ArrayLike | DLPackTensor
 Array: TypeAlias = NDArray[Any] | DLPackTensor
 Floats: TypeAlias = NDArray[np.floating[Any]]
 
-_FLOAT_TYPES = frozenset(map(np.dtype, (np.float16, np.float32, np.float64)))
-_FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
+_BOOL, _FLOAT32, _FLOAT64 = np.dtype(np.bool_), np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT_TYPES = frozenset((np.dtype(np.float16), _FLOAT32, _FLOAT64))
+_BYTE_TYPES = frozenset(map(np.dtype, (np.bool_, np.int8, np.uint8)))
+_INTEGER_TYPES = frozenset(map(np.dtype, (np.int8, np.uint8, np.int16, np.uint16)))
 
 
-def _is_tensor(value: object) -> bool:
-    return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
-
-
-def _real_array(name: str, value: Any) -> NDArray[Any]:
-    try:
-        array = np.from_dlpack(value) if _is_tensor(value) else np.asanyarray(value)
-    except (BufferError, RuntimeError) as error:  # which one depends on NumPy's version
-        raise TypeError(f"{name} cannot be viewed as a CPU array: {error}") from error
-    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array; pass its data, and mask=~getmaskarray({name})")
-    if not np.can_cast(array.dtype, np.float64):
-        raise TypeError(f"{name} has dtype {array.dtype}; expected real numbers of up to 64 bits")
-    return np.asarray(array)
-
-
-def as_floats(name: str, value: Any) -> Any:
-    """The same memory if it holds floats, or None for None. Integers and lists become float64."""
+def as_floats(name: str, value: Any, integers: bool = False) -> Readable | None:
+    """The same memory if it holds floats or, with `integers`, those of 8 or 16 bits."""
     if value is None:
         return None
     if type(value) is np.ndarray and value.dtype in _FLOAT_TYPES and value.flags.aligned:
         return value
-    if _is_tensor(value) and _core.describe(name, value)[0] in _FLOAT_NAMES:
-        return value
-    array = _real_array(name, value)
-    dtype = array.dtype.newbyteorder("=") if array.dtype.kind == "f" else np.float64
-    return array.astype(dtype, copy=not array.flags.aligned)
+    source = _source(name, value)
+    dtype = source.dtype
+    readable = is_float(dtype) or (integers and dtype in _INTEGER_TYPES)
+    if readable and isinstance(source, np.ndarray) and source.flags.aligned:
+        return source
+    _check_real(name, dtype)
+    return converted(source, _float_type(dtype))
 
 
-def as_x(value: Input) -> Array:
-    """`as_floats` for the one input that cannot be absent."""
-    x: Array | None = as_floats("x", value)
+def as_x(value: Input) -> Readable:
+    """`as_floats` for the one input that cannot be absent, and may be integers."""
+    x = as_floats("x", value)
     if x is None:
         raise TypeError("x is None; expected an array")
     return x
 
 
-def as_mask(value: Input | None) -> Array | None:
-    """The same memory if it holds booleans. Otherwise nonzero becomes True."""
-    return None if value is None else _real_array("mask", value).astype(np.bool_, copy=False)
+def as_mask(value: Input | None, stacklevel: int) -> Readable | None:
+    """The same memory if its elements are bytes. Nonzero is true.
+
+    `stacklevel` is what the caller would give to `warnings.warn`.
+    """
+    if value is None:
+        return None
+    source = _source("mask", value)
+    if source.dtype in _BYTE_TYPES and isinstance(source, np.ndarray):
+        return source.view(_BOOL)
+    _check_real("mask", source.dtype)
+    if source.dtype.kind not in "iu" and not _holds_only_0_and_1(source):
+        warnings.warn(
+            "mask is a float array with values other than 0 and 1, and every nonzero one is read "
+            "as true: it is neither a weight nor additive. For an additive mask, pass mask == 0",
+            stacklevel=stacklevel + 1,
+        )
+    return converted(source, _BOOL)
 
 
-def shape_and_dtype(x: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """NumPy has no bfloat16, so that gives float32."""
-    if isinstance(x, np.ndarray):
-        return x.shape, x.dtype
-    name, shape, _ = _core.describe("x", x)
-    return tuple(shape), np.dtype("float32" if name == "bfloat16" else name)
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Whether the library reads it as floats. bfloat16 is a tensor's, or that of ml_dtypes."""
+    if dtype in _FLOAT_TYPES or dtype == BFLOAT16:
+        return True
+    return dtype.type.__name__ == "bfloat16" and dtype.isnative
 
 
-def empty_like(x: Array) -> Floats:
+def result_type(x: Readable) -> np.dtype[Any]:
+    """x's own float type; float32 for a bfloat16 tensor; otherwise float64."""
+    if x.dtype in _FLOAT_TYPES:
+        return x.dtype
+    return _FLOAT32 if x.dtype == BFLOAT16 else _FLOAT64
+
+
+def empty_like(x: Readable) -> Floats:
     """A result with x's order in memory, which the kernels write fastest."""
     if isinstance(x, np.ndarray):
-        return np.empty_like(x)
-    shape, dtype = shape_and_dtype(x)
-    strides = _core.describe("x", x)[2]
-    order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
-    return np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+        return np.empty_like(x, result_type(x))
+    if isinstance(x.source, np.ndarray):
+        return np.empty_like(x.source, x.dtype)
+    return np.empty(x.shape, x.dtype, order="F")
+
+
+def _source(name: str, value: Any) -> Source:
+    if type(value) is np.ndarray:
+        return value
+    if is_tensor(value):
+        return view(name, value)
+    if frame := as_frame(value):
+        return frame
+    array = np.asanyarray(value)
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array; pass its data, and mask=~getmaskarray({name})")
+    return np.asarray(array)
+
+
+def _check_real(name: str, dtype: np.dtype[Any]) -> None:
+    if not np.can_cast(dtype, _FLOAT64):
+        raise TypeError(f"{name} has dtype {dtype}; expected real numbers of up to 64 bits")
+
+
+def _float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(dtype.type) if issubclass(dtype.type, np.floating) else _FLOAT64
+
+
+def _holds_only_0_and_1(source: Source) -> bool:
+    parts = (source[chunk] for (chunk,) in chunks_by_sets(source, reduced=()))
+    return all(((part == 0) | (part == 1)).all() for part in parts)

@@ -1,32 +1,33 @@
 """The NumPy functions that normalize."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, Unpack
 
-from axnorm import _core
-from axnorm._arrays import (
-    Array,
-    Floats,
-    Input,
-    as_floats,
-    as_mask,
-    as_x,
-    empty_like,
-    shape_and_dtype,
-)
+from axnorm import _chunked_forward, _core, _keywords, _tensors
+from axnorm._arrays import Array, Floats, Input, as_floats, as_mask, as_x, empty_like
+from axnorm._chunks import Deferred, Readable
 from axnorm._op import Activation, Axes, Kind, MaskMode, Op, listed
+
+_OUTPUT_NAMES = ("out", "sum_out", "scale_out", "running_mean", "running_var")
 
 
 class Options(TypedDict, total=False):
     """The keywords that `normalize` and every named norm take.
 
     Attributes:
-        activation: "relu" or "silu", applied last.
+        activation: "relu", "relu6", "leaky_relu", "silu", "hardswish" or "gelu", applied last.
+        negative_slope: the slope of "leaky_relu" below 0. The default is 0.01.
         gamma_offset: added to gamma, if there is one: 1 for Gemma and adaLN.
         mask_mode: "zero" (the default) writes 0 where the mask is false; "stats_only" leaves those
             elements out of the statistics and normalizes them like the rest.
-        residual: an array of x's shape; what is normalized is then x + residual.
-        sum_out: an array that receives x + residual. It may be x or residual.
+        skip_nan: leaves NaNs out of the statistics. The result is NaN there.
+        residual: added to x before the statistics. Of x's rank, with 1 on the axes to broadcast.
+        bias: added to x before the statistics too, with gamma's choice of shapes. It is not beta.
+        sum_out: an array that receives x + residual + bias. It may be x or residual.
+        post_add: an array of x's shape, added after beta and before the activation. It may be out.
+        scale_out: an array with one float32 or float64 per set, for layer and RMS norm into an
+            int8 or FP8 `out`. It receives the scale at which each set fills that type's range:
+            the result is then out * scale_out.
         running_mean: one value per set, updated in place when training and read when not.
         running_var: likewise.
         training: False normalizes by the running statistics. The default is True.
@@ -36,10 +37,15 @@ class Options(TypedDict, total=False):
     """
 
     activation: Activation
+    negative_slope: float
     gamma_offset: float
     mask_mode: MaskMode
+    skip_nan: bool
     residual: Input | None
+    bias: Input | None
     sum_out: Array | None
+    post_add: Input | None
+    scale_out: Array | None
     running_mean: Input | None
     running_var: Input | None
     training: bool
@@ -63,8 +69,8 @@ def normalize(
     """Returns `(x - mean) / sqrt(var + eps) * gamma + beta`, with the statistics over `axes`.
 
     Args:
-        x: an array or a CPU DLPack tensor of up to 8 axes, in any layout. Floats are not copied;
-            lists and integers become float64.
+        x: an array or a CPU DLPack tensor of up to 8 axes, in any layout. No array is copied
+            whole. Lists and integers give float64.
         axes: one axis, several, or None for all.
         gamma: the scale: a scalar, or an array of x's rank with 1 on the axes to broadcast. If
             there is one axis, also a vector of its length.
@@ -72,20 +78,21 @@ def normalize(
         eps: added to the variance.
         mask: of x's rank, with 1 on the axes to broadcast. Where it is false, x is left out of the
             statistics and the result is 0.
-        out: where to write the result. It may be x, and may have another float type.
+        out: where to write the result. It may be x, and may have another float type, or be int8,
+            uint8 or float8_e4m3fn, which round to nearest even and saturate.
         kind: "rms" is `x / sqrt(mean(x**2) + eps)`, and "l2" is `x / max(norm(x), eps)`.
         **options: fusions, running statistics and threads: see `Options`.
 
     Returns:
-        `out`, or else a new NumPy array of x's type (float32 for bfloat16).
+        `out`, or else a new NumPy array of x's type (float32 for a bfloat16 tensor).
 
     Raises:
         ValueError: a shape or a value is wrong. Nothing has been written.
         TypeError: an argument has the wrong type, or is not on the CPU.
     """
-    x = as_x(x)
-    axes = listed(axes, len(shape_and_dtype(x)[0]))
-    return _forward("axes", axes, eps, kind, 0, x, gamma, beta, mask, out, **options)
+    data = as_x(x)
+    axes = listed(axes, len(data.shape))
+    return _forward(normalize, "axes", axes, eps, kind, 0, data, gamma, beta, mask, out, **options)
 
 
 def layer_norm(
@@ -101,7 +108,18 @@ def layer_norm(
 ) -> Floats:
     """`normalize` over the last `trailing` axes. gamma and beta may have those axes' shape."""
     return _forward(
-        "trailing", (trailing,), eps, "standard", 0, as_x(x), gamma, beta, mask, out, **options
+        layer_norm,
+        "trailing",
+        (trailing,),
+        eps,
+        "standard",
+        0,
+        as_x(x),
+        gamma,
+        beta,
+        mask,
+        out,
+        **options,
     )
 
 
@@ -118,7 +136,7 @@ def rms_norm(
 ) -> Floats:
     """`layer_norm` without centring: `x / sqrt(mean(x**2) + eps) * gamma + beta`."""
     return _forward(
-        "trailing", (trailing,), eps, "rms", 0, as_x(x), gamma, beta, mask, out, **options
+        rms_norm, "trailing", (trailing,), eps, "rms", 0, as_x(x), gamma, beta, mask, out, **options
     )
 
 
@@ -137,8 +155,9 @@ def batch_norm(
 
     `running_mean` and `running_var` are updated in place, or used if `training=False`.
     """
+    axes = (channel_axis,)
     return _forward(
-        "channel", (channel_axis,), eps, "standard", 0, as_x(x), gamma, beta, mask, out, **options
+        batch_norm, "channel", axes, eps, "standard", 0, as_x(x), gamma, beta, mask, out, **options
     )
 
 
@@ -160,7 +179,18 @@ def group_norm(
     """
     axes = (channel_axis,)
     return _forward(
-        "group", axes, eps, "standard", groups, as_x(x), gamma, beta, mask, out, **options
+        group_norm,
+        "group",
+        axes,
+        eps,
+        "standard",
+        groups,
+        as_x(x),
+        gamma,
+        beta,
+        mask,
+        out,
+        **options,
     )
 
 
@@ -176,60 +206,89 @@ def instance_norm(
     **options: Unpack[Options],
 ) -> Floats:
     """`normalize` over each sample (axis 0) and channel. gamma and beta may be per channel."""
+    axes = (channel_axis,)
     return _forward(
-        "instance", (channel_axis,), eps, "standard", 0, as_x(x), gamma, beta, mask, out, **options
+        instance_norm,
+        "instance",
+        axes,
+        eps,
+        "standard",
+        0,
+        as_x(x),
+        gamma,
+        beta,
+        mask,
+        out,
+        **options,
     )
 
 
 def _forward(
+    function: Callable[..., Floats],
     sets: str,
     axes: Sequence[int],
     eps: float,
     kind: Kind,
     groups: int,
-    x: Array,
-    gamma: Input | None,
-    beta: Input | None,
-    mask: Input | None,
+    x: Readable,
+    gamma: Any,
+    beta: Any,
+    mask: Any,
     out: Any,
+    /,
     *,
     activation: Activation = None,
+    negative_slope: float = 0.01,
     gamma_offset: float = 0.0,
     mask_mode: MaskMode = "zero",
-    residual: Input | None = None,
+    skip_nan: bool = False,
+    residual: Any = None,
+    bias: Any = None,
     sum_out: Array | None = None,
-    running_mean: Input | None = None,
-    running_var: Input | None = None,
+    post_add: Any = None,
+    scale_out: Array | None = None,
+    running_mean: Any = None,
+    running_var: Any = None,
     training: bool = True,
     momentum: float = 0.1,
     running_correction: float = 1.0,
     threads: int = 0,
+    **unknown: object,
 ) -> Floats:
-    if not training:  # when training they are outputs, and a converted copy would lose the update
+    if unknown:
+        _keywords.refuse(function, unknown)
+    op = Op(
+        sets,
+        axes,
+        eps,
+        kind,
+        groups,
+        not training,
+        momentum,
+        running_correction,
+        gamma_offset,
+        activation,
+        mask_mode,
+        negative_slope,
+        skip_nan,
+    )
+    if training:  # they are outputs, and a converted copy would lose the update
+        updated = (running_mean, running_var)
+    else:
+        updated = (None, None)
         running_mean = as_floats("running_mean", running_mean)
         running_var = as_floats("running_var", running_var)
+    written = _tensors.torch_outputs(_OUTPUT_NAMES, (out, sum_out, scale_out, *updated))
+
     y: Floats = empty_like(x) if out is None else out
-    # By position, since matching keywords is a visible part of a call on one row.
-    _core.forward(
-        Op(
-            sets,
-            axes,
-            eps,
-            kind,
-            groups,
-            not training,
-            momentum,
-            running_correction,
-            gamma_offset,
-            activation,
-            mask_mode,
-        ),
-        threads,
+    if out is None and type(x) is Deferred:  # a new result has room for it, and saves the chunks
+        x = x.store(y)
+    operands = (
         x,
         y,
         as_floats("gamma", gamma),
         as_floats("beta", beta),
-        as_mask(mask),
+        as_mask(mask, stacklevel=3),
         running_mean,
         running_var,
         None,  # mean
@@ -237,5 +296,15 @@ def _forward(
         None,  # ranks
         as_floats("residual", residual),
         sum_out,
+        as_floats("bias", bias),
+        as_floats("post_add", post_add),
+        scale_out,
     )
+    # By position, since matching keywords is a visible part of a call on one row.
+    if Deferred in map(type, operands):
+        _chunked_forward.forward(op, threads, *operands)
+    else:
+        _core.forward(op, threads, *operands)
+    if written:
+        _tensors.mark_written(written)
     return y

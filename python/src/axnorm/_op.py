@@ -1,6 +1,7 @@
 """What to compute: the C API's `axn_op` as a tuple, which torch.compile can see through."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Literal, NamedTuple, TypeAlias
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -54,3 +55,18 @@ def statistics_shape(op: Op, shape: Sequence[int], keepdims: bool = False) -> li
     if keepdims:
         return [1 if gone else extent for extent, gone in zip(shape, reduced, strict=True)]
     return [extent for extent, gone in zip(shape, reduced, strict=True) if not gone]
+
+
+def reduced_axes(op: Op, rank: int) -> tuple[int, ...] | None:
+    """The axes that a set spans, in order and without group norm's channel. None for a bad op."""
+    if not all(isinstance(number, Integral) for number in (*op.axes, op.groups)):
+        return None
+    if op.sets == "trailing":
+        return tuple(range(rank - op.axes[0], rank)) if 1 <= op.axes[0] <= rank else None
+    named = {axis % rank for axis in op.axes if -rank <= axis < rank}
+    if len(named) != len(op.axes):
+        return None
+    if op.sets == "axes":
+        return tuple(sorted(named))
+    kept = named if op.sets == "channel" else {0, *named}
+    return tuple(axis for axis in range(rank) if axis not in kept)

@@ -1,14 +1,21 @@
 """Means and variances, of one array or of a stream."""
 
 import math
-from typing import Self
+from collections.abc import Iterator, Sequence
+from types import EllipsisType
+from typing import Never, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from axnorm import _core
-from axnorm._arrays import Floats, Input, as_mask, as_x, shape_and_dtype
-from axnorm._op import Axes, Op, listed, statistics_shape
+from axnorm import _core, _keywords
+from axnorm._arrays import Array, Floats, Input, as_mask, as_x, is_float, result_type
+from axnorm._chunks import Chunk, Deferred, Readable, broadcasts, chunks_by_sets, part, whole
+from axnorm._norms import normalize
+from axnorm._op import Axes, Op, listed, reduced_axes, statistics_shape
+
+# The kept axes, then the four words of an axn_moments.
+Moments: TypeAlias = NDArray[np.int64]
 
 
 def mean_var(
@@ -18,7 +25,10 @@ def mean_var(
     mask: Input | None = None,
     correction: float = 0.0,
     keepdims: bool = False,
+    skip_nan: bool = False,
+    dtype: DTypeLike | None = None,
     threads: int = 0,
+    **unknown: Never,
 ) -> tuple[Floats, Floats]:
     """Returns the mean and the variance over `axes`, from one pass over x.
 
@@ -28,18 +38,33 @@ def mean_var(
         mask: of x's rank, with 1 on the axes to broadcast. Only true elements count.
         correction: the variance divides by n minus this (NumPy's `ddof`).
         keepdims: keeps the reduced axes, with extent 1.
+        skip_nan: leaves NaNs out, as a mask would.
+        dtype: the float type of the results.
         threads: the most to use; 0 is OpenMP's setting.
 
     Returns:
-        Two arrays: float64 if x is, and otherwise float32. An empty set's mean is NaN, and so is
-        the variance if n <= correction.
+        Two arrays: by default float32 for float32 and float16 and for a bfloat16 tensor, and
+        otherwise float64. An empty set's mean is NaN, and so is the variance if n <= correction.
     """
-    x = as_x(x)
-    shape, dtype = shape_and_dtype(x)
-    op = Op("axes", listed(axes, len(shape)), eps=0.0)
-    mean = np.empty(statistics_shape(op, shape, keepdims), np.promote_types(dtype, np.float32))
+    if unknown:
+        _keywords.refuse(mean_var, unknown)
+    data, counted = as_x(x), as_mask(mask, stacklevel=2)
+    op = Op("axes", listed(axes, len(data.shape)), eps=0.0, skip_nan=skip_nan)
+    if dtype is None:
+        dtype = np.promote_types(result_type(data), np.float32)
+    elif not is_float(np.dtype(dtype)):
+        raise TypeError(f"dtype is {np.dtype(dtype)}; expected a float type of 16 to 64 bits")
+    mean = np.empty(statistics_shape(op, data.shape, keepdims), dtype)
     var = np.empty_like(mean)
-    _core.mean_var(op, threads, x, as_mask(mask), correction, mean, var)
+    if (reduced := _reduced_if_chunked(op, data, counted)) is None:
+        _core.mean_var(op, threads, whole(data), whole(counted), correction, mean, var)
+        return mean, var
+    kept = statistics_shape(op, data.shape)
+    for sets, chunks in _sets_and_chunks(data, reduced):
+        means, variances = mean.reshape(kept)[sets], var.reshape(kept)[sets]
+        moments = np.zeros((means.size, 4), np.int64)
+        _accumulate_chunks(op, threads, data, counted, chunks, moments)
+        _core.finish(moments, correction, means, variances)
     return mean, var
 
 
@@ -51,22 +76,34 @@ class Accumulator:
 
     Args:
         axes: the axes of each chunk to reduce: one, several, or None for all.
+        skip_nan: leaves NaNs out, as a mask would.
         threads: the most to use; 0 is OpenMP's setting.
     """
 
-    def __init__(self, axes: Axes = 0, *, threads: int = 0) -> None:
+    _skip_nan = False  # for pickles that lack it
+
+    def __init__(
+        self, axes: Axes = 0, *, skip_nan: bool = False, threads: int = 0, **unknown: Never
+    ) -> None:
+        if unknown:
+            _keywords.refuse(Accumulator, unknown)
         self._axes = axes
+        self._skip_nan = skip_nan
         self._threads = threads
-        # The kept axes, then the four words of an axn_moments. None until the shape is known.
-        self._moments: NDArray[np.int64] | None = None
+        self._moments: Moments | None = None  # until the shape is known
 
     def update(self, x: Input, mask: Input | None = None) -> Self:
         """Adds the elements of x, or those where `mask` is true, and returns self."""
-        x = as_x(x)
-        shape, _ = shape_and_dtype(x)
-        op = Op("axes", listed(self._axes, len(shape)), eps=0.0)
-        moments = self._moments_for("x", tuple(statistics_shape(op, shape)))
-        _core.accumulate(op, self._threads, x, as_mask(mask), _rows(moments))
+        data, counted = as_x(x), as_mask(mask, stacklevel=2)
+        op = self._op(data)
+        moments = self._moments_for("x", tuple(statistics_shape(op, data.shape)))
+        if (reduced := _reduced_if_chunked(op, data, counted)) is None:
+            _core.accumulate(op, self._threads, whole(data), whole(counted), _rows(moments))
+        else:
+            for sets, chunks in _sets_and_chunks(data, reduced):
+                share = moments[sets].copy()
+                _accumulate_chunks(op, self._threads, data, counted, chunks, _rows(share))
+                moments[sets] = share
         self._moments = moments
         return self
 
@@ -90,12 +127,35 @@ class Accumulator:
         _core.finish(_rows(moments), correction, mean, var)
         return mean, var
 
-    def _seen(self) -> NDArray[np.int64]:
+    def normalize(self, x: Input, eps: float = 0.0, out: Array | None = None) -> Floats:
+        """Returns `(x - mean) / sqrt(var + eps)` by the data so far, with a correction of 0.
+
+        x is shaped like a chunk, and is not added. The result is 0 where var + eps is 0, and NaN
+        where x is or in a set that has counted nothing. `out` is as for `axnorm.normalize`.
+        """
+        mean, var = self.mean_var()
+        data = as_x(x)
+        self._moments_for("x", tuple(statistics_shape(self._op(data), data.shape)))
+        return normalize(
+            x,
+            self._axes,
+            eps=eps,
+            out=out,
+            running_mean=mean,
+            running_var=var,
+            training=False,
+            threads=self._threads,
+        )
+
+    def _op(self, x: Readable) -> Op:
+        return Op("axes", listed(self._axes, len(x.shape)), eps=0.0, skip_nan=self._skip_nan)
+
+    def _seen(self) -> Moments:
         if self._moments is None:
             raise ValueError("the accumulator has seen no chunk; call update first")
         return self._moments
 
-    def _moments_for(self, name: str, kept: tuple[int, ...]) -> NDArray[np.int64]:
+    def _moments_for(self, name: str, kept: tuple[int, ...]) -> Moments:
         if self._moments is None:
             return np.zeros((*kept, 4), np.int64)
         if kept != (expected := self._moments.shape[:-1]):
@@ -103,5 +163,30 @@ class Accumulator:
         return self._moments
 
 
-def _rows(moments: NDArray[np.int64]) -> NDArray[np.int64]:
+def _rows(moments: Moments) -> Moments:
     return moments.reshape(math.prod(moments.shape[:-1]), 4)
+
+
+def _reduced_if_chunked(op: Op, x: Readable, mask: Readable | None) -> Sequence[int] | None:
+    """None if the library is to have the whole call: it can read it, or must refuse it."""
+    if Deferred not in (type(x), type(mask)) or 0 in x.shape:
+        return None
+    if mask is not None and not broadcasts(mask.shape, x.shape):
+        return None
+    return reduced_axes(op, len(x.shape))
+
+
+def _sets_and_chunks(
+    x: Readable, reduced: Sequence[int]
+) -> Iterator[tuple[tuple[slice | EllipsisType, ...], list[Chunk]]]:
+    """Yields an index into the kept axes, and the chunks that make up those sets."""
+    for chunks in chunks_by_sets(x, reduced):
+        yield (*(cut for axis, cut in enumerate(chunks[0]) if axis not in reduced), ...), chunks
+
+
+def _accumulate_chunks(
+    op: Op, threads: int, x: Readable, mask: Readable | None, chunks: list[Chunk], moments: Moments
+) -> None:
+    for chunk in chunks:
+        counted = None if mask is None else part(mask, chunk)
+        _core.accumulate(op, threads, x[chunk], counted, moments)
