@@ -73,7 +73,7 @@ enum class Verdict {
 
 Verdict judge(const axn_tensor& view, const Arena& arena) {
   if (view.rank < 0 || view.rank > AXN_MAX_RANK) return Verdict::kMalformed;
-  if (view.dtype < AXN_F32 || view.dtype > AXN_BOOL) return Verdict::kMalformed;
+  if (view.dtype < AXN_F32 || view.dtype > AXN_I16) return Verdict::kMalformed;
   Real elements = 1;
   Real nonzero_extents = 1;
   for (const int64_t extent : shape_of(view)) {
@@ -142,7 +142,7 @@ class Vandal {
                                   3'037'000'500});
   }
 
-  int32_t enumerator() { return static_cast<int32_t>(100 * choose_.below(7) + choose_.below(7)); }
+  int32_t enumerator() { return static_cast<int32_t>(100 * choose_.below(7) + choose_.below(12)); }
 
   double real() { return choose_.pick<double>({0, -0.0, 1, 0.5, -1, 2, NAN, INFINITY, -INFINITY}); }
 
@@ -158,13 +158,14 @@ class Vandal {
     if (field < 3) view.strides[axis] = integer();
     if (field == 3 || field == 4) view.shape[axis] = integer();
     if (field == 5) view.rank = static_cast<int32_t>(integer());
-    if (field == 6) view.dtype = choose_.one_in(4) ? enumerator() : AXN_F32 + choose_.below(5);
+    if (field == 6)
+      view.dtype = choose_.one_in(4) ? enumerator() : choose_.between(AXN_F32, AXN_I16);
     if (field == 7) view.data = choose_.one_in(4) || !view.data ? nullptr : near(view.data);
   }
 
   void damage_op(Call& call) {
     axn_op& op = call.op;
-    const int64_t field = choose_.below(4);
+    const int64_t field = choose_.below(5);
     if (field == 0) *choose_.pick({&op.count, &op.axes[0], &op.axes[1], &op.axes[7]}) = integer();
     if (field == 1) {
       *choose_.pick({&op.sets, &op.kind, &op.stats, &op.activation, &op.mask_mode, &op.reserved0}) =
@@ -172,9 +173,10 @@ class Vandal {
     }
     if (field == 2) {
       *choose_.pick({&op.eps, &op.momentum, &op.running_correction, &op.gamma_offset,
-                     &call.correction}) = real();
+                     &op.negative_slope, &call.correction}) = real();
     }
     if (field == 3) op.reserved[choose_.below(std::size(op.reserved))] = integer();
+    if (field == 4) *choose_.pick({&op.accumulate, &op.skip_nan}) = choose_.between(-1, 2);
   }
 
   void damage_exec(axn_exec& exec) {
@@ -197,13 +199,25 @@ bool uses_reserved_fields(const axn_op& op, const axn_exec& exec) {
   return op.reserved0 != 0 || exec.reserved0 != 0 || any(op.reserved) || any(exec.reserved);
 }
 
+// The rules that the reference would not notice being broken.
+bool breaks_a_rule(const Call& call) {
+  const auto is_flag = [](int32_t field) { return field == 0 || field == 1; };
+  if (!is_flag(call.op.skip_nan)) return true;
+  if (call.function == kBackward && !is_flag(call.op.accumulate)) return true;
+  if (call.find(kSum) && !call.find(kResidual) && !call.find(kBias)) return true;
+  if (!call.find(kYScale)) return false;
+  const axn_dtype y = call.find(kY) ? call.find(kY)->dtype : 0;
+  return call.op.sets != AXN_OVER_TRAILING || (y != AXN_I8 && y != AXN_F8_E4M3);
+}
+
 std::string fault_of(const Call& call, const axn_exec& exec, const Arena& arena) {
-  bool must_refuse = uses_reserved_fields(call.op, exec);
+  bool must_refuse = uses_reserved_fields(call.op, exec) || breaks_a_rule(call);
   std::vector<axn_tensor> outputs;
   for (const auto& [role, view] : call.views) {
     const Verdict verdict = judge(view, arena);
     if (verdict == Verdict::kUnfair) return "";
-    must_refuse = must_refuse || verdict == Verdict::kMalformed;
+    must_refuse = must_refuse || verdict == Verdict::kMalformed ||
+                  !may_have_type(call.function, role, view.dtype);
     if (call.writes(role)) outputs.push_back(view);
   }
 

@@ -18,6 +18,8 @@ using Clock = std::chrono::steady_clock;
 
 // A few blocks of statistics. Longer sets add only merges, which are in double.
 constexpr int64_t kLongest = 5000;
+// The library sums a set around 0 while |mean| / stddev is under this, and is least accurate there.
+const double kLastUnpivotedMean = std::sqrt(1.0 / 8);
 // Steps without a gain, after which a climb starts again somewhere else.
 constexpr int kPatience = 150;
 
@@ -45,11 +47,23 @@ class Climber {
   }
 
  private:
+  // Short, any, or next to 16 vectors of some ISA, where the library's chain of f32 sums is
+  // longest.
+  int64_t fresh_length() {
+    if (random_.one_in(4)) return 16 * random_.pick({4, 8, 16}) + random_.between(-1, 1);
+    const double power = random_.one_in(3) ? random_.uniform() : std::sqrt(random_.uniform());
+    return static_cast<int64_t>(std::pow(kLongest, power)) + 1;
+  }
+
   Probe fresh_start() {
     Probe probe = current_.probe;
     probe.kind = random_.one_in(4) ? AXN_RMS : AXN_STANDARD;
-    probe.length = static_cast<int64_t>(std::pow(kLongest, std::sqrt(random_.uniform()))) + 1;
+    probe.length = fresh_length();
+    probe.sets = std::min(random_.pick<int64_t>({1, 1, 1, 2, 3, 16, 17, 64, 65}),
+                          2 * kLongest / probe.length);
     probe.x = choose_hard_data(random_, {probe.length}, AXN_F32);
+    const double beside_edge = 1 + random_.pick({-1e-5, -1e-2, 1e-5, 1e-2});
+    probe.mean_in_deviations = random_.pick({0, 0, 1, -1}) * kLastUnpivotedMean * beside_edge;
     if (probe.output == kY) return probe;
     probe.saved_statistics = random_.one_in(2);
     probe.dy = choose_pattern(random_, {probe.length});
@@ -64,7 +78,7 @@ class Climber {
 
   Probe neighbour(Probe probe) {
     Data& data = probe.output != kY && random_.one_in(2) ? probe.dy : probe.x;
-    switch (random_.below(8)) {
+    switch (random_.below(9)) {
       case 0:
         probe.length = std::clamp<int64_t>(
             std::llround(nudged(probe.length)) + random_.between(-1, 1), 2, kLongest);
@@ -84,6 +98,9 @@ class Climber {
         break;
       case 5:
         data.centre = data.centre == 0 ? data.spread * random_.normal() : nudged(data.centre);
+        break;
+      case 6:
+        probe.mean_in_deviations = nudged(probe.mean_in_deviations);
         break;
       default:
         data.spread = nudged(data.spread);

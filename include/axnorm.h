@@ -21,13 +21,23 @@
  *            norm has the same bits alone as in any batch.
  * Refusal    A call that fails has written nothing, and axn_last_error() says why.
  * Threads    Any thread may call, also from inside a parallel region. There is no init call.
- *            A forked child runs on one thread, or on the caller's pool. If the library is first
- *            loaded in a child whose parent has used OpenMP, pass threads = 1.
+ *            OpenMP's runtime ends the process if it cannot start a thread or allocate a team: a
+ *            host that must survive that passes threads = 1, or its own pool.
+ * Forks      A forked child runs on one thread, or on the caller's pool, if this library or
+ *            OpenMP's runtime was loaded before the fork. Only Linux, with /proc, can tell the
+ *            latter; elsewhere pass threads = 1 in such a child.
+ * Unloading  The library may be unloaded when no call is running. OpenMP's runtime stays loaded,
+ *            since its threads outlive the calls.
  * State      The arithmetic rounds to nearest and keeps subnormals, whatever the caller's
- *            floating-point mode. That mode, OpenMP's settings and Highway's are left as found.
- * Memory     No tensor is copied. A call needs at most 52 KB of stack. Scratch is at most 1 MB per
- *            thread, plus 128 bytes for each set and each element of a parameter or its gradient
- *            (times ranks).
+ *            floating-point mode. Hooks run in that mode, and threads that a call starts inherit
+ *            it. The mode, the flags for invalid operations, division by zero and overflow, and
+ *            OpenMP's and Highway's settings are left as found. The flags for inexact and
+ *            underflow may be raised.
+ * Memory     No tensor is copied. Scratch is at most 1 MB per thread, plus 128 bytes for each set
+ *            and each element of a parameter or its gradient (times ranks). A full heap gives
+ *            AXN_OUT_OF_MEMORY, and axn_last_error() may then be a short fixed text.
+ * Stack      A call needs at most 52 KB in an optimized build. On a smaller stack it stops at the
+ *            guard page, if the compiler has -fstack-clash-protection.
  * Small      A call on under 32768 elements starts no thread. One on up to 256 allocates nothing,
  *            nor does forward layer or RMS norm of up to 4096 contiguous f32, f16 or bf16 elements
  *            with y of x's type and no mask.
@@ -163,7 +173,7 @@ enum {
 
 /* What to compute, leaving out the operands that are absent:
  *
- *   input = (x + residual) + bias    each addition rounded to the compute type
+ *   input = (x + residual) + bias    its terms and sums rounded to the compute type
  *   xhat  = the input, normalized
  *   value = activation(xhat * (gamma + gamma_offset) + beta + post_add)
  *   y     = value / y_scale          rounded once, to nearest even
@@ -333,7 +343,7 @@ typedef struct axn_backward_args {
 } axn_backward_args;
 
 /* Beyond one rounding to the output type, with u = 2^-23, m = max(1, |xhat|), dy taken after the
- * activation's derivative and g = gamma * dy:
+ * activation's derivative, in the compute type, and g = gamma * dy:
  *   dx      is within 16 u * rstd * m * (the set's largest |g|),
  *   dgamma  is within 8 u * sum(|dy| * m),
  *   dbeta   is within 8 u * sum(|dy|).

@@ -10,7 +10,7 @@ find_package(Catch2 REQUIRED)
 # The test files hold no hot loops, and optimizing Catch's macros would triple the build time.
 add_compile_options(-O0)
 
-add_library(axnorm_test_harness STATIC harness.cc)
+add_library(axnorm_test_harness STATIC answers.cc harness.cc)
 target_compile_definitions(axnorm_test_harness PUBLIC AXNORM_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 target_link_libraries(axnorm_test_harness PUBLIC axnorm_test_support Threads::Threads)
 if(Catch2_VERSION_MAJOR EQUAL 2)
@@ -25,6 +25,7 @@ endif()
 axnorm_warnings(axnorm_test_harness)
 
 add_executable(axnorm_tests
+  activation_test.cc fusion_test.cc quantized_test.cc range_test.cc real_data_test.cc
   api_test.cc bounds_test.cc conversion_test.cc guest_test.cc known_answers_test.cc
   large_output_test.cc loops_test.cc random_test.cc ranks_test.cc reference_test.cc refusal_test.cc
   same_bits_test.cc size_test.cc streaming_test.cc worst_inputs_test.cc)
@@ -47,7 +48,8 @@ target_link_libraries(axnorm_hunt PRIVATE axnorm_test_support)
 axnorm_warnings(axnorm_hunt)
 
 # One CTest entry per tag. Nothing runs at build time, so this works under an emulator too.
-foreach(tag api bounds conversion guest known large_output loops pool random ranks reference refusal
+foreach(tag activation fusion quantized range real_data
+    api bounds conversion guest known large_output loops pool random ranks reference refusal
     same_bits size streaming unknown_isa worst)
   add_test(NAME ${tag} COMMAND axnorm_tests "[${tag}]")
 endforeach()

@@ -29,6 +29,9 @@ TEST_CASE("constructors start from the documented values", "[api]") {
     CHECK(op.gamma_offset == 0);
     CHECK(op.activation == AXN_NO_ACTIVATION);
     CHECK(op.mask_mode == AXN_MASK_ZERO);
+    CHECK(op.negative_slope == 0);
+    CHECK(op.accumulate == 0);
+    CHECK(op.skip_nan == 0);
   }
   CHECK(axn_rms_norm(1, 0.25).kind == AXN_RMS);
 }

@@ -4,9 +4,27 @@
 namespace axn_test {
 namespace {
 
+// Three rows of one width with every fusion, with integers for x, and with a quantized y.
+void visit_fusions(int64_t width, const std::function<void(Case)>& visit) {
+  const axn_op layer = axn_layer_norm(1, kEps);
+  for (const axn_op& op : {layer, axn_batch_norm(1, kEps)}) {
+    for (const Function function : kFunctions) {
+      visit(with_all_fusions(Case::plain(function, op, {3, width}, kFloatTypes.at(width % 3))));
+    }
+    for (const axn_dtype dtype : {AXN_U8, AXN_I16}) {
+      visit(Case::plain(kMeanVar, op, {3, width}, dtype));
+      visit(Case::plain(kForward, op, {3, width}, dtype).retype(kY, AXN_U8));
+    }
+  }
+  for (const axn_dtype dtype : {AXN_I8, AXN_F8_E4M3}) {
+    visit(Case::plain(kForward, layer, {3, width}).retype(kY, dtype).add({kYScale}));
+  }
+}
+
 // Visits three rows of each width, as sets and as channels, bare and with every operand.
 void for_every_tail(const std::function<void(Case)>& visit) {
   for (const int64_t width : tail_lengths()) {
+    if (sampled()) visit_fusions(width, visit);
     for (const axn_dtype dtype : kFloatTypes) {
       for (const Function function : kFunctions) {
         for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {

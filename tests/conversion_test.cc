@@ -1,5 +1,7 @@
-// Every f16 and bf16 value loads exactly, and every store rounds once, to nearest even.
+// Every 8- and 16-bit value loads exactly, and every store rounds once, to nearest even.
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "harness.h"
 
@@ -7,12 +9,16 @@ namespace axn_test {
 namespace {
 
 constexpr std::array<axn_dtype, 2> kHalfTypes = {AXN_F16, AXN_BF16};
-constexpr int64_t kPatterns = 1 << 16;
 
 Buffer every_bit_pattern(axn_dtype dtype) {
-  Buffer buffer(dense({1, kPatterns}, dtype));
-  auto* bits = static_cast<uint16_t*>(buffer.view()->data);
-  for (int64_t i = 0; i < kPatterns; ++i) bits[i] = static_cast<uint16_t>(i);
+  const bool wide = format_of(dtype).bytes == 2;
+  const int64_t count = wide ? 1 << 16 : 1 << 8;
+  Buffer buffer(dense({1, count}, dtype));
+  axn_tensor bits = *buffer.view();
+  bits.dtype = wide ? AXN_U16 : AXN_U8;
+  Values patterns(count);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  write(bits, patterns);
   return buffer;
 }
 
@@ -32,11 +38,21 @@ std::map<std::string, Call> passages(const axn_tensor& source, const axn_tensor&
         0,
         {{kX, source}, {kY, target}, {kRunningMean, *zero.view()}, {kRunningVar, *one.view()}}}},
       {"beta to y", {kForward, layer, 0, {{kX, zeros}, {kBeta, source}, {kY, target}}}},
+      {"post_add to y", {kForward, layer, 0, {{kX, zeros}, {kPostAdd, source}, {kY, target}}}},
+      {"bias to sum",
+       {kForward, layer, 0, {{kX, zeros}, {kBias, source}, {kSum, target}, {kY, spare}}}},
+      {"dy to dpost_add", {kBackward, layer, 0, {{kX, zeros}, {kDy, source}, {kDpostAdd, target}}}},
       {"residual to sum",
        {kForward, layer, 0, {{kX, zeros}, {kResidual, source}, {kSum, target}, {kY, spare}}}},
       {"dsum to dx",
        {kBackward, layer, 0, {{kX, zeros}, {kDy, zeros}, {kDsum, source}, {kDx, target}}}},
   };
+}
+
+bool has_allowed_types(const Call& call) {
+  return std::all_of(call.views.begin(), call.views.end(), [&](const auto& entry) {
+    return may_have_type(call.function, entry.first, entry.second.dtype);
+  });
 }
 
 void check_conversion(const Buffer& source, axn_dtype to) {
@@ -46,10 +62,11 @@ void check_conversion(const Buffer& source, axn_dtype to) {
   for (Real& value : rounded) value = round_to(to, value);
   const Buffer target(dense(shape, to));
   const Bytes blank = target.bytes();
-  const Buffer zeros(dense(shape, from == AXN_F64 ? from : to), {0});
+  const Buffer zeros(dense(shape, from == AXN_F64 || !is_among(to, kFloatTypes) ? from : to), {0});
   const Buffer spare(dense(shape, to));
   for (const auto& [name, call] :
        passages(*source.view(), *target.view(), *zeros.view(), *spare.view())) {
+    if (!has_allowed_types(call)) continue;
     for (const char* isa : isa_names()) {
       INFO(name << ", " << format_of(from).name << " to " << format_of(to).name << " on " << isa);
       target.restore(blank);
@@ -63,6 +80,14 @@ void check_conversion(const Buffer& source, axn_dtype to) {
 TEST_CASE("every 16-bit value loads exactly", "[conversion]") {
   for (const axn_dtype from : kHalfTypes) {
     for (const axn_dtype to : {axn_dtype{AXN_F32}, from, axn_dtype{AXN_F64}}) {
+      if (to == AXN_F32 || sampled()) check_conversion(every_bit_pattern(from), to);
+    }
+  }
+}
+
+TEST_CASE("every integer loads exactly", "[conversion]") {
+  for (const axn_dtype from : kIntegerTypes) {
+    for (const axn_dtype to : {AXN_F32, AXN_F64, AXN_BF16}) {
       if (to == AXN_F32 || sampled()) check_conversion(every_bit_pattern(from), to);
     }
   }
@@ -85,6 +110,31 @@ TEST_CASE("stores round once, to nearest even", "[conversion]") {
     if (sampled()) check_conversion(near_ties(AXN_F64, to), to);
   }
   if (sampled()) check_conversion(near_ties(AXN_F64, AXN_F32), AXN_F32);
+}
+
+// Every value of a one-byte type, the midpoints on both sides with their neighbours in the wide
+// type, and what must saturate, also where a conversion through wider integers would wrap.
+Buffer around_every_code(axn_dtype wide, axn_dtype narrow) {
+  Values values = {kNan};
+  for (const Real large : {256.0L, 465.0L, 480.0L, 0x1p15L, 0x1p16L, 0x1p31L, 0x1p32L, 0x1p63L,
+                           format_of(wide).largest, kInf}) {
+    values.insert(values.end(), {large, -large});
+  }
+  for (const Real value : every_bit_pattern(narrow).values()) {
+    if (std::isnan(value)) continue;
+    const Real half = narrow == AXN_F8_E4M3 ? spacing_at(narrow, value) / 2 : 0.5L;
+    for (const Real at : {value - half, value, value + half}) {
+      values.insert(values.end(), {at - spacing_at(wide, at), at, at + spacing_at(wide, at)});
+    }
+  }
+  return {dense({1, static_cast<int64_t>(values.size())}, wide), values};
+}
+
+TEST_CASE("quantized stores round every tie to even, and saturate", "[conversion]") {
+  for (const axn_dtype to : kQuantizedTypes) {
+    for (const axn_dtype from : {AXN_F32, AXN_F64})
+      check_conversion(around_every_code(from, to), to);
+  }
 }
 
 TEST_CASE("statistics round once, to nearest even", "[conversion]") {
@@ -120,6 +170,7 @@ Buffer awkward_nans(axn_dtype dtype, Word infinity) {
 TEST_CASE("a NaN stays one, whatever its payload", "[conversion]") {
   for (const Buffer& nans : {awkward_nans<uint32_t>(AXN_F32, 0x7F800000),
                              awkward_nans<uint64_t>(AXN_F64, 0x7FF0000000000000)}) {
+    for (const axn_dtype to : kQuantizedTypes) check_conversion(nans, to);
     for (const axn_dtype to : kFloatTypes) {
       check_conversion(nans, to);
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {

@@ -96,6 +96,15 @@ Case with_all_operands(Case c) {
   return c.add({kResidual, kSum});
 }
 
+Case with_all_fusions(Case c) {
+  c = with_all_operands(c);
+  c.op.activation = AXN_GELU;
+  c.op.accumulate = c.op.skip_nan = 1;
+  c.operands.at(kX).holes = 0.1;
+  if (c.function == kMeanVar) return c;
+  return c.add({kPostAdd, c.function == kForward ? kBias : kDpostAdd});
+}
+
 std::vector<Case> threaded_cases() {
   std::vector<Case> cases;
   for (const Function function : kFunctions) {

@@ -55,6 +55,9 @@ Shape tail_lengths();
 // The case with every operand that its function can take under batch statistics, but the mask.
 Case with_all_operands(Case c);
 
+// The same, and with bias, post_add and its gradient, GELU, accumulation and skipped NaNs.
+Case with_all_fusions(Case c);
+
 // Calls large enough for threads, one for each way of dividing the work, in every function.
 std::vector<Case> threaded_cases();
 

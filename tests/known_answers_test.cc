@@ -1,78 +1,10 @@
 // Small inputs with known answers. Each stands for a fault that normalization code is prone to.
 #include <cmath>
-#include <map>
 
-#include "harness.h"
+#include "answers.h"
 
 namespace axn_test {
 namespace {
-
-// The header's bound on an xhat of 1, and that plus the rounding of a six-decimal answer.
-constexpr Real kAtOne = 4 * 0x1p-23L;
-constexpr Real kSixDecimals = 1.5e-6L;
-
-struct Answer {
-  Values values;  // repeated over the output
-  Real tolerance = 0;
-};
-using Answers = std::map<Role, Answer>;
-
-void expect_answers(const Case& c, const Answers& answers) {
-  Trial trial(c);
-  for (const char* isa : isa_names()) {
-    INFO("on " << isa << " in " << describe(c));
-    expect_no_fault(trial.fault(exec_on(isa, 3)));
-    for (const auto& [role, answer] : answers) {
-      expect_near(trial.values(role), answer.values, answer.tolerance);
-    }
-  }
-}
-
-// A question about one short set. Its answers also hold for any number of copies of the set.
-struct Question {
-  std::map<Role, Values> inputs;  // one value for each element, parameters too
-  Answers answers;
-  double eps = kEps;
-  axn_kind kind = AXN_STANDARD;
-  axn_dtype dtype = AXN_F32;
-  std::function<void(Case&)> adjust = [](Case&) {};
-};
-
-void ask(const Question& question, axn_op op, const Shape& shape, const Shape& strides) {
-  op.eps = question.eps;
-  op.kind = question.kind;
-  Case c =
-      Case::plain(question.inputs.count(kDy) ? kBackward : kForward, op, shape, question.dtype);
-  for (auto& [role, operand] : c.operands) operand.layout.strides = strides;
-  for (const auto& [role, values] : question.inputs) {
-    c.set(role, values);
-    if (is_parameter(role)) c.operands.at(role).layout = dense({1, 1, shape.back()});
-  }
-  question.adjust(c);
-  expect_answers(c, question.answers);
-}
-
-// Asks as it stands, then tiled along the last of three axes, under every op and in every layout.
-void ask_tiled(const Question& question) {
-  const auto length = static_cast<int64_t>(question.inputs.at(kX).size());
-  const axn_op layer = axn_layer_norm(1, 0);
-  const axn_op batch = axn_batch_norm(1, 0);
-  ask(question, layer, {1, 1, length}, {length, length, 1});
-  for (const int64_t about : {1, 70, 1100}) {
-    const int64_t width = (about / length | 1) * length;
-    const Shape shape = {2, 6, width};
-    const Shape nan_after_each_row = {6 * (width + 1), width + 1, 1};
-    for (const axn_op& op : {layer, batch, axn_group_norm(1, 2, 0), axn_instance_norm(1, 0)}) {
-      for (const Shape& strides :
-           {dense_strides(shape), dense_strides(shape, {0, 2, 1}), nan_after_each_row}) {
-        if (sampled()) ask(question, op, shape, strides);
-      }
-    }
-  }
-  const int64_t width = (kLarge.least / 3 / length | 1) * length;
-  if (sampled()) ask(question, layer, {1, 1, 3 * width}, {1, 1, 1});
-  if (sampled()) ask(question, batch, {1, 3, width}, {1, 1, 3});
-}
 
 TEST_CASE("a large mean costs no accuracy", "[known]") {
   ask_tiled({{{kX, {30000, 30002, 30004, 30006}}},
@@ -132,22 +64,6 @@ TEST_CASE("RMS puts eps under the root, and does not centre", "[known]") {
   ask_tiled(
       {{{kX, {0.002, -0.002}}}, {{kY, {{0.534522, -0.534522}, kSixDecimals}}}, kEps, AXN_RMS});
   ask_tiled({{{kX, {5, 5, 5, 5}}}, {{kY, {{1}, kSixDecimals}}}, 1e-6, AXN_RMS});
-}
-
-// Each value `times` times in a row.
-Values stretched(const Values& values, int64_t times) {
-  Values out;
-  for (const Real value : values) out.insert(out.end(), times, value);
-  return out;
-}
-
-// Visits N x C x W, as given and with N and W multiplied, with the channels first and last.
-void for_tilings(const std::function<void(int64_t, int64_t, const Shape&)>& visit) {
-  for (const auto& [samples, width] : {std::pair{1, 1}, {3, 67}, {1031, 1}, {9, 5003}}) {
-    for (const Shape& order : {Shape{0, 1, 2}, {0, 2, 1}}) {
-      if (sampled()) visit(samples, width, order);
-    }
-  }
 }
 
 TEST_CASE("group norm's gamma is per channel", "[known]") {

@@ -86,6 +86,10 @@ struct Job {
       : axis(sharded_axis), cuts(std::move(boundaries)) {
     for (size_t rank = 0; rank + 1 < cuts.size(); ++rank) {
       calls.push_back(shard(trials.emplace_back(c).call, rank));
+      // What the gradients held at first is to be counted once.
+      for (const Role role : {kDgamma, kDbeta}) {
+        if (c.op.accumulate == 1 && rank > 0 && c.has(role)) write(*calls[rank].find(role), {0});
+      }
     }
   }
 
@@ -122,6 +126,7 @@ void check_against_one_process(Case c, int64_t axis, const Indices& cuts, const 
   for (const Role role : {kDgamma, kDbeta}) {
     if (c.has(role)) c.operands.at(role).layout.dtype = AXN_F64;  // to be added up without loss
   }
+  c.operands.erase(kYScale);  // which ranks refuse
   std::string boundaries;
   for (const int64_t cut : cuts) boundaries += " " + std::to_string(cut);
   INFO("axis " << axis << " cut at" << boundaries << " on " << isa << " in " << describe(c));
@@ -163,6 +168,33 @@ TEST_CASE("ranks with empty shards agree at a mean of a million", "[ranks]") {
     Case c = batch_norm(function);
     c.operands.at(kX).data.centre = 1e6;
     for (const char* isa : isa_names()) check_against_one_process(c, 0, {0, 0, 1, 1, 9, 9}, isa);
+  }
+}
+
+TEST_CASE("ranks agree with every fusion", "[ranks]") {
+  for (const Function function : kFunctions) {
+    const Case c = with_all_fusions(batch_norm(function));
+    for (const char* isa : isa_names()) check_against_one_process(c, 0, {0, 0, 1, 4, 9}, isa);
+  }
+}
+
+TEST_CASE("ranks agree where only one of them has f64 data that needs rescaling", "[ranks]") {
+  for (const Function function : kFunctions) {
+    for (const Values& x :
+         {Values{1, 2, 3, 1e300}, {0, 0, 1e-300, 3e-300}, {1.7e308, 1.7e308, -1.7e308, -1.7e308}}) {
+      const Case c = Case::plain(function, axn_batch_norm(1, 0), {4, 1}, AXN_F64).set(kX, x);
+      for (const char* isa : isa_names()) check_against_one_process(c, 0, {0, 2, 2, 4}, isa);
+    }
+  }
+}
+
+TEST_CASE("ranks agree where only one of them has a dy at the end of its range", "[ranks]") {
+  for (const auto& [dy, gamma] : {std::pair<Real, Real>{3e37, 1e-5}, {1e-42, 1e10}}) {
+    Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), {2, 1, 256}).add({kDgamma, kDbeta});
+    Values halves(256, 0);
+    halves.insert(halves.end(), 256, dy);
+    c.set(kDy, halves).set(kGamma, {gamma});
+    for (const char* isa : isa_names()) check_against_one_process(c, 0, {0, 1, 2}, isa);
   }
 }
 

@@ -10,16 +10,18 @@ namespace {
 // The case in dense f64, on smooth data, with every gradient asked for.
 Case differentiable(Case c) {
   for (const Role role : {kMean, kRstd, kDsum, kDgamma, kDbeta}) c.operands.erase(role);
-  c.add({kDx, kGamma, kBeta});
+  c.add({kDx, kGamma, kBeta, kPostAdd, kDpostAdd});
   c.operands[kDgamma] = c.operands.at(kGamma);
   c.operands[kDbeta] = c.operands.at(kBeta);
   for (auto& [role, operand] : c.operands) {
     if (role == kMask) continue;
     operand.layout = dense(operand.layout.shape, AXN_F64);
     operand.in_place_of.reset();
+    operand.holes = 0;
     operand.data = role == kRunningVar ? Data{kUniform, 0.5} : Data{};
     operand.data.seed = role;
   }
+  c.op.accumulate = 0;
   c.poison.clear();
   c.junk_under_mask = false;
   c.op.eps = 0.5;  // keeps the curvature low, and puts L2 on both sides of its max()
@@ -56,7 +58,8 @@ TEST_CASE("the reference's gradients agree with finite differences", "[reference
     INFO(describe(c));
     const Trial trial(c);
     const Expected expected = reference(trial.call);
-    for (const auto& [input, gradient] : {std::pair{kX, kDx}, {kGamma, kDgamma}, {kBeta, kDbeta}}) {
+    for (const auto& [input, gradient] :
+         {std::pair{kX, kDx}, {kGamma, kDgamma}, {kBeta, kDbeta}, {kPostAdd, kDpostAdd}}) {
       Values exact;
       for (const Bounded& element : expected.at(gradient)) exact.push_back(element.value);
       expect_near(exact, central_differences(trial.call, input), 1e-6L);
@@ -112,6 +115,20 @@ TEST_CASE("the tests' own 16-bit conversions match the formats", "[reference]") 
   }
   expect_near(bf16, top_of_f32, 0);
   expect_near(Buffer(dense({1 << 16}, AXN_BF16), bf16).values(), bf16, 0);
+}
+
+TEST_CASE("the tests' own one-byte conversions match the formats", "[reference]") {
+  const auto fp8 = [](uint8_t bits) { return load(AXN_F8_E4M3, &bits); };
+  expect_near(
+      {fp8(0x38), fp8(0x7E), fp8(0xFE), fp8(0x01), fp8(0x08), fp8(0x78), fp8(0x7F), fp8(0xFF)},
+      {1, 448, -448, 0x1p-9L, 0x1p-6L, 256, kNan, kNan}, 0);
+  const auto stored = [](axn_dtype dtype, const Values& values) {
+    return Buffer(dense({static_cast<int64_t>(values.size())}, dtype), values).values();
+  };
+  expect_near(stored(AXN_F8_E4M3, {17, 19, 0x1p-10L, 0x3p-10L, 470, -kInf, kNan}),
+              {16, 20, 0, 0x1p-8L, 448, -448, kNan}, 0);
+  expect_near(stored(AXN_I8, {0.5, 1.5, -2.5, 127.5, -kInf, kNan}), {0, 2, -2, 127, -128, 0}, 0);
+  expect_near(stored(AXN_U8, {-0.6, 254.5, 300}), {0, 254, 255}, 0);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Every bad argument gives a status and a message that names it, and nothing is written.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <thread>
 
 #include "harness.h"
@@ -15,8 +16,9 @@ using Words = std::vector<std::string>;
 class Spoiled {
  public:
   explicit Spoiled(Function function, const axn_op& good = axn_batch_norm(1, kEps))
-      : trial_(with_all_operands(Case::plain(function, good, {2, 6, 4})).add({kMask})),
-        call(trial_.call) {
+      : Spoiled(with_all_fusions(Case::plain(function, good, {2, 6, 4})).add({kMask})) {}
+
+  explicit Spoiled(const Case& good) : trial_(good), call(trial_.call) {
     REQUIRE(trial_.run() == AXN_OK);
     trial_.reset();
   }
@@ -65,13 +67,15 @@ TEST_CASE("missing arguments are refused", "[refusal]") {
                                        {kForward, kY},
                                        {kBackward, kX},
                                        {kBackward, kDy},
-                                       {kMeanVar, kX},
-                                       {kForward, kResidual}}) {
+                                       {kMeanVar, kX}}) {
     Spoiled s(function);
     s.call.views.erase(role);
     s.refused({name_of(role)});
   }
   Spoiled s(kForward);
+  s.call.views.erase(kResidual);
+  s.call.views.erase(kBias);
+  s.refused({"sum", "residual", "bias"});
   const axn_forward_args forward = s.call.forward_args();
   s.refused(axn_forward(nullptr, &forward, nullptr), {"op"});
   s.refused(axn_forward(&s.call.op, nullptr, nullptr), {"args"});
@@ -86,7 +90,10 @@ TEST_CASE("a malformed tensor is refused in every role", "[refusal]") {
       const std::string name = name_of(role);
       s.refused_with(s[role].dtype, 0, {name, "0"});
       s.refused_with(s[role].dtype, AXN_RMS, {name, "202"});
-      s.refused_with(s[role].dtype, role == kMask ? AXN_F32 : AXN_BOOL, {name});
+      s.refused_with(s[role].dtype, AXN_I16 + 1, {name, "111"});
+      for (axn_dtype dtype = AXN_F32; dtype <= AXN_I16; ++dtype) {
+        if (!may_have_type(function, role, dtype)) s.refused_with(s[role].dtype, dtype, {name});
+      }
       s.refused_with(s[role].rank, -1, {name, "-1"});
       s.refused_with(s[role].rank, AXN_MAX_RANK + 1, {name, "9"});
       s.refused_with(s[role].shape[0], -2, {name, "-2"});
@@ -158,11 +165,18 @@ TEST_CASE("an op's bad field is refused", "[refusal]") {
       s.refused_with(op.momentum, bad, {"momentum"});
       s.refused_with(op.running_correction, bad, {"running_correction"});
       if (bad != -1) s.refused_with(op.gamma_offset, bad, {"gamma_offset"});
+      op.activation = AXN_LEAKY_RELU;
+      if (bad != -1) s.refused_with(op.negative_slope, bad, {"negative_slope"});
     }
     s.refused_with(op.momentum, 1.5, {"momentum", "1.5"});
     s.refused_with(op.kind, AXN_F32, {"kind", "101"});
     s.refused_with(op.stats, AXN_STANDARD, {"stats", "201"});
     s.refused_with(op.activation, AXN_MASK_ZERO, {"activation", "501"});
+    s.refused_with(op.activation, AXN_LEAKY_RELU + 1, {"activation", "407"});
+    for (const int32_t bad : {-1, 2}) {
+      s.refused_with(op.accumulate, bad, {"accumulate", std::to_string(bad)});
+      s.refused_with(op.skip_nan, bad, {"skip_nan", std::to_string(bad)});
+    }
     s.refused_with(op.mask_mode, AXN_RELU, {"mask_mode", "401"});
     s.refused_with(op.sets, AXN_STATS_BATCH, {"sets", "301"});
   }
@@ -170,6 +184,31 @@ TEST_CASE("an op's bad field is refused", "[refusal]") {
   for (const double bad : {-1.0, double{NAN}, double{INFINITY}}) {
     s.refused_with(s.call.correction, bad, {"correction"});
   }
+  s.refused_with(s.call.op.skip_nan, 2, {"skip_nan", "2"});
+}
+
+TEST_CASE("y_scale needs a row norm, a signed quantized y and one process", "[refusal]") {
+  Spoiled s(Case::plain(kForward, axn_rms_norm(1, kEps), {6, 6, 4})
+                .retype(kY, AXN_I8)
+                .add({kYScale, kRstd}));
+  s.refused_with(s[kY].dtype, AXN_U8, {"y_scale"});
+  const Buffer floats(dense({6, 6, 4}));
+  s.refused_with(s[kY], *floats.view(), {"y_scale"});
+  s.refused_with(s.call.op, axn_instance_norm(1, kEps), {"y_scale"});
+  for (axn_dtype dtype = AXN_F16; dtype <= AXN_I16; ++dtype) {
+    s.refused_with(s[kYScale].dtype, dtype, {"y_scale"});
+  }
+  s.refused_with(s[kYScale].shape[0], 6, {"y_scale", "36"});
+  s.refused_with(s[kYScale].strides[0], 0, {"y_scale"});
+  s.refused_with(s[kYScale].data, nullptr, {"y_scale", "NULL"});
+  s.refused_with(s[kYScale], s[kRstd], {"y_scale", "rstd"});
+  s.refused_with(s[kYScale].data, s[kY].data, {"y_scale", "y"});
+  s.exec.ranks = 1;
+  s.exec.all_gather = [](void*, const void* send, void* recv, size_t bytes) {
+    std::memcpy(recv, send, bytes);
+    return 0;
+  };
+  s.refused({"y_scale", "all_gather"});
 }
 
 TEST_CASE("running statistics need both tensors and the standard kind", "[refusal]") {
@@ -197,12 +236,14 @@ TEST_CASE("reserved fields must be zero", "[refusal]") {
   Spoiled forward(kForward);
   Spoiled backward(kBackward);
   for (size_t i = 0; i < std::size(axn_forward_args{}.reserved); ++i) {
-    axn_forward_args forward_args = forward.call.forward_args();
-    axn_backward_args backward_args = backward.call.backward_args();
-    forward_args.reserved[i] = backward_args.reserved[i] = &i;
-    forward.refused(axn_forward(&forward.call.op, &forward_args, nullptr), {"args", "reserved"});
-    backward.refused(axn_backward(&backward.call.op, &backward_args, nullptr),
-                     {"args", "reserved"});
+    axn_forward_args args = forward.call.forward_args();
+    args.reserved[i] = &i;
+    forward.refused(axn_forward(&forward.call.op, &args, nullptr), {"args", "reserved"});
+  }
+  for (size_t i = 0; i < std::size(axn_backward_args{}.reserved); ++i) {
+    axn_backward_args args = backward.call.backward_args();
+    args.reserved[i] = &i;
+    backward.refused(axn_backward(&backward.call.op, &args, nullptr), {"args", "reserved"});
   }
 }
 
@@ -230,7 +271,7 @@ TEST_CASE("no operand can land on the wrong axis", "[refusal]") {
     s.refused_with(s[role], *other.view(), words);
   };
   const Shape axes = {1, 2};
-  for (const Role role : {kGamma, kBeta, kDgamma, kDbeta}) {
+  for (const Role role : {kGamma, kBeta, kBias, kDgamma, kDbeta}) {
     refuses(axn_batch_norm(1, kEps), role, {4}, {"6"});
     refuses(axn_batch_norm(1, kEps), role, {6, 1}, {});
     refuses(axn_batch_norm(1, kEps), role, {1, 3, 1}, {"6"});
@@ -248,7 +289,10 @@ TEST_CASE("no operand can land on the wrong axis", "[refusal]") {
     refuses(axn_group_norm(1, 3, kEps), role, {2, 6}, {"3"});
   }
   refuses(axn_batch_norm(1, kEps), kMask, {6, 4}, {});
-  for (const Role role : {kY, kResidual, kSum, kDy, kDx}) {
+  for (const Shape& shape : {Shape{48}, {6, 4}, {4}, {2, 3, 4}}) {
+    refuses(axn_batch_norm(1, kEps), kResidual, shape, {"6"});
+  }
+  for (const Role role : {kY, kPostAdd, kSum, kDy, kDx, kDpostAdd}) {
     refuses(axn_batch_norm(1, kEps), role, {1, 6, 4}, {"2"});
     refuses(axn_batch_norm(1, kEps), role, {48}, {"6"});
   }
@@ -279,6 +323,9 @@ TEST_CASE("in place needs identical views and one of the listed pairs", "[refusa
   Spoiled forward(kForward);
   forward.refused_with(forward[kY], forward[kResidual], {"y", "residual"});
   forward.refused_with(forward[kY], forward[kSum], {"y", "sum"});
+  forward.refused_with(forward[kSum], forward[kPostAdd], {"sum", "post_add"});
+  forward[kSum] = forward[kResidual];
+  forward.refused_with(forward[kResidual].shape[0], 1, {"sum", "residual"});  // it now broadcasts
   forward[kY] = forward[kX];
   forward.refused_with(forward[kY].dtype, AXN_BF16, {"y", "x"});
   forward.refused_with(forward[kY].strides[1], 3, {"y"});  // its rows overlap each other
@@ -287,6 +334,10 @@ TEST_CASE("in place needs identical views and one of the listed pairs", "[refusa
 
   Spoiled backward(kBackward);
   backward.refused_with(backward[kDx], backward[kX], {"dx", "x"});
+  backward.refused_with(backward[kDx], backward[kPostAdd], {"dx", "post_add"});
+  for (const Role other : {kDy, kPostAdd, kDx}) {
+    backward.refused_with(backward[kDpostAdd], backward[other], {"dpost_add", name_of(other)});
+  }
   backward.refused_with(backward[kDgamma], backward[kGamma], {"dgamma", "gamma"});
 }
 

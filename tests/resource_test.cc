@@ -1,8 +1,13 @@
-// What a call takes from the process: memory and threads. This is a program of its own, because it
-// replaces the one allocation function that the library uses, and needs a process without threads.
+// What a call takes from the process: memory, threads and stack. This is a program of its own,
+// because it replaces the one allocation function that the library uses, and needs a process
+// without threads.
+#include <pthread.h>
+
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 #include <new>
+#include <string_view>
 
 #include "harness.h"
 #include "pool.h"
@@ -40,30 +45,46 @@ Usage usage_of(const Trial& trial, int32_t threads, bool failing = false) {
   return {status, blocks_requested, bytes_requested};
 }
 
-std::vector<Case> small_cases() {
-  std::vector<Case> cases;
-  for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
-    cases.push_back(
-        Case::plain(kForward, axn_layer_norm(1, kEps), {1, 768}, dtype).add({kGamma, kBeta}));
-    cases.push_back(Case::plain(kForward, axn_rms_norm(1, kEps), {1, 4096}, dtype).add({kGamma}));
-  }
-  for (const Function function : kFunctions) {
-    cases.push_back(with_all_operands(Case::plain(function, axn_batch_norm(1, kEps), {4, 8, 5})));
-  }
-  return cases;
+int64_t size_of(const Case& c) { return elements_in(c.shape()); }
+
+void expect_no_allocation(const Case& c) {
+  INFO(describe(c));
+  const Usage usage = usage_of(Trial(c), 8);
+  CHECK(usage.status == AXN_OK);
+  CHECK(usage.blocks == 0);
 }
 
-TEST_CASE("a small call allocates nothing", "[resources]") {
-  for (const Case& c : small_cases()) {
-    INFO(describe(c));
-    const Usage usage = usage_of(Trial(c), 8);
-    CHECK(usage.status == AXN_OK);
-    CHECK(usage.blocks == 0);
+TEST_CASE("a call on up to 256 elements allocates nothing", "[resources]") {
+  for (const Function function : kFunctions) {
+    for_random_cases(function, {0, 256}, 1000, [](const Case& c) {
+      if (size_of(c) <= 256) expect_no_allocation(c);
+    });
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+      for (const Shape& shape : {Shape{1, 256}, {256, 1}, {2, 128}, {128, 2}}) {
+        const Case c = Case::plain(function, op, shape, AXN_F64, {1, 0});
+        expect_no_allocation(with_all_fusions(c).add({kMask}));
+      }
+    }
+  }
+}
+
+TEST_CASE("forward layer and RMS norm of up to 4096 elements allocate nothing", "[resources]") {
+  for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      for (const int64_t width : {1, 3, 64, 768, 2047, 4096}) {
+        Case c = Case::plain(kForward, op, {4096 / width, width}, dtype);
+        expect_no_allocation(c);
+        expect_no_allocation(c.add({kGamma, kBeta}));
+        expect_no_allocation(c.retype(kGamma, dtype).retype(kBeta, dtype));
+        expect_no_allocation(c.add({kResidual}));
+        expect_no_allocation(with_all_operands(c));
+        expect_no_allocation(with_all_fusions(c));
+      }
+    }
   }
 }
 
 void check_scratch(const Case& c) {
-  // The promise's "fixed multiple": sixteen doubles for each statistic and parameter.
   constexpr size_t kBytesPerValue = 128;
   constexpr size_t kBytesPerThread = 1 << 20;
   size_t values = Sets(c.op, c.shape()).count();
@@ -93,6 +114,23 @@ TEST_CASE("scratch does not grow with the batch", "[resources]") {
   }
 }
 
+TEST_CASE("scratch stays in bounds for staged inputs and for wide parameters", "[resources]") {
+  check_scratch(Case::plain(kForward, axn_batch_norm(1, kEps), {65'536, 31}).add({kResidual}));
+  Case c = Case::plain(kBackward, axn_layer_norm(2, kEps), {1, 64, 65'536}).add({kGamma, kDgamma});
+  c.operands.at(kGamma).layout = c.operands.at(kDgamma).layout = dense({1, 1, 65'536});
+  if (sampled()) check_scratch(c);
+}
+
+TEST_CASE("scratch stays in bounds with every fusion, and no input is converted whole",
+          "[resources]") {
+  for (const Case& c : threaded_cases()) check_scratch(with_all_fusions(c));
+  for (const Shape& order : {Shape{}, kChannelsLast}) {
+    check_scratch(Case::plain(kMeanVar, axn_batch_norm(1, kEps), {2, 3, 300, 300}, AXN_U8, order));
+  }
+  Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {1, 500'000});
+  check_scratch(c.retype(kY, AXN_I8).add({kYScale}));
+}
+
 TEST_CASE("a failed allocation gives a status, and nothing is written", "[resources]") {
   std::vector<Case> cases = {
       with_all_operands(Case::plain(kBackward, axn_batch_norm(1, kEps), {40, 9001}))};
@@ -120,7 +158,16 @@ ptrdiff_t threads_in_process() {
 
 TEST_CASE("small calls and calls on a pool start no thread", "[resources]") {
   const ptrdiff_t at_first = threads_in_process();
-  for (const Case& c : small_cases()) CHECK(Trial(c).run(exec_on(nullptr, 8)) == AXN_OK);
+  constexpr int64_t kMostAlone = 32'767;
+  const auto run_small = [](const Case& c) {
+    if (size_of(c) <= kMostAlone) CHECK(Trial(c).run(exec_on(nullptr, 8)) == AXN_OK);
+  };
+  for (const Function function : kFunctions) {
+    for_random_cases(function, {25'000, kMostAlone}, 10, run_small);
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+      run_small(with_all_fusions(Case::plain(function, op, {217, kMostAlone / 217}, AXN_F64)));
+    }
+  }
   CHECK(threads_in_process() == at_first);
 
   const std::vector<Case> large = threaded_cases();
@@ -137,6 +184,61 @@ TEST_CASE("small calls and calls on a pool start no thread", "[resources]") {
 }
 
 #endif  // __linux__
+
+// Instrumented and unoptimized builds have larger frames than the header speaks of.
+#ifdef NDEBUG
+
+// Runs the call on a painted stack, and measures how far down the paint is gone.
+size_t stack_used_by(const Trial& trial, const axn_exec& exec) {
+  constexpr int64_t kStackBytes = 1 << 18;
+  static const Buffer stack(dense({kStackBytes}, AXN_U8), {Guard::kBefore});
+  auto* const bottom = static_cast<unsigned char*>(stack.view()->data);
+  std::fill_n(bottom, kStackBytes, kOutputFiller);
+  struct Visit {
+    const Call& call;
+    const axn_exec& exec;
+    const void* top = nullptr;
+    axn_status status = AXN_OK;
+  } visit{trial.call, exec};
+  const auto run = [](void* argument) -> void* {
+    Visit& self = *static_cast<Visit*>(argument);
+    self.top = __builtin_frame_address(0);
+    self.status = self.call.run(&self.exec);
+    return nullptr;
+  };
+  trial.reset();
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  REQUIRE(pthread_attr_setstack(&attributes, bottom, kStackBytes) == 0);
+  REQUIRE(pthread_create(&thread, &attributes, run, &visit) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  CHECK(visit.status == AXN_OK);
+  const std::string_view bytes(reinterpret_cast<const char*>(bottom), kStackBytes);
+  return static_cast<const unsigned char*>(visit.top) - bottom -
+         bytes.find_first_not_of(kOutputFiller);
+}
+
+void check_stack(const Case& c) {
+  const Trial trial(c);
+  for (const char* isa : isa_names()) {
+    INFO("on " << isa << " in " << describe(c));
+    Pool pool(run_in_order);
+    CHECK(stack_used_by(trial, pool.exec(3, isa)) <= 52 * 1024);
+  }
+}
+
+TEST_CASE("a call needs at most 52 KB of stack", "[resources]") {
+  check_stack(Case::plain(kForward, axn_layer_norm(1, kEps), {16, 64}));
+  for (const Function function : kFunctions) {
+    for_random_cases(function, kSmall, 60, check_stack);
+    for_random_cases(function, kMedium, 20, check_stack);
+    for_random_cases(function, {70'000, 90'000}, 3, check_stack);
+  }
+}
+
+#endif  // NDEBUG
 
 }  // namespace
 }  // namespace axn_test

@@ -1,6 +1,7 @@
 // Threads, pools, alignment and batching never change a bit.
 #include "harness.h"
 #include "pool.h"
+#include "support/activations.h"
 #include "support/sets.h"
 
 namespace axn_test {
@@ -22,6 +23,21 @@ TEST_CASE("same bits at any thread count", "[same_bits]") {
   for (const Function function : kFunctions) {
     for_random_cases(function, kMedium, 20, check_thread_counts);
     for_random_cases(function, kLarge, 4, check_thread_counts);
+  }
+}
+
+TEST_CASE("same bits at any thread count, with every fusion and type", "[same_bits]") {
+  for (const Function function : kFunctions) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+      if (sampled()) check_thread_counts(with_all_fusions(Case::plain(function, op, {301, 270})));
+    }
+  }
+  for (const Shape& shape : {Shape{301, 270}, {1, 100'003}}) {
+    Case c = Case::plain(kForward, axn_rms_norm(1, kEps), shape);
+    if (sampled()) check_thread_counts(c.retype(kY, AXN_I8).add({kYScale}));
+    c = Case::plain(kMeanVar, axn_layer_norm(1, kEps), shape, AXN_I16).retype(kVar, AXN_F64);
+    c.operands.at(kX).data.spread = 9000;
+    if (sampled()) check_thread_counts(c);
   }
 }
 
@@ -84,6 +100,17 @@ void check_rows_alone(const Case& c) {
   }
 }
 
+// With every fusion, but for what adds up over the rows.
+Case fused_in_rows(const Case& plain, Choices& choices) {
+  Case c = with_all_fusions(plain);
+  c.op.activation = choices.pick_from(kActivations);
+  c.op.skip_nan = choices.pick({0, 1});
+  c.operands.at(kX).holes = choices.pick({0.0, 0.01});
+  for (const Role role : {kDgamma, kDbeta}) c.operands.erase(role);
+  if (c.function == kBackward || choices.one_in(2)) return c;
+  return c.retype(kY, choices.pick({AXN_I8, AXN_F8_E4M3})).add({kYScale});
+}
+
 TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
   Random random(1);
   Shape widths = tail_lengths();
@@ -95,6 +122,7 @@ TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
         Case c = Case::plain(function, op, {rows, width},
                              random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F64}));
         if (random.one_in(2)) c.add({kGamma, kBeta, kMean, kRstd});
+        if (random.one_in(4)) c = fused_in_rows(c, random);
         // One row needs special care, and its neighbours must not notice.
         c.poison = {random.pick<Real>({0, 1e30, 1e6, kNan})};
         c.operands.at(kX).data.centre = random.pick({0, 3, 1000});

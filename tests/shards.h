@@ -36,7 +36,8 @@ inline Indices choose_cuts(Choices& choices, int64_t extent, int64_t parts) {
 
 inline Call shard_of(Call call, int64_t axis, int64_t begin, int64_t end) {
   for (auto& [role, view] : call.views) {
-    if (has_shape_of_x(role) || (role == kMask && view.shape[axis] != 1)) {
+    const bool broadcasts = (role == kMask || role == kResidual) && view.shape[axis] == 1;
+    if ((has_shape_of_x(role) || role == kMask) && !broadcasts) {
       view = slice(view, axis, begin, end);
     }
   }

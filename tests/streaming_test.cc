@@ -1,5 +1,7 @@
 // axn_accumulate, axn_merge and axn_finish.
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <cstring>
 
 #include "harness.h"
@@ -18,11 +20,28 @@ void accumulate(const Call& chunk, Moments& moments, const axn_exec& exec = {}) 
                          size_of(moments), &exec) == AXN_OK);
 }
 
-Moments moments_of(const Values& x) {
+Moments moments_of(const Values& x, axn_dtype dtype = AXN_F32) {
   Moments moments(1);
   const Shape shape = {static_cast<int64_t>(x.size())};
-  accumulate(Trial(Case::plain(kMeanVar, axn_layer_norm(1, kEps), shape).set(kX, x)).call, moments);
+  accumulate(Trial(Case::plain(kMeanVar, axn_layer_norm(1, kEps), shape, dtype).set(kX, x)).call,
+             moments);
   return moments;
+}
+
+// A stream keeps m2 in f64, which a variance in range may overflow or underflow.
+Expected within_reach_of(const Moments& stream, double correction, Expected expected) {
+  constexpr Real kLostSteps = 16;  // a few roundings in each of up to six merges
+  for (size_t set = 0; set < stream.size(); ++set) {
+    Bounded& var = expected.at(kVar)[set];
+    const Real divisor = static_cast<Real>(stream[set].count) - correction;
+    expected.at(kMean)[set].bound +=
+        expected.at(kMean)[set].bound > 0 ? kLostSteps * DBL_TRUE_MIN : 0;
+    if (!(var.value > 0)) continue;
+    var.bound += kLostSteps * DBL_TRUE_MIN * static_cast<Real>(stream[set].count) / divisor;
+    if ((var.value + var.bound) * divisor <= DBL_MAX) continue;
+    var = (var.value - var.bound) * divisor > DBL_MAX ? Bounded{kInf, 0} : kAnything;
+  }
+  return expected;
 }
 
 // Feeds the chunks to two streams in turn, and joins those.
@@ -44,7 +63,7 @@ void check_stream(const Case& c) {
     REQUIRE(axn_merge(streams[0].data(), streams[1].data(), size_of(streams[0])) == AXN_OK);
     REQUIRE(axn_finish(streams[0].data(), size_of(streams[0]), c.correction, trial.call.find(kMean),
                        trial.call.find(kVar)) == AXN_OK);
-    expect_no_fault(compare(trial.call, expected));
+    expect_no_fault(compare(trial.call, within_reach_of(streams[0], c.correction, expected)));
   }
 }
 
@@ -94,6 +113,96 @@ TEST_CASE("axn_finish gives NaN where there are too few elements", "[streaming]"
   REQUIRE(axn_finish(moments.data(), 4, 1, mean.view(), var.view()) == AXN_OK);
   expect_near(mean.values(), {kNan, 7, 2, kNan}, 0);
   expect_near(var.values(), {kNan, kNan, 2, kNan}, 0);
+}
+
+// The mean and the biased variance.
+Values finished(const axn_moments& moments) {
+  const Buffer mean(dense({}, AXN_F64));
+  const Buffer var(dense({}, AXN_F64));
+  REQUIRE(axn_finish(&moments, 1, 0, mean.view(), var.view()) == AXN_OK);
+  return {mean.values()[0], var.values()[0]};
+}
+
+// The stream of these f64 values: in one chunk, in chunks of one, and merged from streams of one.
+Moments every_way(const Values& x) {
+  Moments added(1);
+  Moments merged(1);
+  for (const Real value : x) {
+    const Case c = Case::plain(kMeanVar, axn_layer_norm(1, kEps), {1}, AXN_F64).set(kX, {value});
+    accumulate(Trial(c).call, added);
+    REQUIRE(axn_merge(merged.data(), moments_of({value}, AXN_F64).data(), 1) == AXN_OK);
+  }
+  return {moments_of(x, AXN_F64)[0], added[0], merged[0]};
+}
+
+TEST_CASE("a stream of a huge or tiny constant has that mean and no variance", "[streaming]") {
+  for (const double constant : {1e305, DBL_MAX, -DBL_MAX, DBL_TRUE_MIN}) {
+    for (const axn_moments& moments : every_way(Values(67, constant))) {
+      expect_near(finished(moments), {constant, 0}, 0);
+    }
+  }
+}
+
+TEST_CASE("a stream whose m2 overflows keeps its mean", "[streaming]") {
+  for (const auto& [x, mean] : {std::pair<Values, Real>{{1e200, 3e200, 2e200}, 2e200},
+                                {{1.7e308, -1.7e308, 1.7e308, 1.7e308}, 0.85e308},
+                                {{1.2e154, -1.2e154, 3e153}, 1e153}}) {
+    for (const axn_moments& moments : every_way(x)) {
+      CHECK(moments.m2 == kInf);
+      CHECK(finished(moments)[1] == kInf);
+      expect_near({finished(moments)[0] / mean}, {1}, 1e-13L);
+    }
+  }
+}
+
+TEST_CASE("a stream that saw NaN or Inf has neither mean nor variance", "[streaming]") {
+  for (const Real bad : {kNan, kInf, -kInf}) {
+    for (const Values& x : {Values{bad}, {bad, 1, 2}, {1, 2, bad}, {1e200, -1e200, bad, 1e200}}) {
+      for (const axn_moments& moments : every_way(x)) expect_near(finished(moments), {kNan}, 0);
+    }
+  }
+}
+
+TEST_CASE("moments that version 0.1.0 stored after NaN, Inf or overflow stay valid",
+          "[streaming]") {
+  const Trial chunk(Case::plain(kMeanVar, axn_layer_norm(1, kEps), {5}));
+  for (const axn_moments& stored :
+       Moments{{2, NAN, NAN, NAN}, {2, 2e200, 0, NAN}, {2, -INFINITY, NAN, NAN}}) {
+    Moments added = {stored};
+    accumulate(chunk.call, added);
+    Moments merged = moments_of({1, 3});
+    REQUIRE(axn_merge(merged.data(), &stored, 1) == AXN_OK);
+    for (const axn_moments& moments : {stored, added[0], merged[0]}) {
+      expect_near(finished(moments), {kNan}, 0);
+    }
+  }
+}
+
+TEST_CASE("moments that no stream can hold are refused", "[streaming]") {
+  const Trial trial(Case::plain(kMeanVar, axn_batch_norm(1, kEps), {50, 2}));
+  const Call& call = trial.call;
+  for (const auto& [bad, field] : {std::pair<axn_moments, std::string>{{10, 1, 0, -5}, "m2"},
+                                   {{10, 1, 0, -INFINITY}, "m2"},
+                                   {{0, 0, 0, 77}, "count"},
+                                   {{0, 3, 0, 0}, "count"},
+                                   {{0, 0, 1e-20, 0}, "count"},
+                                   {{0, NAN, 0, 0}, "count"},
+                                   {{(int64_t{1} << 53) + 1, 0, 0, 0}, "count"}}) {
+    INFO("count " << bad.count << ", mean " << bad.mean << " + " << bad.mean_lo << ", m2 "
+                  << bad.m2);
+    const Moments before = {{2, 1, 0, 8}, bad, {2, 1, 0, 8}, {3, 1, 0, 8}};
+    Moments moments = before;
+    const auto refused = [&, word = field](axn_status status, const std::string& name) {
+      CHECK(status == AXN_INVALID_ARGUMENT);
+      if (status != AXN_OK) expect_error_mentions({name, "1", word});
+      CHECK(std::memcmp(moments.data(), before.data(), before.size() * sizeof(axn_moments)) == 0);
+      CHECK(trial.untouched());
+    };
+    refused(axn_merge(&moments[0], &moments[2], 2), "into");
+    refused(axn_merge(&moments[2], &moments[0], 2), "from");
+    refused(axn_finish(&moments[0], 2, 0, call.find(kMean), call.find(kVar)), "moments");
+    refused(axn_accumulate(&call.op, call.find(kX), nullptr, &moments[0], 2, nullptr), "moments");
+  }
 }
 
 TEST_CASE("axn_accumulate does not call all_gather", "[streaming]") {

@@ -12,22 +12,27 @@ namespace axn_test {
 
 enum Function { kForward, kBackward, kMeanVar };
 
+// Inputs come first, and backward's outputs last.
 enum Role {
   kX,
   kResidual,
   kDy,
   kDsum,
+  kPostAdd,
   kMask,
   kGamma,
   kBeta,
+  kBias,
   kRunningMean,
   kRunningVar,
   kY,
   kSum,
   kMean,
   kRstd,
+  kYScale,
   kVar,
   kDx,
+  kDpostAdd,
   kDgamma,
   kDbeta,
 };
@@ -39,8 +44,12 @@ const char* name_of(Role role);
 // Every tensor that the function takes.
 std::vector<Role> roles_of(Function function);
 
+// True of a residual too, though that may broadcast.
 bool has_shape_of_x(Role role);
 bool is_parameter(Role role);
+
+// Whether the header lets the operand have this type.
+bool may_have_type(Function function, Role role, axn_dtype dtype);
 
 struct Call {
   Function function = kForward;

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "support/activations.h"
 #include "support/choices.h"
 #include "support/compare.h"
 #include "support/sets.h"
@@ -19,7 +20,21 @@ std::string list(const Shape& numbers) {
   return "(" + text + ")";
 }
 
-bool starts_with_data(Role role) { return role < kY; }
+bool starts_with_data(const Case& c, Role role) {
+  return role < kY || (c.op.accumulate != 0 && is_parameter(role));
+}
+
+Values values_of(const Operand& operand) {
+  const int64_t count = elements_in(operand.layout.shape);
+  Values values = operand.literal.empty() ? generate(operand.data, count, operand.layout.dtype)
+                                          : operand.literal;
+  if (operand.holes == 0) return values;
+  Random places(~operand.data.seed);
+  for (Real& value : values) {
+    if (places.uniform() < operand.holes) value = kNan;
+  }
+  return values;
+}
 
 Operand usual_operand(const Case& c, Role role) {
   Operand operand;
@@ -27,6 +42,7 @@ Operand usual_operand(const Case& c, Role role) {
   const Sets sets(c.op, c.shape());
   if (has_shape_of_x(role)) {
     operand.layout = c.operands.at(kX).layout;
+    if (is_among(operand.layout.dtype, kIntegerTypes)) operand.layout.dtype = AXN_F32;
   } else if (role == kMask) {
     operand.layout = c.operands.at(kX).layout;
     operand.layout.dtype = AXN_BOOL;
@@ -62,6 +78,11 @@ Case& Case::set(Role role, const Values& literal) {
   return *this;
 }
 
+Case& Case::retype(Role role, axn_dtype dtype) {
+  add({role}).operands.at(role).layout.dtype = dtype;
+  return *this;
+}
+
 std::string describe(const Case& c) {
   const axn_op& op = c.op;
   constexpr std::array kSets = {"over axes", "trailing", "batch", "group", "instance"};
@@ -73,8 +94,9 @@ std::string describe(const Case& c) {
       << kKinds.at(op.kind - AXN_STANDARD) << ", eps " << op.eps << ", momentum " << op.momentum
       << ", correction " << (c.function == kMeanVar ? c.correction : op.running_correction)
       << ", gamma_offset " << op.gamma_offset
-      << (op.stats == AXN_STATS_RUNNING ? ", AXN_STATS_RUNNING" : "")
-      << (op.activation == AXN_RELU ? ", ReLU" : "") << (op.activation == AXN_SILU ? ", SiLU" : "")
+      << (op.stats == AXN_STATS_RUNNING ? ", AXN_STATS_RUNNING" : "") << ", "
+      << activation_name(op.activation) << ", slope " << op.negative_slope
+      << (op.accumulate != 0 ? ", accumulate" : "") << (op.skip_nan != 0 ? ", skip_nan" : "")
       << (op.mask_mode == AXN_MASK_STATS_ONLY ? ", AXN_MASK_STATS_ONLY" : "")
       << (c.junk_under_mask ? ", junk under the mask" : "");
   for (const Real value : c.poison) out << ", " << value << " in x";
@@ -89,47 +111,50 @@ std::string describe(const Case& c) {
     constexpr std::array kGuards = {"", " after a guard page", " before a guard page"};
     out << kGuards.at(static_cast<size_t>(operand.placement.guard));
     if (operand.placement.misalignment != 0) out << " +" << operand.placement.misalignment;
-    if (starts_with_data(role) && operand.literal.empty()) out << " " << operand.data;
+    if (starts_with_data(c, role) && operand.literal.empty()) out << " " << operand.data;
+    if (operand.holes > 0) out << ", " << operand.holes << " of it NaN";
   }
   return out.str() + "\n";
 }
 
 Trial::Trial(const Case& c) : call{c.function, c.op, c.correction, {}} {
   for (const auto& [role, operand] : c.operands) {
-    const unsigned char filler = starts_with_data(role) ? kInputFiller : kOutputFiller;
+    const unsigned char filler = starts_with_data(c, role) ? kInputFiller : kOutputFiller;
     const Buffer buffer = operand.in_place_of ? buffers_.at(*operand.in_place_of)
                                               : Buffer(operand.layout, operand.placement, filler);
     buffers_.emplace(role, buffer);
     call.views[role] = *buffer.view();
-    if (!starts_with_data(role)) continue;
-    const int64_t count = elements_in(operand.layout.shape);
-    Values values = operand.literal.empty() ? generate(operand.data, count, operand.layout.dtype)
-                                            : operand.literal;
+    if (!starts_with_data(c, role)) continue;
+    Values values = values_of(operand);
     if (role == kX && !values.empty()) {
       Random places(operand.data.seed);
       for (const Real value : c.poison) values[places.bits() % values.size()] = value;
     }
     write(*buffer.view(), values);
   }
-  if (c.junk_under_mask) hide_junk_under_mask();
+  if (c.junk_under_mask) hide_junk();
   if (c.function == kBackward && (c.has(kMean) || c.has(kRstd))) save_statistics();
   for (const auto& [role, buffer] : buffers_) initial_[role] = buffer.bytes();
 }
 
-void Trial::hide_junk_under_mask() const {
-  const Values flags = values(kMask);
-  const Indices flag_of = broadcast_indices(shape_of(*call.find(kMask)), shape_of(*call.find(kX)));
-  for (const Role role : {kX, kDy}) {
+void Trial::hide_junk() const {
+  const axn_tensor* mask = call.find(kMask);
+  const Shape shape = shape_of(*call.find(kX));
+  const Values flags = mask ? read(*mask) : Values{1};
+  const Indices flag_of = broadcast_indices(mask ? shape_of(*mask) : Shape(shape.size(), 1), shape);
+  for (const Role role : {kX, kDy, kPostAdd}) {
     const axn_tensor* view = call.find(role);
-    if (!view || (role == kDy && call.op.mask_mode != AXN_MASK_ZERO)) continue;
+    if (!view) continue;
+    const bool mask_hides = role == kX || call.op.mask_mode == AXN_MASK_ZERO;
+    const Values x = role == kDy && call.op.skip_nan == 1 ? values(kX) : Values(flag_of.size());
     const std::array<Real, 5> junk = {kNan, kInf, kNan, -kInf, format_of(view->dtype).largest};
     const std::vector<unsigned char*> addresses = addresses_of(*view);
-    // Through a zero stride a masked element is a counted one too, so those are put back.
+    // Through a zero stride a hidden element is a counted one too, so those are put back.
     const Values before = read(*view);
-    for (const bool masked : {true, false}) {
+    for (const bool hidden : {true, false}) {
       for (size_t i = 0; i < addresses.size(); ++i) {
-        if ((flags[flag_of[i]] == 0) != masked) continue;
-        store(view->dtype, addresses[i], masked ? junk[i % junk.size()] : before[i]);
+        if (((mask_hides && flags[flag_of[i]] == 0) || std::isnan(x[i])) != hidden) continue;
+        store(view->dtype, addresses[i], hidden ? junk[i % junk.size()] : before[i]);
       }
     }
   }

@@ -16,7 +16,8 @@ namespace axn_test {
 struct Operand {
   Layout layout;
   Data data;
-  Values literal;  // if there are any, they are repeated in place of `data`
+  Values literal;    // if there are any, they are repeated in place of `data`
+  double holes = 0;  // the share of elements that are NaN instead
   Placement placement;
   std::optional<Role> in_place_of;  // an input whose view this output shares
 };
@@ -27,11 +28,11 @@ struct Case {
   double correction = 0;
   // Backward's mean and rstd are filled by a forward call.
   std::map<Role, Operand> operands;
-  bool junk_under_mask = false;  // NaN, Inf and huge numbers
+  bool junk_under_mask = false;  // NaN, Inf and huge numbers; also in dy where x is skipped
   Values poison;                 // values to plant in x, at places that follow from its seed
 
-  // x, and y or dy and dx or mean and var: dense, of one type, on normal data. `order` lists the
-  // axes from outermost to innermost in memory.
+  // x, and y or dy and dx or mean and var: dense, of one type, on normal data. Beside an integer
+  // x the others are f32. `order` lists the axes from outermost to innermost in memory.
   static Case plain(Function function, const axn_op& op, const Shape& shape,
                     axn_dtype dtype = AXN_F32, const Shape& order = {});
 
@@ -39,6 +40,8 @@ struct Case {
   Case& add(std::initializer_list<Role> roles);
   // Adds the operand if it is absent, and gives it these values.
   Case& set(Role role, const Values& literal);
+  // Adds the operand if it is absent, and gives it this type.
+  Case& retype(Role role, axn_dtype dtype);
 
   bool has(Role role) const { return operands.count(role) > 0; }
   const Shape& shape() const { return operands.at(kX).layout.shape; }
@@ -71,7 +74,7 @@ class Trial {
   std::string fault(const axn_exec& exec = {});
 
  private:
-  void hide_junk_under_mask() const;
+  void hide_junk() const;
   void save_statistics() const;
 
   std::map<Role, Buffer> buffers_;

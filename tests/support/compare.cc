@@ -16,7 +16,7 @@ bool rounds_beyond_bound(const Call& call, Role role) {
 
 bool acceptable(Real got, Bounded want, axn_dtype dtype) {
   if (!std::isfinite(want.bound)) return true;
-  if (std::isnan(want.value)) return std::isnan(got);
+  if (std::isnan(want.value)) return is_among(dtype, kIntegerTypes) ? got == 0 : std::isnan(got);
   return round_to(dtype, want.value - want.bound) <= got &&
          got <= round_to(dtype, want.value + want.bound);
 }

@@ -39,14 +39,20 @@ double pattern_at(const Data& data, int64_t index, int64_t period, Random& rando
 }  // namespace
 
 Values generate(const Data& data, int64_t count, axn_dtype dtype) {
-  const Real largest = format_of(dtype).largest;
+  const Format& format = format_of(dtype);
   Random random(data.seed);
   Values values(count);
   for (int64_t i = 0; i < count; ++i) {
     const Real pattern = pattern_at(data, i, data.period > 0 ? data.period : count, random);
-    values[i] = std::clamp(data.centre + data.spread * pattern, -largest, largest);
+    values[i] = std::clamp(data.centre + data.spread * pattern, format.lowest, format.largest);
   }
   return values;
+}
+
+std::string shortest_text(double number) {
+  std::array<char, 32> text{};
+  std::to_chars(text.data(), &text.back(), number, std::chars_format::general);
+  return text.data();
 }
 
 std::ostream& operator<<(std::ostream& out, const Data& data) {
@@ -55,9 +61,7 @@ std::ostream& operator<<(std::ostream& out, const Data& data) {
                                  "kStep",     "kAlternating"};
   out << "{" << kNames.at(data.pattern);
   for (const double number : {data.centre, data.spread, data.share, data.outlier}) {
-    std::array<char, 32> shortest{};
-    std::to_chars(shortest.data(), &shortest.back(), number, std::chars_format::general);
-    out << ", " << shortest.data();
+    out << ", " << shortest_text(number);
   }
   return out << ", " << data.period << ", " << data.seed << "}";
 }

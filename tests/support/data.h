@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <string>
 
 #include "support/numbers.h"
 
@@ -36,6 +37,9 @@ struct Data {
 
 // Values beyond the type's range are clamped to it.
 Values generate(const Data& data, int64_t count, axn_dtype dtype);
+
+// The fewest digits that read back as this number.
+std::string shortest_text(double number);
 
 // Prints an initializer that reproduces it exactly.
 std::ostream& operator<<(std::ostream& out, const Data& data);

@@ -1,9 +1,11 @@
 #include "support/generator.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
+#include "support/activations.h"
 #include "support/hard_data.h"
 #include "support/sets.h"
 
@@ -44,6 +46,7 @@ class Generator {
     add_running_statistics();
     if (!choose_.one_in(3)) add_parameter(kGamma).data.centre = choose_.pick({0.0, 1.0});
     if (choose_.one_in(2)) add_parameter(kBeta);
+    if (choose_.one_in(5)) add_like_x(kPostAdd).data.spread = choose_.pick({1.0, 4.0});
     if (case_.function == kForward) {
       add_forward_operands();
     } else {
@@ -141,12 +144,17 @@ class Generator {
   void choose_op_fields() {
     axn_op& op = case_.op;
     op.eps = choose_.pick({1e-5, 1e-5, 0.0, 0.0, 1e-12, 0.5, 1e-60, 1e-80, 1e45});
+    if (choose_.one_in(30)) op.eps = choose_.pick({1e-320, 1e300});
     if (choose_.one_in(4)) op.kind = choose_.pick<axn_kind>({AXN_RMS, AXN_L2});
     if (op.kind == AXN_STANDARD && choose_.one_in(6)) op.stats = AXN_STATS_RUNNING;
     op.momentum = choose_.pick({0.1, 0.9, 1.0, 0.0});
     op.running_correction = choose_correction();
     if (choose_.one_in(4)) op.gamma_offset = choose_.pick({1.0, -0.3});
-    if (choose_.one_in(3)) op.activation = choose_.pick<axn_activation>({AXN_RELU, AXN_SILU});
+    if (choose_.one_in(3)) op.activation = choose_.pick_from(kActivations);
+    if (op.activation == AXN_LEAKY_RELU)
+      op.negative_slope = choose_.pick({0.01, 0.2, 0.0, -1.0, 2.5});
+    if (choose_.one_in(5)) op.accumulate = 1;
+    if (choose_.one_in(6)) op.skip_nan = 1;
     if (choose_.one_in(3)) op.mask_mode = AXN_MASK_STATS_ONLY;
   }
 
@@ -217,9 +225,12 @@ class Generator {
                small_operand_type());
   }
 
-  // Makes `output` share the view of `input`, unless that overlaps itself.
+  // Makes `output` share the view of `input`, if there is one that an output can have.
   bool try_in_place(Role output, Role input) {
+    if (!case_.has(input)) return false;
     const Layout& layout = case_.operands.at(input).layout;
+    if (layout.shape != shape_ || !may_have_type(case_.function, output, layout.dtype))
+      return false;
     if (std::count(layout.strides.begin(), layout.strides.end(), 0) > 0) return false;
     case_.operands[output].layout = layout;
     case_.operands[output].in_place_of = input;
@@ -228,7 +239,13 @@ class Generator {
 
   void add_input() {
     Operand& x = add_like_x(kX);
+    if (case_.function != kBackward && choose_.one_in(7))
+      x.layout.dtype = choose_.pick_from(kIntegerTypes);
     x.data = choose_hard_data(choose_, shape_, x.layout.dtype);
+    if (case_.op.skip_nan == 1) {
+      x.holes = choose_.pick({0.1, 0.1, 0.001, 0.7, 1.0, 0.0});
+      case_.junk_under_mask = choose_.one_in(2);
+    }
     if (choose_.one_in(12)) case_.poison = {choose_.pick({kNan, kInf, -kInf})};
     if (!choose_.one_in(3)) return;
     Operand& mask = add(kMask, choose_.one_in(4) ? shape_ : choose_broadcast_shape(), AXN_BOOL);
@@ -239,24 +256,54 @@ class Generator {
   void add_running_statistics() {
     const bool frozen = case_.op.stats == AXN_STATS_RUNNING;
     if (!frozen && (case_.op.kind != AXN_STANDARD || !choose_.one_in(3))) return;
-    const Data x = case_.operands.at(kX).data;
-    if (frozen || !choose_.one_in(6))
-      add_statistic(kRunningMean).data = {kNormal, x.centre, x.spread};
-    if (frozen || !choose_.one_in(6)) {
-      const double variance = choose_.one_in(12) ? 0 : x.spread * x.spread;
-      add_statistic(kRunningVar).data = {kUniform, variance / 2, variance};
+    Data like = case_.operands.at(kX).data;
+    // f64 statistics may lie far outside the range of x's type.
+    const bool extreme = choose_.one_in(8);
+    if (extreme) like = {kNormal, 0, choose_.pick({1e60, 1e39, 1e150, 1e-39, 1e-60})};
+    const double variance = choose_.one_in(12) ? 0 : std::min(like.spread * like.spread, DBL_MAX);
+    for (const Role role : {kRunningMean, kRunningVar}) {
+      if (!frozen && choose_.one_in(6)) continue;
+      add_statistic(role).data = role == kRunningMean ? Data{kNormal, like.centre, like.spread}
+                                                      : Data{kUniform, variance / 2, variance};
+      if (extreme) case_.retype(role, AXN_F64);
     }
   }
 
-  void add_forward_operands() {
-    const bool y_in_place = choose_.one_in(5) && try_in_place(kY, kX);
-    if (!y_in_place) add_like_x(kY);
+  void add_quantized_y() {
+    const axn_dtype dtype = add_like_x(kY).layout.dtype = choose_.pick_from(kQuantizedTypes);
+    if (case_.op.sets == AXN_OVER_TRAILING && dtype != AXN_U8 && !choose_.one_in(3)) {
+      add_statistic(kYScale).layout.dtype = choose_.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_F64});
+      return;
+    }
+    // The caller's own scale and zero point, which fill the type's range and sometimes leave it.
+    if (case_.has(kGamma)) case_.operands.at(kGamma).data.spread = choose_.pick({40.0, 300.0});
+    if (case_.has(kBeta) && dtype == AXN_U8) case_.operands.at(kBeta).data.centre = 128;
+  }
+
+  void add_addends() {
+    const double spread = case_.operands.at(kX).data.spread;
     if (choose_.one_in(4)) {
-      add_like_x(kResidual).data.spread = case_.operands.at(kX).data.spread;
-      if (!choose_.one_in(3)) {
-        const Role input = y_in_place || choose_.one_in(2) ? kResidual : kX;
-        if (!(choose_.one_in(2) && try_in_place(kSum, input))) add_like_x(kSum);
+      Operand& residual =
+          add(kResidual, choose_.one_in(3) ? choose_broadcast_shape() : shape_, dtype_);
+      residual.data.spread = spread;
+      if (case_.op.skip_nan == 1 && choose_.one_in(2)) residual.holes = 0.1;
+    }
+    if (choose_.one_in(6)) add_parameter(kBias).data.spread = spread;
+  }
+
+  void add_forward_operands() {
+    const bool y_is_x = choose_.one_in(5) && try_in_place(kY, kX);
+    if (!y_is_x && !(choose_.one_in(3) && try_in_place(kY, kPostAdd))) {
+      if (choose_.one_in(case_.op.sets == AXN_OVER_TRAILING ? 3 : 8)) {
+        add_quantized_y();
+      } else {
+        add_like_x(kY);
       }
+    }
+    add_addends();
+    if ((case_.has(kResidual) || case_.has(kBias)) && !choose_.one_in(3)) {
+      const Role input = y_is_x || choose_.one_in(2) ? kResidual : kX;
+      if (!(choose_.one_in(2) && try_in_place(kSum, input))) add_like_x(kSum);
     }
     if (choose_.one_in(2)) add_statistic(kMean);
     if (choose_.one_in(2)) add_statistic(kRstd);
@@ -270,16 +317,33 @@ class Generator {
     }
   }
 
+  // A dy at either end of its type's range, and a gamma that brings their product back.
+  void stretch_dy() {
+    Operand& dy = case_.operands.at(kDy);
+    Data& gamma = case_.operands.at(kGamma).data;
+    const bool wide = dy.layout.dtype == AXN_F64;
+    const bool huge = choose_.one_in(2);
+    dy.data.pattern = choose_.pick({kNormal, kUniform, kAlternating});
+    dy.data.spread = huge ? (wide ? 1e307 : 1e37) : (wide ? 1e-318 : 1e-42);
+    dy.data.centre = dy.data.spread * choose_.pick({0.0, 3.0});
+    gamma.spread = huge ? 1e-6 : wide ? 1e20 : 1e10;
+    gamma.centre *= gamma.spread;
+    case_.op.gamma_offset = 0;
+  }
+
   void add_backward_operands() {
     Data& dy = add_like_x(kDy).data = choose_pattern(choose_, shape_);
     dy.seed += 1 << 16;  // apart from x's, unless they are to be correlated
     if (choose_.one_in(8)) dy.seed = case_.operands.at(kX).data.seed;
     dy.spread = choose_.pick({1.0, 1.0, 1e-3, 3.0});
     dy.centre = dy.spread * choose_.pick({0.0, 0.0, 0.1, 100.0});
+    if (case_.has(kGamma) && choose_.one_in(10)) stretch_dy();
     if (!choose_.one_in(8)) {
-      if (!(choose_.one_in(5) && try_in_place(kDx, kDy))) add_like_x(kDx);
       if (choose_.one_in(5)) add_like_x(kDsum);
+      const Role input = case_.has(kDsum) && !choose_.one_in(3) ? kDsum : kDy;
+      if (!(choose_.one_in(input == kDy ? 5 : 2) && try_in_place(kDx, input))) add_like_x(kDx);
     }
+    if (case_.has(kPostAdd) ? !choose_.one_in(4) : choose_.one_in(12)) add_like_x(kDpostAdd);
     if (!choose_.one_in(3)) add_parameter_gradient(kDgamma, kGamma);
     if (!choose_.one_in(3)) add_parameter_gradient(kDbeta, kBeta);
     if (choose_.one_in(2)) {

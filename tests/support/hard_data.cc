@@ -7,8 +7,11 @@ namespace {
 
 double choose_magnitude(Choices& choices, axn_dtype dtype) {
   if (dtype == AXN_F16) return choices.pick({600.0, 2e4, 1e-4, 3e-7});
-  if (dtype == AXN_F64) return choices.pick({1e20, 1e-20, 1e60, 1e-60, 1e139, 1e-139});
   // Around the places where squares, sums and differences leave the normal range.
+  if (dtype == AXN_F64) {
+    return choices.pick({1e20, 1e-20, 1e60, 1e-60, 1e139, 1e-139, 1e152, 2e154, 1e-154, 1e-160,
+                         1e200, 1e-200, 1e305, 1.7e308, 1e-300, 1e-308, 1e-315, 1e-322});
+  }
   return choices.pick(
       {1e10, 1e-10, 1e17, 2e19, 1e-19, 1e-22, 1e30, 1e-30, 1e38, 3e38, 1e-38, 1e-42});
 }
@@ -27,6 +30,13 @@ Data choose_pattern(Choices& choices, const Shape& shape) {
 
 Data choose_hard_data(Choices& choices, const Shape& shape, axn_dtype dtype) {
   Data data = choose_pattern(choices, shape);
+  if (is_among(dtype, kIntegerTypes)) {
+    const auto lowest = static_cast<double>(format_of(dtype).lowest);
+    const double range = static_cast<double>(format_of(dtype).largest) - lowest;
+    data.centre = lowest + range * choices.pick({0.5, 0.5, 0.0, 0.9, 1.0});
+    data.spread = choices.pick({range / 6, 1.0, 5.0, range});
+    return data;
+  }
   const auto epsilon = static_cast<double>(format_of(dtype).epsilon);
   // The mean, in spreads: the last leaves a spread of one unit in the last place.
   const double mean =

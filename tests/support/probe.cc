@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
+#include <numeric>
 #include <ostream>
 
 #include "support/case.h"
@@ -10,21 +12,35 @@
 namespace axn_test {
 namespace {
 
-// As columns the set is laid beside copies of itself, enough to fill a 256-bit vector.
+// As columns the sets are repeated until there are enough to fill a 256-bit vector.
 constexpr int64_t kCopiesInColumns = 8;
+
+Values input_of(const Probe& probe) {
+  Values x = generate(probe.x, probe.sets * probe.length, AXN_F32);
+  if (probe.mean_in_deviations == 0) return x;
+  for (auto set = x.begin(); set != x.end(); set += probe.length) {
+    const auto end = set + probe.length;
+    const Real mean = std::accumulate(set, end, Real{0}) / probe.length;
+    std::for_each(set, end, [&](Real& value) { value -= mean; });
+    const Real deviation = std::sqrt(std::inner_product(set, end, set, Real{0}) / probe.length);
+    std::for_each(set, end, [&](Real& value) { value += probe.mean_in_deviations * deviation; });
+  }
+  return x;
+}
 
 Case case_of(const Probe& probe) {
   axn_op op = axn_layer_norm(1, 0);
   op.kind = probe.kind;
   const bool rows = probe.arrangement == kRows;
   Case c = Case::plain(probe.output == kY ? kForward : kBackward, op,
-                       {rows ? 1 : kCopiesInColumns, probe.length}, AXN_F32,
+                       {std::max(probe.sets, rows ? 1 : kCopiesInColumns), probe.length}, AXN_F32,
                        rows ? Shape{0, 1} : Shape{1, 0});
-  c.set(kX, generate(probe.x, probe.length, AXN_F32));
+  c.set(kX, input_of(probe));
   if (probe.output == kY) return c;
-  c.set(kDy, generate(probe.dy, probe.length, AXN_F32)).add({probe.output});
-  // One parameter for each set makes the sums as long as the set.
-  if (is_parameter(probe.output)) c.operands.at(probe.output).layout = dense({c.shape()[0], 1});
+  c.set(kDy, generate(probe.dy, probe.sets * probe.length, AXN_F32)).add({probe.output});
+  // A batch sums across its sets. For one set, one parameter makes the sums as long as the set.
+  if (is_parameter(probe.output) && probe.sets == 1)
+    c.operands.at(probe.output).layout = dense({c.shape()[0], 1});
   if (probe.saved_statistics) c.add({kMean, kRstd});
   return c;
 }
@@ -52,7 +68,8 @@ std::ostream& operator<<(std::ostream& out, const Probe& probe) {
              << (probe.arrangement == kRows ? ", kRows" : ", kColumns")
              << (probe.kind == AXN_STANDARD ? ", AXN_STANDARD" : ", AXN_RMS")
              << (probe.saved_statistics ? ", true, " : ", false, ") << probe.length << ", "
-             << probe.x << ", " << probe.dy << "}";
+             << probe.x << ", " << probe.dy << ", " << probe.sets << ", "
+             << shortest_text(probe.mean_in_deviations) << "}";
 }
 
 }  // namespace axn_test

@@ -1,4 +1,4 @@
-// One f32 set, described by a few numbers, for measuring errors in the header's units.
+// A few f32 sets, described by a few numbers, for measuring errors in the header's units.
 #ifndef AXNORM_TESTS_SUPPORT_PROBE_H
 #define AXNORM_TESTS_SUPPORT_PROBE_H
 
@@ -16,9 +16,11 @@ struct Probe {
   Arrangement arrangement = kRows;
   axn_kind kind = AXN_STANDARD;
   bool saved_statistics = false;
-  int64_t length = 1;  // of the set
+  int64_t length = 1;  // of a set
   Data x;
   Data dy;
+  int64_t sets = 1;
+  double mean_in_deviations = 0;  // unless this is 0, each set of x is shifted to have it
 };
 
 // The header's bound on that output.

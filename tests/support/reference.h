@@ -23,6 +23,9 @@ struct Bounded {
   Real bound = 0;
 };
 
+inline constexpr Bounded kAnything = {kNan, kInf};
+inline constexpr Bounded kMustBeNan = {kNan, 0};
+
 // Each output of the call, in row-major order.
 using Expected = std::map<Role, std::vector<Bounded>>;
 
