@@ -12,3 +12,5 @@ target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,A
 axnorm_warnings(_core)
 
 install(TARGETS _core LIBRARY DESTINATION axnorm COMPONENT python)
+# For the code of others that is compiled into it. robin-map comes with nanobind.
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/notices DESTINATION axnorm COMPONENT python)
