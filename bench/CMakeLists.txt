@@ -10,8 +10,9 @@ find_package(TBB CONFIG QUIET)
 find_package(MPI COMPONENTS C QUIET)
 
 add_library(bench_core STATIC
-  cases/buffer.cc cases/case.cc cases/problem.cc cases/suites.cc
-  contestants/copy.cc contestants/library.cc contestants/ours.cc
+  cases/buffer.cc cases/case.cc cases/classes.cc cases/problem.cc cases/suites.cc
+  contestants/copy.cc contestants/library.cc contestants/ours.cc contestants/passes.cc
+  contestants/unfused.cc
   harness/accuracy.cc harness/agreement.cc harness/heat.cc harness/options.cc harness/process.cc
   harness/table.cc)
 target_include_directories(bench_core PUBLIC . ${PROJECT_SOURCE_DIR}/include)
@@ -21,7 +22,7 @@ target_link_libraries(bench_core
   PRIVATE axnorm_highway)
 axnorm_warnings(bench_core)
 # Without -fno-builtin the loop could become a memcpy, which bypasses the cache on large sizes.
-set_source_files_properties(contestants/copy.cc PROPERTIES
+set_source_files_properties(contestants/copy.cc contestants/passes.cc PROPERTIES
   COMPILE_OPTIONS "-march=native;-fno-builtin")
 
 add_executable(race race.cc)

@@ -1,6 +1,5 @@
 // Races axnorm against a copy, oneDNN, PyTorch and variants of itself, in one process.
 // This file decides who runs in each suite; harness/heat.cc times them.
-#include <algorithm>
 #include <exception>
 #include <iostream>
 
@@ -13,9 +12,6 @@
 
 namespace bench {
 namespace {
-
-// Calls on hundreds of megabytes are long and steady, and more rounds would only add minutes.
-constexpr int kScalingRounds = 5;
 
 std::vector<Peer> built_peers() {
   return {
@@ -64,8 +60,7 @@ class Race {
   void enter_heat(const Suite& suite, const Case& c, int threads) const {
     const Question question = suite.question;
     if (threads == 1 && (question == Question::kOneThread || question == Question::kPool)) return;
-    Pace pace = options_.pace;
-    if (question == Question::kScaling) pace.rounds = std::min(pace.rounds, kScalingRounds);
+    const Pace pace = options_.pace(suite.pace);
     register_heat(suite.name, c.text, threads, pace.rounds, [=](benchmark::State& state) {
       const Problem problem(c);
       std::vector<Contestant> contestants = line_up(question, problem, threads);
@@ -100,29 +95,38 @@ class Race {
   std::vector<Contestant> line_up(Question question, const Problem& problem, int threads) const {
     const Library& ours = libraries_[0];
     const axn_exec exec = exec_with_threads(threads);
-    std::vector<Contestant> line;
-    for (size_t i = 0; i < libraries_.size(); ++i) {
-      line.push_back(axnorm_contestant(library_name(i), libraries_[i], problem, exec));
-    }
+    std::vector<Contestant> line = build_contestants(libraries_, problem, exec);
     for (const std::string& isa : isas_) {
       axn_exec held = exec;
       held.isa = isa.c_str();
       line.push_back(axnorm_contestant(isa, ours, problem, held));
     }
-    if (problem.spec.fused() && !problem.dy)
+    const bool everyone = question == Question::kPeers;
+    if (question == Question::kPlain || (everyone && problem.spec.has_features())) {
+      line.push_back(plain_contestant(ours, problem, exec));
+    }
+    if (question == Question::kUnfused || (everyone && problem.spec.fused())) {
       line.push_back(unfused_contestant(ours, problem, exec));
+    }
     if (question == Question::kOneThread) {
       line.push_back(axnorm_contestant("one_thread", ours, problem, exec_with_threads(1)));
     }
 #if BENCH_TBB
     if (question == Question::kPool) line.push_back(tbb_contestant(ours, problem, threads));
 #endif
-    if (question == Question::kPeers) {
-      for (const Peer& peer : peers_) {
-        line.push_back(fastest(peer.name, peer.variants(problem, threads)));
+    if (everyone) add_peers(problem, threads, line);
+    return line;
+  }
+
+  void add_peers(const Problem& problem, int threads, std::vector<Contestant>& line) const {
+    for (const Peer& peer : peers_) {
+      const std::vector<Contestant> routes = peer.variants(problem, threads);
+      line.push_back(fastest(peer.name, routes));
+      if (!options_.routes) continue;
+      for (const Contestant& route : routes) {
+        line.emplace_back(route).name += " (" + route.detail + ")";
       }
     }
-    return line;
   }
 
   Options options_;

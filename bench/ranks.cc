@@ -95,11 +95,11 @@ void follow(World& world, const Library& library) {
   }
 }
 
-void race_case(benchmark::State& state, World& world, const Library& library, int index,
-               const Pace& pace) {
+void race_case(benchmark::State& state, World& world, const std::vector<Library>& libraries,
+               int index, const Pace& pace) {
   world.give(index);
   const Problem problem(parse_case(kCases[index]));
-  const Shard shard(world, library, problem);
+  const Shard shard(world, libraries[0], problem);
   world.give(kSleep);
 
   Contestant ranks{"ranks"};
@@ -112,19 +112,21 @@ void race_case(benchmark::State& state, World& world, const Library& library, in
     shard.solve();
   };
   ranks.rest = [&] { world.give(kSleep); };
-  Contestant threads = axnorm_contestant("axnorm", library, problem, exec_with_threads(world.size));
-  Contestant copy = copy_contestant(problem, world.size);
-  threads.rest = copy.rest = rest_openmp;
-  run_heat(state, problem, {threads, ranks, copy}, pace);
+  std::vector<Contestant> line =
+      build_contestants(libraries, problem, exec_with_threads(world.size));
+  line.push_back(copy_contestant(problem, world.size));
+  for (Contestant& on_threads : line) on_threads.rest = rest_openmp;
+  line.push_back(ranks);
+  run_heat(state, problem, line, pace);
 }
 
 int lead(World& world, const Options& options) {
-  const Library library = load_libraries({options.libraries[0]})[0];
+  const std::vector<Library> libraries = load_libraries(options.libraries);
   note_machine();
   for (int index = 0; index < static_cast<int>(std::size(kCases)); ++index) {
-    register_heat("ranks", kCases[index], world.size, options.pace.rounds,
+    register_heat("ranks", kCases[index], world.size, options.pace().rounds,
                   [&, index](benchmark::State& state) {
-                    race_case(state, world, library, index, options.pace);
+                    race_case(state, world, libraries, index, options.pace());
                   });
   }
   const int status = run_and_print_table();

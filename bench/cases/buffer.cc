@@ -1,9 +1,9 @@
 #include "cases/buffer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <new>
-#include <numeric>
 
 namespace bench {
 namespace {
@@ -14,23 +14,12 @@ constexpr size_t kPageBytes = 4096;
 
 }  // namespace
 
-size_t element_bytes(axn_dtype dtype) {
-  if (dtype == AXN_BOOL) return 1;
-  if (dtype == AXN_F64) return 8;
-  return dtype == AXN_F32 ? 4 : 2;
-}
-
-Buffer::Buffer(axn_dtype dtype, const Shape& shape, bool channels_last) : size_(1) {
+Buffer::Buffer(axn_dtype dtype, const Shape& shape, Layout layout) : size_(product(shape)) {
   view_.dtype = dtype;
   view_.rank = static_cast<int32_t>(shape.size());
-  std::vector<size_t> order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  if (channels_last) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    view_.shape[*axis] = shape[*axis];
-    view_.strides[*axis] = size_;
-    size_ *= shape[*axis];
-  }
+  const Shape steps = dense_strides(shape, order_of(layout, shape.size()));
+  std::copy(shape.begin(), shape.end(), view_.shape);
+  std::copy(steps.begin(), steps.end(), view_.strides);
 
   view_.data = std::aligned_alloc(kPageBytes, (bytes() / kPageBytes + 1) * kPageBytes);
   if (view_.data == nullptr) throw std::bad_alloc();
@@ -52,6 +41,30 @@ Buffer Buffer::shard(int part, int parts) const {
   share.view_.shape[0] /= parts;
   share.view_.data = static_cast<char*>(data()) + static_cast<size_t>(part) * share.bytes();
   return share;
+}
+
+Buffer Buffer::corner(const Shape& shape) const {
+  Buffer part = *this;
+  part.size_ = product(shape);
+  std::copy(shape.begin(), shape.end(), part.view_.shape);
+  return part;
+}
+
+void Buffer::move_into(const Buffer& other) {
+  if (!other || other.dtype() != dtype() || other.size() != size()) return;
+  memory_ = other.memory_;
+  view_.data = other.data();
+}
+
+float Buffer::get_byte(int64_t i) const {
+  if (dtype() == AXN_I8) return at<int8_t>(i);
+  const uint8_t bits = at<uint8_t>(i);
+  if (dtype() != AXN_F8_E4M3) return bits;
+  if ((bits & 0x7f) == 0x7f) return std::numeric_limits<float>::quiet_NaN();
+  const int exponent = bits >> 3 & 15;
+  const int significand = (exponent > 0 ? 8 : 0) + (bits & 7);
+  return std::ldexp(static_cast<float>(bits < 0x80 ? significand : -significand),
+                    std::max(exponent, 1) - 10);
 }
 
 void Buffer::fill(float value) const {

@@ -16,7 +16,7 @@ class Buffer {
  public:
   Buffer() = default;
   // Starts out poisoned.
-  Buffer(axn_dtype dtype, const Shape& shape, bool channels_last = false);
+  Buffer(axn_dtype dtype, const Shape& shape, Layout layout = Layout::kRowMajor);
 
   explicit operator bool() const { return memory_ != nullptr; }
   const axn_tensor* view() const { return memory_ ? &view_ : nullptr; }
@@ -31,17 +31,24 @@ class Buffer {
   Buffer clone() const;
   // Share `part` of `parts` equal ones along axis 0.
   Buffer shard(int part, int parts) const;
+  // The first `shape` elements along each axis. It is not dense, so get and set do not apply.
+  Buffer corner(const Shape& shape) const;
+  // Takes the other's memory and contents in place of its own, if the type and the size are equal.
+  void move_into(const Buffer& other);
   // All ones is a NaN in every float type.
   void poison() const { std::memset(data(), 0xff, bytes()); }
   void fill(float value) const;
 
   // `i` counts in memory order. 16-bit stores truncate, which is good enough for making inputs.
+  // Quantized types are only read.
   float get(int64_t i) const;
   void set(int64_t i, float value) const;
 
  private:
   // Moves an f16's exponent, once shifted into an f32's place, to the f32 bias.
   static constexpr float kF16Rebias = 0x1p112F;
+
+  float get_byte(int64_t i) const;
 
   template <class To, class From>
   static To bit_cast(From from) {
@@ -62,7 +69,7 @@ class Buffer {
 inline float Buffer::get(int64_t i) const {
   if (dtype() == AXN_F32) return at<float>(i);
   if (dtype() == AXN_F64) return static_cast<float>(at<double>(i));
-  if (dtype() == AXN_BOOL) return at<uint8_t>(i);
+  if (dtype() != AXN_BF16 && dtype() != AXN_F16) return get_byte(i);
   const uint32_t bits = at<uint16_t>(i);
   if (dtype() == AXN_BF16) return bit_cast<float>(bits << 16);
   if ((bits & 0x7c00) == 0x7c00) return std::numeric_limits<float>::quiet_NaN();
@@ -83,7 +90,5 @@ inline void Buffer::set(int64_t i, float value) const {
     at<uint16_t>(i) = static_cast<uint16_t>((bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff));
   }
 }
-
-size_t element_bytes(axn_dtype dtype);
 
 }  // namespace bench

@@ -9,6 +9,9 @@ namespace {
 // prime, so that it never falls in step with a row.
 constexpr size_t kDraws = 65521;
 
+// With a fixed scale, eight bits then span four standard deviations each way.
+constexpr float kLevelsPerUnit = 32;
+
 const std::vector<float>& normal_draws() {
   static const std::vector<float> draws = [] {
     std::mt19937 random(1);
@@ -20,30 +23,40 @@ const std::vector<float>& normal_draws() {
   return draws;
 }
 
-// Noise on a slow ramp and a pattern along the contiguous axis. Sets then differ in mean, so that a
-// contestant that reduces the wrong axes disagrees with the others.
-Buffer make_activations(const Case& c, size_t first_draw) {
-  Buffer buffer(c.dtype, c.shape, c.channels_last);
+// Noise around the case's mean, or else on a slow ramp and a pattern along the contiguous axis.
+// Sets then differ in mean, so that a contestant that reduces the wrong axes disagrees with the
+// others.
+Buffer make_activations(const Case& c, Buffer buffer, size_t first_draw) {
   const std::vector<float>& draws = normal_draws();
-  const int64_t width = c.channels_last ? c.shape[1] : c.shape.back();
+  const int64_t width = buffer.shape()[order_of(c.layout, c.shape.size()).back()];
+  const float pattern = c.mean ? 0 : 0.25F;
   size_t draw = first_draw;
   for (int64_t start = 0; start < buffer.size(); start += width) {
-    const float ramp = 2 * static_cast<float>(start) / static_cast<float>(buffer.size());
+    const float level =
+        c.mean.value_or(2 * static_cast<float>(start) / static_cast<float>(buffer.size()));
     for (int64_t i = 0; i < width; ++i) {
-      buffer.set(start + i, draws[draw] + ramp + 0.25F * static_cast<float>(i & 3));
+      buffer.set(start + i, draws[draw] + level + pattern * static_cast<float>(i & 3));
       if (++draw == kDraws) draw = 0;
     }
   }
   return buffer;
 }
 
-// Multiples of 1/64 within 0.5 of `centre`, which every float type holds exactly.
-Buffer make_parameter(axn_dtype dtype, const Shape& shape, float centre) {
+Buffer like_x(const Case& c, const Shape& shape) { return {c.dtype, shape, c.layout}; }
+Buffer like_y(const Case& c, axn_dtype dtype) { return {dtype, c.shape, c.y_layout}; }
+
+// Multiples of `scale` / 64 within `scale` / 2 of `centre`, which every float type holds exactly.
+Buffer make_parameter(axn_dtype dtype, const Shape& shape, float centre, float scale = 1) {
   Buffer buffer(dtype, shape);
   for (int64_t i = 0; i < buffer.size(); ++i) {
-    buffer.set(i, centre + static_cast<float>(i * 37 % 65 - 32) / 64);
+    buffer.set(i, centre + scale * static_cast<float>(i * 37 % 65 - 32) / 64);
   }
   return buffer;
+}
+
+Shape bias_shape(Case c) {
+  c.gamma.clear();
+  return c.parameter_shape();
 }
 
 // A padded batch: each sample counts its first 50 to 100% of positions.
@@ -66,8 +79,8 @@ Buffer make_mask(const Case& c) {
 Problem::Problem(const Case& c)
     : spec(c),
       parameter_type(c.dtype == AXN_F64 ? AXN_F64 : AXN_F32),
-      x(make_activations(c, 0)),
-      y(c.dtype, c.shape, c.channels_last) {
+      x(make_activations(c, like_x(c, c.within.empty() ? c.shape : c.within), 0).corner(c.shape)),
+      y(c.pass == Pass::kBackward ? like_x(c, c.shape) : like_y(c, c.y_dtype.value_or(c.dtype))) {
   if (c.masked) mask = make_mask(c);
   if (c.pass == Pass::kStats) {
     mean = Buffer(parameter_type, {c.sets()});
@@ -75,22 +88,31 @@ Problem::Problem(const Case& c)
     return;
   }
 
-  const Shape parameters =
-      c.norm == Norm::kAxes ? c.parameter_shape() : Shape{product(c.parameter_shape())};
-  gamma = make_parameter(parameter_type, parameters, 1);
-  if (c.norm != Norm::kRms) beta = make_parameter(parameter_type, parameters, 0);
-  if (c.add) {
-    residual = make_activations(c, kDraws / 2);
-    sum = Buffer(c.dtype, c.shape, c.channels_last);
+  const bool flat = c.norm != Norm::kAxes && c.gamma.empty();
+  const Shape parameters = flat ? Shape{product(c.parameter_shape())} : c.parameter_shape();
+  // A fixed scale and zero point are folded into gamma and beta.
+  const float scale = c.quantized() && !c.scaled ? kLevelsPerUnit : 1;
+  const float zero_point = c.y_dtype == AXN_U8 ? 128 : 0;
+  gamma = make_parameter(parameter_type, parameters, c.offset ? scale - 1 : scale, scale);
+  if (c.norm != Norm::kRms) beta = make_parameter(parameter_type, parameters, zero_point, scale);
+
+  if (c.add || !c.residual.empty()) {
+    residual = make_activations(c, like_x(c, c.add ? c.shape : c.residual), kDraws / 2);
   }
+  if (c.bias) bias = make_parameter(parameter_type, bias_shape(c), 0);
+  if (c.post_add) post_add = make_activations(c, like_y(c, c.dtype), kDraws / 3);
+  if (c.scaled) y_scale = Buffer(parameter_type, {c.sets()});
   if (c.pass == Pass::kEval) {
     running_mean = make_parameter(parameter_type, {c.sets()}, 0.5F);
     running_var = make_parameter(parameter_type, {c.sets()}, 1.5F);
   }
   if (c.pass == Pass::kBackward) {
-    dy = make_activations(c, kDraws / 2);
+    dy = make_activations(c, like_y(c, c.y_dtype.value_or(c.dtype)), kDraws / 2);
     dgamma = Buffer(parameter_type, parameters);
     if (beta) dbeta = Buffer(parameter_type, parameters);
+    if (post_add) dpost_add = like_y(c, c.dtype);
+  } else if (c.add) {
+    sum = like_x(c, c.shape);
   }
 }
 
@@ -98,9 +120,27 @@ std::vector<std::pair<std::string, Buffer>> Problem::results() const {
   if (spec.pass == Pass::kStats) return {{"mean", mean}, {"var", var}};
   std::vector<std::pair<std::string, Buffer>> outputs = {{dy ? "dx" : "y", y}};
   if (sum) outputs.emplace_back("sum", sum);
+  if (y_scale) outputs.emplace_back("y_scale", y_scale);
   if (dgamma) outputs.emplace_back("dgamma", dgamma);
   if (dbeta) outputs.emplace_back("dbeta", dbeta);
+  if (dpost_add) outputs.emplace_back("dpost_add", dpost_add);
   return outputs;
+}
+
+Problem Problem::plain() const {
+  Problem problem(spec.plain());
+  problem.x.move_into(x);
+  problem.dy.move_into(dy);
+  problem.y.move_into(y);
+  return problem;
+}
+
+size_t Problem::bytes_moved() const {
+  size_t bytes = spec.accumulate ? y.bytes() : 0;
+  for (const Buffer* operand : {&x, &dy, &residual, &post_add, &y, &sum, &dpost_add}) {
+    if (operand->size() == x.size()) bytes += operand->bytes();
+  }
+  return bytes;
 }
 
 }  // namespace bench

@@ -6,13 +6,11 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "cases/buffer.h"
 #include "cases/case.h"
 
 namespace bench {
 namespace {
 
-using Cases = std::vector<std::string>;
 using std::to_string;
 
 constexpr int64_t kMegabyte = 1 << 20;
@@ -102,12 +100,6 @@ std::string with_extent(std::string family, int64_t extent) {
   return family.replace(family.find('#'), 1, to_string(extent));
 }
 
-std::string with_bytes(const std::string& family, int64_t bytes) {
-  const Case unit = parse_case(with_extent(family, 1));
-  const int64_t unit_bytes = unit.elements() * static_cast<int64_t>(element_bytes(unit.dtype));
-  return with_extent(family, (bytes + unit_bytes - 1) / unit_bytes);
-}
-
 // Pairs of cases: x at twice the largest cache, then at ten times that. The upper limit keeps
 // backward's three tensors within 8 GB.
 Cases scaling_pairs() {
@@ -156,24 +148,35 @@ Cases accuracy_cases() {
 
 }  // namespace
 
-Suite find_suite(const std::string& name) {
-  const std::vector<Suite> suites = {
+std::string with_bytes(const std::string& family, int64_t bytes) {
+  const Case unit = parse_case(with_extent(family, 1));
+  const int64_t unit_bytes = unit.elements() * static_cast<int64_t>(element_bytes(unit.dtype));
+  return with_extent(family, (bytes + unit_bytes - 1) / unit_bytes);
+}
+
+std::vector<Suite> find_suites(const std::string& name) {
+  // Calls on hundreds of megabytes are long and steady, and more rounds would only add minutes.
+  constexpr Pace kFewRounds = {3};
+  std::vector<Suite> suites = {
       {"main", Question::kPeers, main_cases()},
       {"extra", Question::kPeers, extra_cases()},
       {"widths", Question::kPeers, width_sweep()},
       {"channels", Question::kPeers, channel_sweep()},
       {"maps", Question::kPeers, small_maps()},
-      {"scaling", Question::kScaling, scaling_pairs()},
+      {"scaling", Question::kScaling, scaling_pairs(), kFewRounds},
       {"threads", Question::kOneThread, size_ladder()},
       {"pool", Question::kPool, main_cases_over_a_megabyte()},
       {"accuracy", Question::kAccuracy, accuracy_cases()},
   };
+  for (const Suite& suite : class_suites()) suites.push_back(suite);
+  std::vector<Suite> found;
   std::string names;
   for (const Suite& suite : suites) {
-    if (suite.name == name) return suite;
+    if (suite.name == name || split(suite.name, ':')[0] == name) found.push_back(suite);
     names += " " + suite.name;
   }
-  throw std::invalid_argument("no suite '" + name + "'; there are:" + names);
+  if (found.empty()) throw std::invalid_argument("no suite '" + name + "'; there are:" + names);
+  return found;
 }
 
 }  // namespace bench

@@ -1,18 +1,19 @@
 // The yardstick: moves a case's bytes with ordinary vector loads and stores, and nothing else.
-// This file alone is compiled for the building machine, to get its widest vectors.
+// This file is compiled for the building machine, to get its widest vectors.
 // Highway 1.0.3 otherwise refuses to compile for Ice Lake, Zen 4 and later.
 #define HWY_COMPILE_ONLY_STATIC
 #include <hwy/highway.h>
 
+#include <array>
+
 #include "contestants/contestant.h"
+#include "contestants/spread.h"
 
 namespace bench {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Below this, starting a parallel region takes longer than the copy.
-constexpr size_t kThreadedBytes = 64 << 10;
 // Threads meet at a cache line's edge.
 constexpr size_t kLineBytes = 64;
 
@@ -38,23 +39,29 @@ HWY_ATTR void stream_range(Stream s, size_t begin, size_t end) {
 
 uint8_t* bytes_of(const Buffer& buffer) { return static_cast<uint8_t*>(buffer.data()); }
 
+// Between the case's own buffers if all are of one size, and otherwise between two new ones.
+std::array<Buffer, 4> buffers_of(const Problem& p) {
+  const std::array<Buffer, 4> own = {p.x, p.dy ? p.dy : p.sum ? p.residual : Buffer(), p.y, p.sum};
+  const size_t streams = p.sum ? 4 : p.dy ? 3 : 2;
+  if (!p.spec.y_dtype && p.bytes_moved() == streams * p.x.bytes()) return own;
+  const Shape half = {static_cast<int64_t>(p.bytes_moved() / 2)};
+  return {Buffer(AXN_U8, half), Buffer(), Buffer(AXN_U8, half), Buffer()};
+}
+
 }  // namespace
 
-Contestant copy_contestant(const Problem& p, int threads) {
-  const Stream stream = {bytes_of(p.x), bytes_of(p.dy ? p.dy : p.residual), bytes_of(p.y),
-                         bytes_of(p.sum)};
-  const auto range = p.sum  ? stream_range<true, true>
-                     : p.dy ? stream_range<true, false>
-                            : stream_range<false, false>;
-  const size_t bytes = p.x.bytes();
-  if (threads == 1 || bytes < kThreadedBytes) return {"copy", [=] { range(stream, 0, bytes); }};
-
-  const size_t lines = (bytes + kLineBytes - 1) / kLineBytes;
-  const auto edge = [=](int part) { return lines * part / threads * kLineBytes; };
-  return {"copy", [=] {
-#pragma omp parallel for num_threads(threads) schedule(static)
-            for (int part = 0; part < threads; ++part) range(stream, edge(part), edge(part + 1));
-          }};
+Contestant copy_contestant(const Problem& problem, int threads) {
+  const std::array<Buffer, 4> buffers = buffers_of(problem);
+  const auto& [in, second_in, out, second_out] = buffers;
+  const Stream stream = {bytes_of(in), bytes_of(second_in), bytes_of(out), bytes_of(second_out)};
+  const auto range = second_out  ? stream_range<true, true>
+                     : second_in ? stream_range<true, false>
+                                 : stream_range<false, false>;
+  const auto lines = static_cast<int64_t>((in.bytes() + kLineBytes - 1) / kLineBytes);
+  return {"copy",
+          spread(lines, kLineBytes, threads, [stream, range, buffers](int64_t begin, int64_t end) {
+            range(stream, begin * kLineBytes, end * kLineBytes);
+          })};
 }
 
 }  // namespace bench

@@ -35,13 +35,20 @@ Library::Library(const std::string& path) {
 }
 
 void Library::check(axn_status status) const {
-  if (status != AXN_OK) throw std::runtime_error(std::string("axnorm: ") + last_error());
+  if (status == AXN_OK) return;
+  const std::string message = std::string("axnorm: ") + last_error();
+  if (status == AXN_INVALID_ARGUMENT) throw Refusal(message);
+  throw std::runtime_error(message);
 }
 
 std::vector<std::string> Library::isa_names() const {
   std::vector<std::string> names;
   for (int32_t i = 0; isa_name(i) != nullptr; ++i) names.emplace_back(isa_name(i));
   return names;
+}
+
+std::string library_name(size_t index) {
+  return index == 0 ? "axnorm" : "build" + std::to_string(index + 1);
 }
 
 }  // namespace bench

@@ -1,6 +1,7 @@
 // One build of axnorm, loaded at run time so that several can race in one process.
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -8,11 +9,16 @@
 
 namespace bench {
 
+// The library has answered AXN_INVALID_ARGUMENT.
+struct Refusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 struct Library {
   // Throws std::runtime_error. The library stays loaded until the process ends.
   explicit Library(const std::string& path);
 
-  // Throws std::runtime_error with the library's message unless `status` is AXN_OK.
+  // Throws Refusal or std::runtime_error, with the library's message, unless `status` is AXN_OK.
   void check(axn_status status) const;
   std::vector<std::string> isa_names() const;
 
@@ -29,5 +35,8 @@ struct Library {
   decltype(&axn_backward) backward;
   decltype(&axn_mean_var) mean_var;
 };
+
+// "axnorm", then "build2" and so on.
+std::string library_name(size_t index);
 
 }  // namespace bench

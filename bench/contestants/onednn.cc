@@ -1,90 +1,56 @@
-// oneDNN, with the primitive, its scratchpad and its argument list all made beforehand.
+// oneDNN, with its primitives, their scratchpads and their argument lists all made beforehand.
+// Its fast kernels each want one layout, so a route may reorder the data there and back.
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include <map>
+#include <optional>
 
 #include "contestants/contestant.h"
 
 namespace bench {
 namespace {
 
+using dnnl::algorithm;
 using dnnl::memory;
 using dnnl::prop_kind;
 using Flags = dnnl::normalization_flags;
+using Tag = memory::format_tag;
+using Operands = std::map<int, Buffer>;
 
 constexpr auto kEpsilon = static_cast<float>(kEps);
 // An unsupported case then gives an empty descriptor instead of an exception.
 constexpr bool kAllowEmpty = true;
+// A blocked layout that pads the channels by more than this factor cannot win.
+constexpr int64_t kMostPadding = 3;
 
-memory::desc describe_data(const Problem& p) {
-  const Case& c = p.spec;
-  const memory::data_type type = c.dtype == AXN_F32    ? memory::data_type::f32
-                                 : c.dtype == AXN_BF16 ? memory::data_type::bf16
-                                                       : memory::data_type::f16;
-  if (c.over_rows()) return {{c.sets(), c.shape.back()}, type, memory::format_tag::ab};
-  return {c.shape, type, p.x.strides()};
+const dnnl::engine& engine() {
+  static const dnnl::engine kCpu(dnnl::engine::kind::cpu, 0);
+  return kCpu;
 }
 
-Flags flags_of(const Case& c) {
-  const Flags flags =
-      Flags::use_scale | (c.norm == Norm::kRms ? Flags::rms_norm : Flags::use_shift);
-  return c.pass == Pass::kEval ? flags | Flags::use_global_stats : flags;
+memory::data_type type_of(axn_dtype dtype) {
+  using Type = memory::data_type;
+  static const std::map<axn_dtype, Type> kTypes = {
+      {AXN_F32, Type::f32}, {AXN_BF16, Type::bf16}, {AXN_F16, Type::f16},
+      {AXN_I8, Type::s8},   {AXN_U8, Type::u8},     {AXN_F8_E4M3, Type::f8_e4m3}};
+  return kTypes.at(dtype);
 }
 
-dnnl::primitive_attr attributes_of(const Case& c) {
+dnnl::primitive_attr own_scratchpad() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  dnnl::post_ops activation;
-  if (c.activation == AXN_RELU) activation.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-  if (c.activation == AXN_SILU) activation.append_eltwise(dnnl::algorithm::eltwise_swish, 1, 0);
-  attributes.set_post_ops(activation);
   return attributes;
 }
-
-struct Descriptors {
-  dnnl::primitive_desc_base forward, backward;
-};
-
-// `groups` is one argument for group norm, and none for the others.
-template <class Forward, class Backward, class... Groups>
-Descriptors describe_as(const dnnl::engine& engine, const Problem& p, prop_kind kind,
-                        Groups... groups) {
-  const memory::desc data = describe_data(p);
-  const Flags flags = flags_of(p.spec);
-  const dnnl::primitive_attr attributes = attributes_of(p.spec);
-  const typename Forward::primitive_desc forward(engine, kind, data, data, groups..., kEpsilon,
-                                                 flags, attributes, kAllowEmpty);
-  if (!forward || !p.dy) return {forward, {}};
-  return {forward, typename Backward::primitive_desc(engine, prop_kind::backward, data, data, data,
-                                                     groups..., kEpsilon, flags, forward,
-                                                     attributes, kAllowEmpty)};
-}
-
-Descriptors describe(const dnnl::engine& engine, const Problem& p, prop_kind kind) {
-  if (p.spec.over_rows()) {
-    return describe_as<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(
-        engine, p, kind);
-  }
-  if (p.spec.grouped()) {
-    return describe_as<dnnl::group_normalization_forward, dnnl::group_normalization_backward>(
-        engine, p, kind, p.spec.groups);
-  }
-  return describe_as<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(
-      engine, p, kind);
-}
-
-using Operands = std::map<int, Buffer>;
 
 // A primitive bound to those of the operands that it takes.
 class Bound {
  public:
-  Bound(const dnnl::engine& engine, const dnnl::primitive_desc_base& descriptor,
-        const Operands& operands)
-      : stream_(engine), primitive_(descriptor.get()), operands_(operands) {
-    bind(DNNL_ARG_SCRATCHPAD, memory(descriptor.scratchpad_desc(), engine));
+  Bound(const dnnl::primitive_desc_base& descriptor, const Operands& operands)
+      : stream_(engine()), primitive_(descriptor.get()), operands_(operands) {
+    bind(DNNL_ARG_SCRATCHPAD, memory(descriptor.scratchpad_desc(), engine()));
     for (const auto& [role, buffer] : operands) {
       const memory::desc layout = descriptor.query_md(dnnl::query::exec_arg_md, role);
-      if (buffer && !layout.is_zero()) bind(role, memory(layout, engine, buffer.data()));
+      if (buffer && !layout.is_zero()) bind(role, memory(layout, engine(), buffer.data()));
     }
   }
 
@@ -110,50 +76,254 @@ class Bound {
   std::vector<dnnl_exec_arg_t> arguments_;
 };
 
-Operands operands_of(const Problem& p) {
-  const auto statistic = [&](const Buffer& running) {
-    return running ? running : Buffer(AXN_F32, {p.spec.sets()});
-  };
-  return {{DNNL_ARG_SRC, p.x},
-          {DNNL_ARG_DST, p.y},
-          {DNNL_ARG_SCALE, p.gamma},
-          {DNNL_ARG_SHIFT, p.beta},
-          {DNNL_ARG_MEAN, statistic(p.running_mean)},
-          {DNNL_ARG_VARIANCE, statistic(p.running_var)},
-          {DNNL_ARG_DIFF_DST, p.dy},
-          {DNNL_ARG_DIFF_SRC, p.y},
-          {DNNL_ARG_DIFF_SCALE, p.dgamma},
-          {DNNL_ARG_DIFF_SHIFT, p.dbeta}};
+// Memory, and how x's axes lie in it.
+struct Tensor {
+  Buffer buffer;
+  memory::desc layout;
+};
+
+Tensor tensor_of(const Buffer& buffer) {
+  return {buffer, {buffer.shape(), type_of(buffer.dtype()), buffer.strides()}};
 }
 
-bool supports(const Case& c) {
-  // 3.13 accepts RMS backward, but its dx keeps layer norm's term for the mean, and so is wrong.
-  if (c.pass == Pass::kBackward && (c.fused() || c.norm == Norm::kRms)) return false;
-  return c.norm != Norm::kAxes && c.dtype != AXN_F64 && c.pass != Pass::kStats && !c.masked &&
-         !c.add;
+// `given` itself if it has the layout, and otherwise new memory that has.
+Tensor staged(const Tensor& given, const memory::desc& layout) {
+  if (given.layout == layout) return given;
+  const Buffer bytes(AXN_U8, {static_cast<int64_t>(layout.get_size())});
+  std::memset(bytes.data(), 0, bytes.bytes());  // a blocked layout's padding must be 0
+  return {bytes, layout};
+}
+
+struct Eltwise {
+  algorithm kind;
+  float alpha = 0, beta = 0;
+};
+
+Eltwise eltwise_of(axn_activation activation) {
+  static const std::map<axn_activation, Eltwise> kEltwises = {
+      {AXN_RELU, {algorithm::eltwise_relu}},
+      {AXN_RELU6, {algorithm::eltwise_clip_v2, 0, 6}},
+      {AXN_LEAKY_RELU, {algorithm::eltwise_relu, kNegativeSlope}},
+      {AXN_HARDSWISH, {algorithm::eltwise_hardswish, 1.0F / 6, 0.5F}},
+      {AXN_SILU, {algorithm::eltwise_swish, 1}},
+      {AXN_GELU, {algorithm::eltwise_gelu_erf}}};
+  return kEltwises.at(activation);
+}
+
+// One way to run a case.
+struct Route {
+  std::string name;
+  memory::desc in, out;  // the norm's own layouts and types
+  prop_kind kind;
+  bool post_op;  // the activation is a part of the norm, and not a primitive after it
+};
+
+struct Descriptors {
+  dnnl::primitive_desc_base forward, backward;
+
+  const dnnl::primitive_desc_base& timed(const Case& c) const {
+    return c.pass == Pass::kBackward ? backward : forward;
+  }
+};
+
+// `groups` is one argument for group norm, and none for the others.
+template <class Forward, class Backward, class... Groups>
+Descriptors describe_as(const Case& c, const Route& route, Groups... groups) {
+  Flags flags = c.norm == Norm::kRms ? Flags::rms_norm : Flags::none;
+  if (c.pass != Pass::kStats) flags |= Flags::use_scale;
+  if (c.pass != Pass::kStats && c.norm != Norm::kRms) flags |= Flags::use_shift;
+  if (c.pass == Pass::kEval) flags |= Flags::use_global_stats;
+  dnnl::primitive_attr attributes = own_scratchpad();
+  if (route.post_op) {
+    const Eltwise eltwise = eltwise_of(c.activation);
+    dnnl::post_ops after;
+    after.append_eltwise(eltwise.kind, eltwise.alpha, eltwise.beta);
+    attributes.set_post_ops(after);
+  }
+  const typename Forward::primitive_desc forward(engine(), route.kind, route.in, route.out,
+                                                 groups..., kEpsilon, flags, attributes,
+                                                 kAllowEmpty);
+  if (!forward || c.pass != Pass::kBackward) return {forward, {}};
+  return {forward, typename Backward::primitive_desc(engine(), prop_kind::backward, route.in,
+                                                     route.in, route.in, groups..., kEpsilon, flags,
+                                                     forward, attributes, kAllowEmpty)};
+}
+
+// Any axes are a layer norm, once the reduced ones are last in memory.
+bool runs_as_rows(const Case& c) { return c.over_rows() || c.norm == Norm::kAxes; }
+
+Descriptors describe(const Case& c, Route route) {
+  if (runs_as_rows(c)) {
+    for (memory::desc* layout : {&route.in, &route.out}) {
+      *layout = {{c.sets(), c.elements() / c.sets()}, layout->get_data_type(), Tag::ab};
+    }
+    return describe_as<dnnl::layer_normalization_forward, dnnl::layer_normalization_backward>(
+        c, route);
+  }
+  if (c.grouped()) {
+    return describe_as<dnnl::group_normalization_forward, dnnl::group_normalization_backward>(
+        c, route, c.groups);
+  }
+  return describe_as<dnnl::batch_normalization_forward, dnnl::batch_normalization_backward>(c,
+                                                                                            route);
+}
+
+using Layouts = std::vector<std::pair<std::string, memory::desc>>;
+
+Layouts layouts_of(const Case& c, axn_dtype dtype) {
+  const size_t rank = c.shape.size();
+  const auto dense = [&](const Shape& order) {
+    return memory::desc(c.shape, type_of(dtype), dense_strides(c.shape, order));
+  };
+  if (runs_as_rows(c)) return {{"rows", dense(c.reduced_last())}};
+  Layouts layouts = {{"nchw", dense(order_of(Layout::kRowMajor, rank))}};
+  if (rank == 2) return layouts;
+  layouts.emplace_back("nhwc", dense(order_of(Layout::kChannelsLast, rank)));
+  const std::map<int64_t, std::vector<Tag>> blocked = {
+      {8, {Tag::aBc8b, Tag::aBcd8b, Tag::aBcde8b}},
+      {16, {Tag::aBc16b, Tag::aBcd16b, Tag::aBcde16b}}};
+  for (const auto& [block, by_rank] : blocked) {
+    if (block > kMostPadding * c.shape[1]) continue;
+    layouts.emplace_back("blocks of " + std::to_string(block),
+                         memory::desc(c.shape, type_of(dtype), by_rank.at(rank - 3)));
+  }
+  return layouts;
 }
 
 // Training may have a faster kernel than inference, so it is offered wherever it is right.
 std::vector<prop_kind> kinds_of(const Case& c) {
   if (c.pass == Pass::kEval) return {prop_kind::forward_inference};
-  if (c.pass == Pass::kBackward || c.norm == Norm::kBatch) return {prop_kind::forward_training};
+  if (c.pass != Pass::kForward || c.norm == Norm::kBatch || c.saved) {
+    return {prop_kind::forward_training};
+  }
   return {prop_kind::forward_inference, prop_kind::forward_training};
+}
+
+// Where a CPU lacks the 16-bit kernels, the reorder to f32 is scalar too, so that is no route.
+std::vector<Route> routes_of(const Case& c) {
+  std::vector<Route> routes;
+  const auto add = [&](axn_dtype in_type, axn_dtype out_type, const std::string& types) {
+    const Layouts in = layouts_of(c, in_type);
+    const Layouts out = layouts_of(c, out_type);
+    for (size_t i = 0; i < in.size(); ++i) {
+      for (const prop_kind kind : kinds_of(c)) {
+        const std::string name =
+            in[i].first + types + (kind == prop_kind::forward_training ? ", training" : "");
+        const bool activates = c.activation != AXN_NO_ACTIVATION;
+        if (activates)
+          routes.push_back({name + ", post-op", in[i].second, out[i].second, kind, true});
+        if (activates && out_type != in_type) continue;  // it must come before the conversion
+        routes.push_back({name, in[i].second, out[i].second, kind, false});
+      }
+    }
+  };
+  add(c.dtype, c.dtype, "");
+  if (c.y_dtype && c.pass != Pass::kBackward) add(c.dtype, *c.y_dtype, " to y's type");
+  return routes;
+}
+
+// The primitives of one route, in order.
+class Chain {
+ public:
+  Chain(const Problem& p, const Route& route, const Descriptors& norm) {
+    const Tensor x = staged(tensor_of(p.x), route.in);
+    const Tensor y = staged(tensor_of(p.y), route.out);
+    const Tensor dy = p.dy ? staged(tensor_of(p.dy), route.in) : Tensor();
+    const auto statistic = [&](const Buffer& running, const Buffer& wanted) {
+      return running ? running : wanted ? wanted : Buffer(AXN_F32, {p.spec.sets()});
+    };
+    Operands operands = {{DNNL_ARG_SRC, x.buffer},
+                         {DNNL_ARG_DST, y.buffer},
+                         {DNNL_ARG_SCALE, p.gamma},
+                         {DNNL_ARG_SHIFT, p.beta},
+                         {DNNL_ARG_MEAN, statistic(p.running_mean, p.mean)},
+                         {DNNL_ARG_VARIANCE, statistic(p.running_var, p.var)},
+                         {DNNL_ARG_DIFF_DST, dy.buffer},
+                         {DNNL_ARG_DIFF_SRC, y.buffer},
+                         {DNNL_ARG_DIFF_SCALE, p.dgamma},
+                         {DNNL_ARG_DIFF_SHIFT, p.dbeta}};
+    if (p.sum) {
+      add(tensor_of(p.sum), tensor_of(p.x), tensor_of(p.residual));
+      const Tensor sum = staged(tensor_of(p.sum), route.in);
+      operands[DNNL_ARG_SRC] = sum.buffer;
+      reorder(sum, tensor_of(p.sum));
+    } else {
+      reorder(x, tensor_of(p.x));
+    }
+    if (p.dy) {
+      in_sequence(steps_)();
+      Bound(norm.forward, operands)();  // saves the statistics
+      reorder(dy, tensor_of(p.dy));
+    }
+    append(norm.timed(p.spec), operands);
+    if (p.spec.activation != AXN_NO_ACTIVATION && !route.post_op) activate(y, p.spec.activation);
+    if (p.spec.pass != Pass::kStats) reorder(tensor_of(p.y), y);
+  }
+
+  // Empty if oneDNN lacks one of the primitives.
+  Action call() const { return complete_ ? in_sequence(steps_) : Action(); }
+
+ private:
+  void append(const dnnl::primitive_desc_base& descriptor, const Operands& operands) {
+    complete_ = complete_ && descriptor;
+    if (complete_) steps_.emplace_back(Bound(descriptor, operands));
+  }
+
+  void reorder(const Tensor& to, const Tensor& from) {
+    if (to.buffer.data() == from.buffer.data()) return;
+    append(dnnl::reorder::primitive_desc(engine(), from.layout, engine(), to.layout,
+                                         own_scratchpad(), kAllowEmpty),
+           {{DNNL_ARG_SRC, from.buffer}, {DNNL_ARG_DST, to.buffer}});
+  }
+
+  void add(const Tensor& sum, const Tensor& a, const Tensor& b) {
+    append(dnnl::binary::primitive_desc(engine(), algorithm::binary_add, a.layout, b.layout,
+                                        sum.layout, own_scratchpad(), kAllowEmpty),
+           {{DNNL_ARG_SRC_0, a.buffer}, {DNNL_ARG_SRC_1, b.buffer}, {DNNL_ARG_DST, sum.buffer}});
+  }
+
+  void activate(const Tensor& y, axn_activation activation) {
+    const Eltwise eltwise = eltwise_of(activation);
+    append(dnnl::eltwise_forward::primitive_desc(engine(), prop_kind::forward_inference,
+                                                 eltwise.kind, y.layout, y.layout, eltwise.alpha,
+                                                 eltwise.beta, own_scratchpad(), kAllowEmpty),
+           {{DNNL_ARG_SRC, y.buffer}, {DNNL_ARG_DST, y.buffer}});
+  }
+
+  std::vector<Action> steps_;
+  bool complete_ = true;
+};
+
+bool supports(const Case& c) {
+  // 3.13 accepts RMS backward, but its dx keeps layer norm's term for the mean, and so is wrong.
+  if (c.pass == Pass::kBackward && (c.fused() || c.norm == Norm::kRms)) return false;
+  if (c.pass == Pass::kStats && c.norm == Norm::kRms) return false;
+  return c.dtype != AXN_F64 && c.y_dtype != AXN_F64 && c.has_usual_parameters() && !c.masked &&
+         !c.bias && c.residual.empty() && !c.post_add && !c.scaled;
 }
 
 // The thread count comes from OpenMP's setting, which the race has made.
 std::vector<Contestant> variants(const Problem& problem, int /*threads*/) {
-  if (!supports(problem.spec)) return {};
-  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  const Operands operands = operands_of(problem);
+  const Case& c = problem.spec;
+  if (!supports(c)) return {};
   std::vector<Contestant> found;
-  for (const prop_kind kind : kinds_of(problem.spec)) {
-    const auto [forward, backward] = describe(engine, problem, kind);
-    const dnnl::primitive_desc_base& timed = problem.dy ? backward : forward;
-    if (!timed) continue;
-    if (problem.dy) Bound(engine, forward, operands)();  // saves the statistics
-    const Action call = Bound(engine, timed, operands);
-    found.push_back({"oneDNN", call, call, {}, timed.impl_info_str()});
+  const auto offer = [&](const Route& route, const Descriptors& norm) {
+    const Action call = Chain(problem, route, norm).call();
+    const std::string detail = route.name + ", " + norm.timed(c).impl_info_str();
+    if (call) found.push_back({"oneDNN", call, call, {}, detail});
+  };
+  // The reference kernels are scalar, and tens of times slower: they race only for want of another.
+  std::optional<Route> reference;
+  for (const Route& route : routes_of(c)) {
+    const Descriptors norm = describe(c, route);
+    if (!norm.timed(c)) continue;
+    if (std::string(norm.timed(c).impl_info_str()).find("ref") == std::string::npos) {
+      offer(route, norm);
+    } else if (!reference || route.in == tensor_of(problem.x).layout) {
+      reference = route;
+    }
   }
+  if (found.empty() && reference) offer(*reference, describe(c, *reference));
   return found;
 }
 

@@ -35,20 +35,31 @@ class Call {
     const Case& c = p_.spec;
     op_.activation = c.activation;
     if (c.pass == Pass::kEval) op_.stats = AXN_STATS_RUNNING;
-    if (c.pass == Pass::kBackward || (c.pass == Pass::kForward && c.norm == Norm::kBatch)) {
+    if (c.activation == AXN_LEAKY_RELU) op_.negative_slope = kNegativeSlope;
+    op_.gamma_offset = c.offset ? 1 : 0;
+    if (c.saved || c.pass == Pass::kBackward ||
+        (c.pass == Pass::kForward && c.norm == Norm::kBatch)) {
       saved_mean_ = Buffer(p_.parameter_type, {c.sets()});
       saved_rstd_ = Buffer(p_.parameter_type, {c.sets()});
     }
     set_inputs(forward_);
-    forward_.residual = p_.residual.view();
     forward_.y = p_.y.view();
-    forward_.sum = p_.sum.view();
+    if (c.pass != Pass::kBackward) {
+      forward_.residual = p_.residual.view();
+      forward_.bias = p_.bias.view();
+      forward_.sum = p_.sum.view();
+      forward_.y_scale = p_.y_scale.view();
+      return;
+    }
+    library_.check(library_.forward(&op_, &forward_, &exec_));  // saves the statistics
+    op_.accumulate = c.accumulate ? 1 : 0;
     set_inputs(backward_);
     backward_.dy = p_.dy.view();
+    backward_.dsum = c.accumulate ? p_.y.view() : p_.residual.view();
     backward_.dx = p_.y.view();
     backward_.dgamma = p_.dgamma.view();
     backward_.dbeta = p_.dbeta.view();
-    if (c.pass == Pass::kBackward) library_.check(library_.forward(&op_, &forward_, &exec_));
+    backward_.dpost_add = p_.dpost_add.view();
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -67,6 +78,7 @@ class Call {
     args.mask = p_.mask.view();
     args.gamma = p_.gamma.view();
     args.beta = p_.beta.view();
+    args.post_add = p_.post_add.view();
     args.running_mean = p_.running_mean.view();
     args.running_var = p_.running_var.view();
     args.mean = saved_mean_.view();
@@ -81,27 +93,6 @@ class Call {
   axn_forward_args forward_{};
   axn_backward_args backward_{};
 };
-
-// y = activation(x + residual) in one vector pass: a norm with a fixed mean 0 and variance 1.
-Action elementwise_pass(const Library& library, const Buffer& x, const Buffer& residual,
-                        axn_activation activation, const Buffer& y, const axn_exec& exec) {
-  axn_op op = library.layer_norm(x.view()->rank, 0);
-  op.stats = AXN_STATS_RUNNING;
-  op.activation = activation;
-  const Buffer zero(AXN_F32, {1});
-  const Buffer one(AXN_F32, {1});
-  zero.fill(0);
-  one.fill(1);
-  return [=, &library] {
-    axn_forward_args args{};
-    args.x = x.view();
-    args.residual = residual.view();
-    args.running_mean = zero.view();
-    args.running_var = one.view();
-    args.y = y.view();
-    library.check(library.forward(&op, &args, &exec));
-  };
-}
 
 size_t heap_in_use() {
   const struct mallinfo2 info = mallinfo2();
@@ -124,24 +115,28 @@ Contestant axnorm_contestant(const std::string& name, const Library& library,
   return {name, call, call};
 }
 
-Contestant unfused_contestant(const Library& library, const Problem& p, const axn_exec& exec) {
-  Problem plain = p;
-  plain.spec.activation = AXN_NO_ACTIVATION;
-  plain.residual = plain.sum = Buffer();
-  if (p.sum) plain.x = p.sum;
+std::vector<Contestant> build_contestants(const std::vector<Library>& libraries,
+                                          const Problem& problem, const axn_exec& exec) {
+  std::vector<Contestant> builds;
+  for (const Library& library : libraries) {
+    const std::string name = library_name(builds.size());
+    try {
+      const Contestant build = axnorm_contestant(name, library, problem, exec);
+      if (!builds.empty()) build.call();
+      builds.push_back(build);
+    } catch (const Refusal&) {
+      if (builds.empty()) throw;
+      builds.push_back({name});
+    }
+  }
+  return builds;
+}
 
-  std::vector<Action> passes;
-  if (p.sum) {
-    passes.push_back(elementwise_pass(library, p.x, p.residual, AXN_NO_ACTIVATION, p.sum, exec));
-  }
-  passes.push_back(axnorm_contestant("", library, plain, exec).call);
-  if (p.spec.activation != AXN_NO_ACTIVATION) {
-    passes.push_back(elementwise_pass(library, p.y, Buffer(), p.spec.activation, p.y, exec));
-  }
-  const Action call = [passes] {
-    for (const Action& pass : passes) pass();
-  };
-  return {"unfused", call, call};
+Contestant plain_contestant(const Library& library, const Problem& problem, const axn_exec& exec) {
+  const Problem plain = problem.plain();
+  Contestant contestant{"plain", axnorm_contestant("", library, plain, exec).call};
+  contestant.bytes_moved = plain.bytes_moved();
+  return contestant;
 }
 
 // A thread pool of our own is called while the scratch is alive, and so can read the heap's size.

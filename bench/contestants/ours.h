@@ -14,7 +14,15 @@ axn_exec exec_with_threads(int threads);
 Contestant axnorm_contestant(const std::string& name, const Library& library,
                              const Problem& problem, const axn_exec& exec);
 
-// A fused case as separate passes: the add, the plain norm, the activation.
+// One for each build. Those after the first may be older, and lack a case that they refuse.
+std::vector<Contestant> build_contestants(const std::vector<Library>& libraries,
+                                          const Problem& problem, const axn_exec& exec);
+
+// The case without its features.
+Contestant plain_contestant(const Library& library, const Problem& problem, const axn_exec& exec);
+
+// A fused case as the plain norm between the caller's own passes. It lacks types other than f32 and
+// bf16, and changes of layout.
 Contestant unfused_contestant(const Library& library, const Problem& problem, const axn_exec& exec);
 
 // axnorm on a oneTBB arena in place of OpenMP.

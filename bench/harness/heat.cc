@@ -130,6 +130,12 @@ void run_heat(benchmark::State& state, const Problem& problem,
 
   report(state, contestants, lanes);
   state.counters["x_bytes"] = static_cast<double>(problem.x.bytes());
+  for (const Lane& lane : lanes) {
+    if (lane.contestant->bytes_moved == 0) continue;
+    state.counters["over_plain_per_byte"] =
+        median(ours.turns) / static_cast<double>(problem.bytes_moved()) /
+        (median(lane.turns) / static_cast<double>(lane.contestant->bytes_moved));
+  }
   state.counters["spread"] =
       (quantile(ours.turns, 0.75) - quantile(ours.turns, 0.25)) / median(ours.turns);
 }
@@ -137,18 +143,25 @@ void run_heat(benchmark::State& state, const Problem& problem,
 Contestant fastest(const std::string& name, const std::vector<Contestant>& variants) {
   if (variants.empty()) return {name};
   if (variants.size() == 1) return variants[0];
-  // Alternates, since a variant's first call also pays for page faults and code generation.
-  constexpr int kTries = 3;
-  const Contestant* best = variants.data();
-  double best_seconds = std::numeric_limits<double>::infinity();
-  for (int attempt = 0; attempt < kTries; ++attempt) {
-    for (const Contestant& variant : variants) {
-      const double seconds = estimate(variant);
-      if (seconds < best_seconds) best = &variant;
-      best_seconds = std::min(best_seconds, seconds);
-    }
+  // After each try, those that are behind the best by more than this drop out. The first is
+  // lenient, since a first call also pays for page faults and code generation.
+  constexpr double kCuts[] = {6, 1.5, 1.2, 1};
+  // A first call as short as this may be nothing but such costs, so it does not count.
+  constexpr double kSetUpSeconds = 0.01;
+  std::vector<Lane> lanes;
+  lanes.reserve(variants.size());
+  for (const Contestant& variant : variants) {
+    const double first = estimate(variant);
+    lanes.push_back({&variant, first < kSetUpSeconds ? estimate(variant) : first});
   }
-  return *best;
+  for (const double cut : kCuts) {
+    std::sort(lanes.begin(), lanes.end(),
+              [](const Lane& a, const Lane& b) { return a.estimate < b.estimate; });
+    while (lanes.back().estimate > cut * lanes[0].estimate) lanes.pop_back();
+    if (lanes.size() == 1) break;
+    for (Lane& lane : lanes) lane.estimate = std::min(lane.estimate, estimate(*lane.contestant));
+  }
+  return *lanes[0].contestant;
 }
 
 void register_heat(const std::string& suite, const std::string& text, int threads, int rounds,

@@ -7,15 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "cases/suites.h"
 #include "contestants/contestant.h"
 
 namespace bench {
-
-struct Pace {
-  // Enough for a steady median, and few enough that the main suite takes half a minute.
-  int rounds = 9;
-  double seconds = 0.2;  // for the whole heat, if the calls are short
-};
 
 // The counter of a contestant's median is its name and this. It is NaN if it lacks the case.
 constexpr const char* kTimeSuffix = "_us";

@@ -1,5 +1,7 @@
 #include "harness/options.h"
 
+#include <benchmark/benchmark.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
@@ -11,14 +13,16 @@ namespace {
 
 void print_help() {
   std::puts(
-      "--suite=A,B    main (the default), extra, widths, channels, maps, scaling, threads, pool, "
-      "accuracy\n"
+      "--suite=A,B    main (the default), extra, widths, channels, maps, rows, features, small,\n"
+      "               residual, fusions, cliffs, random, scaling, threads, pool, accuracy;\n"
+      "               or one class of a suite, such as rows:f32\n"
       "--case=TEXT    a case of your own, such as 'group backward f32 2x320x64x64 nhwc'; repeats\n"
       "--lib=PATH     the libaxnorm.so to race; later ones race it as build2, build3, ...\n"
       "--threads=A,B  the thread counts (1 and 2)\n"
-      "--seconds=S    the time for one case at one thread count (0.2)\n"
-      "--rounds=N     the turns that each contestant takes in that time (9)\n"
+      "--seconds=S    the time for one case at one thread count (0.2 in most suites)\n"
+      "--rounds=N     the turns that each contestant takes in that time (9 in most suites)\n"
       "--isas         also race every instruction set that this CPU can run\n"
+      "--routes       race each route of a peer, and not only its fastest\n"
       "--no-peers     leave out oneDNN and PyTorch\n"
       "--benchmark_filter=REGEX  keep the heats whose 'suite/case/t<threads>' matches\n"
       "--benchmark_out=FILE      also write JSON");
@@ -56,7 +60,9 @@ Options parse_options(int argc, char** argv) {
     const std::string flag = argument.substr(0, equals == std::string::npos ? equals : equals + 1);
     const std::string value = argument.substr(flag.size());
     if (flag == "--suite=") {
-      for (const std::string& name : split(value, ',')) options.suites.push_back(find_suite(name));
+      for (const std::string& name : split(value, ',')) {
+        for (const Suite& suite : find_suites(name)) options.suites.push_back(suite);
+      }
     } else if (flag == "--case=") {
       custom.cases.push_back(parse_case(value).text);
     } else if (flag == "--lib=") {
@@ -64,11 +70,13 @@ Options parse_options(int argc, char** argv) {
     } else if (flag == "--threads=") {
       options.threads = parse_counts(value);
     } else if (flag == "--seconds=") {
-      options.pace.seconds = parse_seconds(value);
+      options.seconds = parse_seconds(value);
     } else if (flag == "--rounds=") {
-      options.pace.rounds = parse_counts(value)[0];
+      options.rounds = parse_counts(value)[0];
     } else if (flag == "--isas") {
       options.isas = true;
+    } else if (flag == "--routes") {
+      options.routes = true;
     } else if (flag == "--no-peers") {
       options.peers = false;
     } else {
@@ -76,7 +84,7 @@ Options parse_options(int argc, char** argv) {
     }
   }
   if (!custom.cases.empty()) options.suites.push_back(custom);
-  if (options.suites.empty()) options.suites.push_back(find_suite("main"));
+  if (options.suites.empty()) options.suites = find_suites("main");
   if (options.libraries.empty()) options.libraries.emplace_back(BENCH_DEFAULT_LIBRARY);
   return options;
 }

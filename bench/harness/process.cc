@@ -91,8 +91,4 @@ std::vector<Library> load_libraries(const std::vector<std::string>& paths) {
   return libraries;
 }
 
-std::string library_name(size_t index) {
-  return index == 0 ? "axnorm" : "build" + std::to_string(index + 1);
-}
-
 }  // namespace bench

@@ -23,7 +23,5 @@ void wait_until_workers_sleep();
 
 // Loads the builds and notes their versions.
 std::vector<Library> load_libraries(const std::vector<std::string>& paths);
-// "axnorm", then "build2" and so on.
-std::string library_name(size_t index);
 
 }  // namespace bench

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdio>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,9 @@ namespace {
 using Values = std::map<std::string, double>;
 
 constexpr std::array<const char*, 4> kColumns = {"copy", "axnorm", "oneDNN", "PyTorch"};
-constexpr int kCaseWidth = 44;
+constexpr int kCaseWidth = 60;
+// A case that takes longer than this many copies has fallen off a cliff.
+constexpr double kCliff = 6;
 
 // The counters that end in `suffix`, by the rest of their names.
 Values values_with(const benchmark::UserCounters& counters, const std::string& suffix) {
@@ -55,9 +58,15 @@ struct Series {
     double logs = 0;
     for (const auto& ratio : ratios) logs += std::log(ratio.first);
     const auto [low, high] = std::minmax_element(ratios.begin(), ratios.end());
-    std::printf("%-32s geomean %5.2f, from %.2f (%s) to %.2f (%s)\n", title.c_str(),
+    std::printf("%-44s geomean %5.2f, from %.2f (%s) to %.2f (%s)", title.c_str(),
                 std::exp(logs / static_cast<double>(ratios.size())), low->first,
                 low->second.c_str(), high->first, high->second.c_str());
+    if (title.find("axn/copy") != std::string::npos) {
+      const auto over = std::count_if(ratios.begin(), ratios.end(),
+                                      [](const auto& ratio) { return ratio.first > kCliff; });
+      std::printf("; %td of %zu over %g", over, ratios.size(), kCliff);
+    }
+    std::printf("\n");
   }
 };
 
@@ -115,7 +124,10 @@ class Table : public benchmark::BenchmarkReporter {
                     const benchmark::UserCounters& counters) {
     const auto record = [&](const std::string& title, double ratio) {
       if (std::isnan(ratio)) return ratio;
-      series_[name[0] + " " + name[2] + " " + title].ratios.emplace_back(ratio, name[1]);
+      // A class such as "rows:f32" also counts towards its whole suite.
+      for (const std::string& part : std::set<std::string>{name[0], split(name[0], ':')[0]}) {
+        series_[name[2] + " " + title + " " + part].ratios.emplace_back(ratio, name[1]);
+      }
       return ratio;
     };
     const double ours = times.at("axnorm");
@@ -126,10 +138,20 @@ class Table : public benchmark::BenchmarkReporter {
     }
     std::printf(" %5.0f%%", 100 * counters.at("spread").value);
 
-    for (const char* column : kColumns) times.erase(column);
-    for (const auto& [other, time] : times) {
-      std::printf("  %s/axn %.2f", other.c_str(), record(other + "/axn", time / ours));
+    const auto print = [&](const std::string& title, double ratio) {
+      std::isnan(ratio) ? std::printf("  %s none", title.c_str())
+                        : std::printf("  %s %.2f", title.c_str(), record(title, ratio));
+    };
+    if (name[0].rfind("rows", 0) == 0 && times.count("oneDNN") > 0) {
+      print("oneDNN/axn", times.at("oneDNN") / ours);
     }
+    if (times.count("plain") > 0) {
+      print("axn/plain", ours / times.at("plain"));
+      print("per-byte", counters.at("over_plain_per_byte").value);
+      times.erase("plain");
+    }
+    for (const char* column : kColumns) times.erase(column);
+    for (const auto& [other, time] : times) print(other + "/axn", time / ours);
     if (counters.count("scratch_bytes") > 0) {
       std::printf("  %.1f us/MB, scratch %.0f kB", ours / counters.at("x_bytes").value * 0x1p20,
                   counters.at("scratch_bytes").value / 1024);

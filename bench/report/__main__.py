@@ -12,22 +12,32 @@ from pathlib import Path
 from . import markdown, plot, programs
 from .results import Results
 
-# Each suite's seconds per heat and rounds. Together they keep the whole run under five minutes.
+# The suites, with seconds per heat and rounds where the race's own pace is not the one to use.
+# Together they keep the whole run under seven minutes.
 PACES = {
-    "main": (0.45, 15),
-    "extra": (0.5, 17),
-    "widths": (0.2, 9),
-    "channels": (0.2, 9),
-    "maps": (0.2, 9),
-    "scaling": (0.2, 3),
+    "main": (0.35, 13),
+    "extra": (0.3, 11),
+    "rows": None,
+    "widths": (0.15, 9),
+    "channels": (0.15, 9),
+    "maps": None,
+    "features": None,
+    "small": (0.1, 9),
+    "residual": None,
+    "fusions": None,
+    "cliffs": None,
+    "random": None,
+    "scaling": None,
     "threads": (0.12, 15),
     "pool": (0.4, 3),  # each turn waits 0.2 s for idle workers to sleep
     "accuracy": (0.1, 1),
     "ranks": (0.4, 11),
-    "avx2": (0.2, 9),
+    "avx2": None,
     "custom": (1.0, 21),
 }
 SUITES = [suite for suite in PACES if suite != "custom"]
+# These ask about the kernels rather than about threads, so they run on one unless told otherwise.
+ON_ONE_THREAD = ("features", "small", "residual", "fusions", "cliffs", "random")
 
 
 @dataclass
@@ -44,9 +54,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--suite", type=lambda text: text.split(","), metavar="A,B", help=", ".join(SUITES))
     add("--case", action="append", default=[], help="such as 'group backward f32 2x320x64x64 nhwc'")
     add("--filter", metavar="REGEX", help="keep the heats whose suite/case/t<threads> matches")
-    add("--threads", default="1,2", metavar="A,B", help="the thread counts (1,2)")
+    add("--threads", metavar="A,B", help="the thread counts (1,2; in some suites 1)")
     add("--seconds", type=float, help="the time for one case at one thread count")
     add("--isas", action="store_true", help="also race each instruction set of this CPU")
+    add("--routes", action="store_true", help="also race each route of each peer")
     add("--avx2", action="store_true", help="hold axnorm and the peers to AVX2")
     add("--lib", type=Path, help="the libaxnorm.so to race, in place of this tree's")
     add("--against", type=Path, metavar="LIB", help="another libaxnorm.so, raced as build2")
@@ -64,7 +75,7 @@ def parse_arguments() -> argparse.Namespace:
 def default_suites(args: argparse.Namespace, folder: Path) -> list[str]:
     if args.case:
         return []
-    if args.quick or args.isas or args.against:
+    if args.quick or args.isas or args.routes:
         return ["main"]
     wanted = {
         # Without AVX-512, the main suite is already that race.
@@ -75,12 +86,13 @@ def default_suites(args: argparse.Namespace, folder: Path) -> list[str]:
 
 
 def common_flags(args: argparse.Namespace, folder: Path) -> list[str]:
-    flags = [f"--threads={args.threads}"]
+    flags = [f"--threads={args.threads}"] if args.threads else []
     if args.lib or args.against:
         flags.append(f"--lib={args.lib or folder.parent / 'src' / 'libaxnorm.so'}")
     flags += [f"--lib={args.against}"] if args.against else []
     flags += [f"--benchmark_filter={args.filter}"] if args.filter else []
     flags += ["--isas"] if args.isas else []
+    flags += ["--routes"] if args.routes else []
     return flags + (["--no-peers"] if args.no_peers else [])
 
 
@@ -98,9 +110,10 @@ def plan(args: argparse.Namespace, folder: Path) -> list[Step]:
             step = Step(suite, race + [f"--case={case}" for case in args.case])
         else:
             step = Step(suite, [*race, f"--suite={suite}"])
-        seconds, rounds = PACES[suite]
-        if not args.quick:
-            step.command += [f"--seconds={seconds}", f"--rounds={rounds}"]
+        if suite in ON_ONE_THREAD and not args.threads:
+            step.command.append("--threads=1")
+        if (pace := PACES[suite]) and not args.quick:
+            step.command += [f"--seconds={pace[0]}", f"--rounds={pace[1]}"]
         if args.seconds is not None:
             step.command.append(f"--seconds={args.seconds}")
         if suite == "ranks" or programs.has_heats(step.command):

@@ -13,6 +13,13 @@ TITLES = {
     "widths": "Row widths at 8 MB",
     "channels": "Channel counts at 8 MB",
     "maps": "Group norm on small maps",
+    "rows": "Transformer rows",
+    "features": "Features against the plain call",
+    "small": "Small calls against the plain call",
+    "residual": "A fused residual against the caller's own add",
+    "fusions": "Fusions against the caller's own passes",
+    "cliffs": "Slices, small maps, changes of layout and tiny extents",
+    "random": "Random shapes",
     "scaling": "Ten times the data",
     "threads": "Threads against one thread",
     "pool": "oneTBB against OpenMP",
@@ -55,7 +62,9 @@ def _times(heats: list[Heat]) -> str:
     if set(names) & set(PEERS):
         ratios["faster peer / axnorm"] = [heat.speedup for heat in heats]
     for name in names:
-        if name not in STANDING:
+        if name == "plain":
+            ratios["axnorm / plain, per byte"] = [heat.per_byte for heat in heats]
+        elif name not in STANDING:
             ratios[f"{name} / axnorm"] = [heat.over_axnorm(name) for heat in heats]
     rows = (
         [

@@ -28,7 +28,7 @@ def _series(heats: list[Heat], places: list[int]) -> dict[str, tuple[list[int], 
     for place, heat in zip(places, heats, strict=True):
         copy = heat.microseconds["copy"]
         for name, time in heat.microseconds.items():
-            if name != "copy" and time and copy:
+            if name not in ("copy", "plain") and time and copy:
                 where, copies = series.setdefault(name, ([], []))
                 where.append(place)
                 copies.append(time / copy)
@@ -74,7 +74,7 @@ class Panel:
 def _panels(results: Results) -> list[Panel]:
     channels = results.select("channels")
     panels = [
-        *(Panel(TITLES[s], results.select(s), _cases) for s in ("main", "extra", "custom")),
+        *(Panel(TITLES[s], results.select(s), _cases) for s in ("main", "rows", "extra", "custom")),
         Panel(TITLES["widths"], results.select("widths"), _sweep),
         Panel(f"{TITLES['channels']}, NCHW", [h for h in channels if "nhwc" not in h.case], _sweep),
         Panel(f"{TITLES['channels']}, NHWC", [h for h in channels if "nhwc" in h.case], _sweep),

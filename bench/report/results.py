@@ -29,6 +29,7 @@ class Heat:
     """One case at one thread count. A contestant that lacks the case has None."""
 
     suite: str
+    part: str  # the class of cases within the suite, if it has classes
     case: str
     threads: int
     microseconds: dict[str, float | None]
@@ -46,11 +47,19 @@ class Heat:
         """Against the faster peer."""
         return min(filter(None, map(self.over_axnorm, PEERS)), default=None)
 
+    def in_units_of(self, contestant: str) -> float | None:
+        """axnorm's time over the contestant's."""
+        ratio = self.over_axnorm(contestant)
+        return 1 / ratio if ratio else None
+
     @property
     def copies(self) -> float | None:
-        """axnorm's time in units of the copy's."""
-        ratio = self.over_axnorm("copy")
-        return 1 / ratio if ratio else None
+        return self.in_units_of("copy")
+
+    @property
+    def per_byte(self) -> float | None:
+        """axnorm's time for each byte that it moves, over the plain call's."""
+        return self.counters.get("over_plain_per_byte")
 
 
 @dataclass
@@ -112,10 +121,11 @@ def _heat(run: dict[str, Any], suite: str) -> Heat:
             if key.endswith(suffix)
         }
 
-    _, case, threads, *_ = run["name"].split("/")
-    counters = ("x_bytes", "spread", "scratch_bytes", "sets_and_parameters")
+    name, case, threads, *_ = run["name"].split("/")
+    counters = ("x_bytes", "spread", "scratch_bytes", "sets_and_parameters", "over_plain_per_byte")
     return Heat(
         suite=suite,
+        part=name.partition(":")[2],
         case=case,
         threads=int(threads.removeprefix("t")),
         microseconds=by_contestant("_us"),
