@@ -4,7 +4,6 @@ project(axnorm
   DESCRIPTION "Normalizes a tensor over any set of axes, on the CPU"
   LANGUAGES C CXX)
 
-option(AXNORM_OPENMP "Spread work over cores with OpenMP" ON)
 option(AXNORM_WERROR "Treat warnings as errors" OFF)
 option(AXNORM_INSTALL "Add the C library's install rules" ${PROJECT_IS_TOP_LEVEL})
 option(AXNORM_EXAMPLES "Build the examples" OFF)
@@ -31,9 +30,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(cmake/warnings.cmake)
 include(cmake/highway.cmake)
-find_package(Threads REQUIRED)
-if(AXNORM_OPENMP)
-  find_package(OpenMP REQUIRED COMPONENTS CXX)
+include(cmake/openmp.cmake)
+find_package(Threads)
+if(NOT TARGET Threads::Threads) # as under WASI
+  add_library(Threads::Threads INTERFACE IMPORTED)
 endif()
 
 add_subdirectory(src)
@@ -42,8 +42,10 @@ if(AXNORM_INSTALL AND NOT AXNORM_PYTHON)
   include(cmake/install.cmake)
 endif()
 
+if(BUILD_TESTING OR AXNORM_EXAMPLES)
+  enable_testing() # Each example is a test too.
+endif()
 if(BUILD_TESTING)
-  enable_testing()
   include(cmake/mpi.cmake)
   add_subdirectory(tests)
   add_subdirectory(tests/abi)

@@ -37,6 +37,7 @@ endif()
 
 install(TARGETS axnorm EXPORT axnorm INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES include/axnorm.h include/axnorm_mpi.h TYPE INCLUDE)
+install(FILES notices/highway.txt DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/axnorm/notices)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/axnorm)
 install(EXPORT axnorm NAMESPACE axnorm:: FILE axnormConfig.cmake DESTINATION ${package_dir})

@@ -48,9 +48,6 @@ add_library(
 
 target_include_directories(axnorm PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_definitions(axnorm PRIVATE AXNORM_VERSION="${PROJECT_VERSION}")
-# The error bounds and the same-bits promise need each operation rounded as it is written, even if
-# a parent project builds with -ffast-math.
-target_compile_options(axnorm PRIVATE -fno-fast-math -ffp-contract=off -fno-exceptions -fno-rtti)
 set_target_properties(axnorm PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_link_libraries(axnorm PRIVATE $<BUILD_INTERFACE:axnorm_highway>)
 if(AXNORM_OPENMP)

@@ -18,7 +18,7 @@ ThreadSlot buffer(ThreadSlot::kFreed);
 ThreadSlot fixed_text(ThreadSlot::kBorrowed);
 
 void make_buffer(axn_status status) {
-  void* const memory = std::malloc(kMessageBytes);
+  void* const memory = std::calloc(kMessageBytes, 1);
   if (memory != nullptr && buffer.set(memory)) return;
   std::free(memory);
   fixed_text.set(status == AXN_OUT_OF_MEMORY ? "out of memory"

@@ -10,8 +10,8 @@ function(axnorm_install_test check)
 endfunction()
 
 axnorm_install_test(installed ${PROJECT_BINARY_DIR})
-axnorm_install_test(subdirectory -DAXNORM_OPENMP=${AXNORM_OPENMP}
-  -Dhwy_DIR=${hwy_DIR} -DFETCHCONTENT_SOURCE_DIR_HIGHWAY=${highway_headers})
+axnorm_install_test(subdirectory ${highway_headers} -DAXNORM_OPENMP=${AXNORM_OPENMP})
+axnorm_install_test(bare ${highway_headers})
 if(BUILD_SHARED_LIBS AND CMAKE_BUILD_TYPE STREQUAL "Release")
   axnorm_install_test(shared $<TARGET_FILE:axnorm>)
 endif()

@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Uses axnorm the ways a user would. CC, CXX and VERSION come from the environment.
-#   check.sh installed BUILD_DIR           install that build, move it, and link to it
-#   check.sh subdirectory [CMAKE_ARG...]   build it statically inside a project, then as above
-#   check.sh shared LIBRARY                its exports, its dependencies and its size
+#   check.sh installed BUILD_DIR              install that build, move it, and link to it
+#   check.sh subdirectory HEADERS [ARG...]    build it statically inside a project that has its own
+#                                             copy of Highway's HEADERS, then as above
+#   check.sh bare HEADERS                     configure it on a system without Highway and OpenMP
+#   check.sh shared LIBRARY                   its exports, its dependencies and its size
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 scratch=$(mktemp -d)
@@ -40,6 +42,7 @@ installed() {
   cmake --install "$1" --prefix "$scratch/original"
   mv "$scratch/original" "$prefix"
   [[ -f $prefix/include/axnorm_mpi.h ]] || fail "the MPI adapter is not installed"
+  [[ -f $prefix/share/doc/axnorm/notices/highway.txt ]] || fail "Highway's notice is not installed"
   if grep -rIF -e "$scratch/original" -e "$1" -e "${here%/tests/install}/include" "$prefix"; then
     fail "an installed file holds a path of the build"
   fi
@@ -52,12 +55,34 @@ installed() {
   with_cmake "$scratch/cxx" -DLANGUAGE=CXX -DCMAKE_PREFIX_PATH="$prefix"
 }
 
+# copy_highway HEADERS: stands in for Highway's source tree, with the target that it defines.
+copy_highway() {
+  mkdir "$scratch/highway"
+  cp -RL "$1/hwy" "$scratch/highway"
+  cp "$here/consumer/highway.cmake" "$scratch/highway/CMakeLists.txt"
+}
+
 subdirectory() {
+  copy_highway "$1"
   # Linking is the subject here, so unoptimized kernels for one ISA will do, and compile quickly.
   with_cmake "$scratch/parent" -DLANGUAGE=CXX -DAXNORM_SOURCE="$here/../.." -DAXNORM_INSTALL=ON \
-    -DCMAKE_CXX_FLAGS=-DAXNORM_STATIC_TARGET_ONLY "$@"
+    -DCMAKE_CXX_FLAGS=-DAXNORM_STATIC_TARGET_ONLY -DHIGHWAY_BEFORE="$scratch/highway" \
+    -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${@:2}"
+  grep -qF "$scratch/highway" "$scratch/parent/compile_commands.json" ||
+    fail "it does not use its parent's Highway"
   [[ -f $scratch/parent/axnorm/src/libaxnorm.a ]] || fail "a subproject should be static by default"
   installed "$scratch/parent"
+}
+
+bare() {
+  copy_highway "$1"
+  # The first folder stands in for axnorm's download.
+  local configure=(cmake -S "$here/consumer" -B "$scratch/parent" -DLANGUAGE=CXX
+    -DFETCHCONTENT_SOURCE_DIR_AXNORM_HIGHWAY="$scratch/highway" -DHIGHWAY_AFTER="$scratch/highway"
+    -DAXNORM_SOURCE="$here/../.." -DCMAKE_DISABLE_FIND_PACKAGE_OpenMP=ON)
+  "${configure[@]}" | tee "$scratch/log"
+  grep -q 'axnorm: without OpenMP' "$scratch/log" || fail "it does not say that it has no OpenMP"
+  if "${configure[@]}" -DAXNORM_OPENMP=ON &> /dev/null; then fail "it ignores AXNORM_OPENMP=ON"; fi
 }
 
 shared() {
