@@ -54,7 +54,7 @@ def as_mask(value: Input | None, stacklevel: int) -> Readable | None:
     if source.dtype in _BYTE_TYPES and isinstance(source, np.ndarray):
         return source.view(_BOOL)
     _check_real("mask", source.dtype)
-    if source.dtype.kind not in "iu" and not _holds_only_0_and_1(source):
+    if source.dtype.kind not in "biu" and not _holds_only_0_and_1(source):
         warnings.warn(
             "mask is a float array with values other than 0 and 1, and every nonzero one is read "
             "as true: it is neither a weight nor additive. For an additive mask, pass mask == 0",
@@ -80,7 +80,7 @@ def result_type(x: Readable) -> np.dtype[Any]:
 def empty_like(x: Readable) -> Floats:
     """A result with x's order in memory, which the kernels write fastest."""
     if isinstance(x, np.ndarray):
-        return np.empty_like(x, result_type(x))
+        return np.empty_like(x) if x.dtype in _FLOAT_TYPES else np.empty_like(x, result_type(x))
     if isinstance(x.source, np.ndarray):
         return np.empty_like(x.source, x.dtype)
     return np.empty(x.shape, x.dtype, order="F")
@@ -91,7 +91,7 @@ def _source(name: str, value: Any) -> Source:
         return value
     if is_tensor(value):
         return view(name, value)
-    if frame := as_frame(value):
+    if frame := as_frame(value, is_mask=name == "mask"):
         return frame
     array = np.asanyarray(value)
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):

@@ -39,7 +39,9 @@ def forward(op: Op, threads: int, *positional: Any) -> None:
     given = {name: value for name, value in named if value is not None}
     outputs = given.keys() & {*_KEYWORDS, *(() if op.frozen else _RUNNING)}
     for name in outputs:
-        if not isinstance(given[name], np.ndarray):
+        if isinstance(given[name], np.ndarray):
+            given[name] = np.asarray(given[name])  # a subclass may slice in its own way
+        else:
             given[name] = view(_KEYWORDS.get(name, name), given[name], writable=True)
 
     x = given["x"]

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, Unpack
 
+import numpy as np
+
 from axnorm import _chunked_forward, _core, _keywords, _tensors
 from axnorm._arrays import Array, Floats, Input, as_floats, as_mask, as_x, empty_like
 from axnorm._chunks import Deferred, Readable
 from axnorm._op import Activation, Axes, Kind, MaskMode, Op, listed
 
 _OUTPUT_NAMES = ("out", "sum_out", "scale_out", "running_mean", "running_var")
+_PLAIN_OUTPUTS = frozenset((type(None), np.ndarray))
 
 
 class Options(TypedDict, total=False):
@@ -272,39 +275,46 @@ def _forward(
         negative_slope,
         skip_nan,
     )
-    if training:  # they are outputs, and a converted copy would lose the update
-        updated = (running_mean, running_var)
+    outputs: tuple[object, ...] = (out, sum_out, scale_out)
+    if training:  # a converted copy would lose the update
+        outputs += (running_mean, running_var)
     else:
-        updated = (None, None)
         running_mean = as_floats("running_mean", running_mean)
         running_var = as_floats("running_var", running_var)
-    written = _tensors.torch_outputs(_OUTPUT_NAMES, (out, sum_out, scale_out, *updated))
+    plain = _PLAIN_OUTPUTS.issuperset(map(type, outputs))
+    written = None if plain else _tensors.torch_outputs(zip(_OUTPUT_NAMES, outputs, strict=False))
 
     y: Floats = empty_like(x) if out is None else out
     if out is None and type(x) is Deferred:  # a new result has room for it, and saves the chunks
         x = x.store(y)
-    operands = (
+    # Each call, keyword and loop saved here is a visible part of a call on one row.
+    gamma = None if gamma is None else as_floats("gamma", gamma)
+    beta = None if beta is None else as_floats("beta", beta)
+    mask = None if mask is None else as_mask(mask, stacklevel=3)
+    residual = None if residual is None else as_floats("residual", residual)
+    bias = None if bias is None else as_floats("bias", bias)
+    post_add = None if post_add is None else as_floats("post_add", post_add)
+    inputs = (x, gamma, beta, mask, residual, bias, post_add, running_mean, running_var)
+    forward = _chunked_forward.forward if Deferred in map(type, inputs) else _core.forward
+    forward(
+        op,
+        threads,
         x,
         y,
-        as_floats("gamma", gamma),
-        as_floats("beta", beta),
-        as_mask(mask, stacklevel=3),
+        gamma,
+        beta,
+        mask,
         running_mean,
         running_var,
         None,  # mean
         None,  # rstd
         None,  # ranks
-        as_floats("residual", residual),
+        residual,
         sum_out,
-        as_floats("bias", bias),
-        as_floats("post_add", post_add),
+        bias,
+        post_add,
         scale_out,
     )
-    # By position, since matching keywords is a visible part of a call on one row.
-    if Deferred in map(type, operands):
-        _chunked_forward.forward(op, threads, *operands)
-    else:
-        _core.forward(op, threads, *operands)
     if written:
         _tensors.mark_written(written)
     return y

@@ -1,7 +1,7 @@
 """The tensors of other libraries: viewing them as NumPy arrays, and writing to PyTorch's."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,8 +19,6 @@ class DLPackTensor(Protocol):
 # NumPy has no bfloat16 or FP8, but can slice records. The extension reads the field's name.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
-_PLAIN_OUTPUTS = frozenset((type(None), np.ndarray))
-
 
 def is_tensor(value: object) -> bool:
     return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
@@ -32,12 +30,11 @@ def view(name: str, tensor: object, writable: bool = False) -> NDArray[Any]:
     return array if foreign is None else array.view([(foreign, array.dtype)])
 
 
-def torch_outputs(names: Sequence[str], outputs: Sequence[Any]) -> list[Any]:
+def torch_outputs(outputs: Iterable[tuple[str, Any]]) -> list[Any]:
     """Those that are PyTorch's. Refuses a write that would make a gradient or a trace wrong."""
-    if _PLAIN_OUTPUTS.issuperset(map(type, outputs)) or not (torch := sys.modules.get("torch")):
+    if (torch := sys.modules.get("torch")) is None:
         return []
-    named = zip(names, outputs, strict=True)
-    tensors = {name: value for name, value in named if isinstance(value, torch.Tensor)}
+    tensors = {name: value for name, value in outputs if isinstance(value, torch.Tensor)}
     for name, tensor in tensors.items():
         if (tensor.requires_grad and torch.is_grad_enabled()) or (
             torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
