@@ -41,7 +41,7 @@ uint8_t* bytes_of(const Buffer& buffer) { return static_cast<uint8_t*>(buffer.da
 
 // Between the case's own buffers if all are of one size, and otherwise between two new ones.
 std::array<Buffer, 4> buffers_of(const Problem& p) {
-  const std::array<Buffer, 4> own = {p.x, p.dy ? p.dy : p.sum ? p.residual : Buffer(), p.y, p.sum};
+  std::array<Buffer, 4> own = {p.x, p.dy ? p.dy : p.sum ? p.residual : Buffer(), p.y, p.sum};
   const size_t streams = p.sum ? 4 : p.dy ? 3 : 2;
   if (!p.spec.y_dtype && p.bytes_moved() == streams * p.x.bytes()) return own;
   const Shape half = {static_cast<int64_t>(p.bytes_moved() / 2)};

@@ -124,9 +124,10 @@ class Table : public benchmark::BenchmarkReporter {
                     const benchmark::UserCounters& counters) {
     const auto record = [&](const std::string& title, double ratio) {
       if (std::isnan(ratio)) return ratio;
+      const std::string prefix = name[2] + " " + title + " ";
       // A class such as "rows:f32" also counts towards its whole suite.
       for (const std::string& part : std::set<std::string>{name[0], split(name[0], ':')[0]}) {
-        series_[name[2] + " " + title + " " + part].ratios.emplace_back(ratio, name[1]);
+        series_[prefix + part].ratios.emplace_back(ratio, name[1]);
       }
       return ratio;
     };
