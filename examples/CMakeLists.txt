@@ -23,6 +23,9 @@ if(AXNORM_OPENMP)
   target_link_libraries(demo PRIVATE OpenMP::OpenMP_C) # Only to print the number of threads.
 endif()
 
+axnorm_example(engine_workers.c Threads::Threads)
+axnorm_example_test(engine_workers)
+
 find_package(TBB CONFIG QUIET)
 if(TBB_FOUND)
   axnorm_example(tbb_pool.cc TBB::tbb)
