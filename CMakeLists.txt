@@ -9,6 +9,7 @@ option(AXNORM_INSTALL "Add the C library's install rules" ${PROJECT_IS_TOP_LEVEL
 option(AXNORM_EXAMPLES "Build the examples" OFF)
 option(AXNORM_BENCH "Build the benchmark" OFF)
 option(AXNORM_FUZZ "Build the fuzzers (needs Clang and BUILD_TESTING)" OFF)
+option(AXNORM_ONNXRUNTIME "Build the plug-in for ONNX Runtime" OFF)
 option(AXNORM_PYTHON "Build the Python extension in place of installing the C library" OFF)
 
 # A parent project makes these choices itself, and its BUILD_TESTING means its own tests.
@@ -62,6 +63,9 @@ if(AXNORM_BENCH)
 endif()
 if(AXNORM_FUZZ)
   add_subdirectory(fuzz)
+endif()
+if(AXNORM_ONNXRUNTIME)
+  add_subdirectory(integrations/onnxruntime)
 endif()
 if(AXNORM_PYTHON)
   add_subdirectory(python)
