@@ -4,8 +4,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 # NOMINSIZE: reading the operands is much of the time of a small call.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  extension/element.cc extension/module.cc extension/op.cc extension/operand.cc
-  extension/runner.cc)
+  extension/element.cc extension/inference.cc extension/module.cc extension/op.cc
+  extension/operand.cc extension/runner.cc)
 target_link_libraries(_core PRIVATE axnorm::axnorm)
 # The module's copy of the library must not be confused with another one in the process.
 target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)

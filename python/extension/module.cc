@@ -8,6 +8,7 @@
 
 #include "axnorm.h"
 #include "element.h"
+#include "inference.h"
 #include "op.h"
 #include "operand.h"
 #include "runner.h"
@@ -160,6 +161,7 @@ void define(nb::module_& module) {
   module.def("view", view, arg("name"), arg("array"), arg("writable"));
   module.def("isa_names", isa_names);
   module.def("version", axn_version);
+  define_torch_inference(module);
 }
 
 }  // namespace

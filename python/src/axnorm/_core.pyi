@@ -1,11 +1,13 @@
 # The extension module: see python/extension/module.cc. An `object` is an array, or None if absent.
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from axnorm._op import Op
+
+_Tensor = TypeVar("_Tensor")
 
 class _Ranks(Protocol):
     @property
@@ -60,5 +62,14 @@ def accumulate(
 def merge(into: NDArray[np.int64], other: NDArray[np.int64]) -> None: ...
 def finish(moments: NDArray[np.int64], correction: float, mean: object, var: object) -> None: ...
 def view(name: str, array: object, writable: bool) -> tuple[NDArray[Any], str | None]: ...
+def torch_inference(
+    op: Op,
+    x: _Tensor,
+    gamma: object,
+    beta: object,
+    normalized_shape: tuple[int, ...],
+    running_mean: object,
+    running_var: object,
+) -> _Tensor | None: ...
 def isa_names() -> list[str]: ...
 def version() -> str: ...
