@@ -5,10 +5,19 @@ import inspect
 import pytest
 import torch
 from torch import nn
-from torch.autograd import forward_ad, gradcheck
+from torch.autograd import gradcheck
 
 import axnorm.torch as axt
-from twins import LAYERS, TOLERANCES, assert_agree, step, twins
+from twins import (
+    LAYERS,
+    TOLERANCES,
+    Unknown,
+    assert_agree,
+    channels_last,
+    kernel_calls,
+    step,
+    twins,
+)
 
 every_layer = pytest.mark.parametrize(("name", "arguments", "shape"), LAYERS)
 
@@ -35,11 +44,14 @@ def compare(stock, ours, make_input, tolerance=1e-5):
     for training in (True, True, False):
         x = make_input()
         dy = torch.randn(x.shape).to(x.dtype)
-        expected, got = step(stock.train(training), x, dy), step(ours.train(training), x, dy)
+        with kernel_calls() as calls:
+            expected, got = step(stock.train(training), x, dy), step(ours.train(training), x, dy)
+            with torch.inference_mode():
+                expected["inferred"], got["inferred"] = stock(x), ours(x)
+        assert [direction for direction, _ in calls] == ["forward", "backward", "forward"]
         assert_agree(got, expected, tolerance)
-        assert got["y"].stride() == expected["y"].stride()
-        with torch.inference_mode():
-            assert_agree({"y": ours(x)}, {"y": stock(x)}, tolerance)
+        for y in ("y", "inferred"):
+            assert got[y].stride() == expected[y].stride()
 
 
 @pytest.mark.parametrize(("name", "arguments", "shape", "options"), LAYERS_WITH_OPTIONS)
@@ -47,10 +59,6 @@ def compare(stock, ours, make_input, tolerance=1e-5):
 def test_matches_pytorch(name, arguments, shape, options, dtype):
     stock, ours = twins(name, arguments, dtype=dtype, **options)
     compare(stock, ours, lambda: (torch.randn(shape) * 2 + 1).to(dtype), TOLERANCES[dtype])
-
-
-def channels_last(x):
-    return x.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 @every_layer
@@ -91,7 +99,7 @@ def test_tracking_turned_off_later(name):
 @pytest.mark.parametrize(("name", "arguments", "shape", "options"), LAYERS_WITH_OPTIONS)
 def test_same_constructor_and_state_dict(name, arguments, shape, options):
     stock, ours = twins(name, arguments, **options)
-    assert repr(ours) == repr(stock)
+    assert repr(ours) == f"axnorm.{stock!r}"
     assert list(ours.state_dict()) == list(stock.state_dict())
     ours(torch.randn(shape))
     fresh = getattr(nn, name)(*arguments, **options)
@@ -199,32 +207,72 @@ def test_lazily_negated_input():
         ("InstanceNorm1d", (4, 1e-5, 0.1, True), (2, 5, 3)),
     ],
 )
-def test_refuses_what_pytorch_refuses(name, arguments, shape):
+@pytest.mark.parametrize("grad", [True, False])
+def test_refuses_what_pytorch_refuses(name, arguments, shape, grad):
     stock, ours = twins(name, arguments)
     with pytest.raises((ValueError, RuntimeError)) as refusal:
         stock(torch.ones(shape))
-    with pytest.raises(refusal.type):
-        ours(torch.ones(shape))
+    for mask in (None, torch.ones(shape, dtype=torch.bool)):
+        with pytest.raises(refusal.type), torch.set_grad_enabled(grad):
+            ours(torch.ones(shape), mask)
+
+
+def outcome(layer, x):
+    try:
+        y = layer(x)
+    except Exception as error:
+        return type(error)
+    if y.is_meta:
+        return y.shape
+    return (
+        y.to_padded_tensor(0) if y.is_nested else y.dequantize() if y.is_quantized else y.to_dense()
+    )
+
+
+ODD_INPUTS = {
+    "int64": lambda x: x.long(),
+    "uint8": lambda x: x.abs().byte(),
+    "complex": lambda x: x.cfloat(),
+    "float8": lambda x: x.to(torch.float8_e4m3fn),
+    "sparse": lambda x: x.to_sparse(),
+    "mkldnn": lambda x: x.to_mkldnn(),
+    "quantized": lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
+    "nested": lambda x: torch.nested.nested_tensor([x[0], x[1, 1:]]),
+    "jagged": lambda x: torch.nested.nested_tensor([x[0], x[1, 1:]], layout=torch.jagged),
+    "subclass": lambda x: x.as_subclass(Unknown),
+    "meta": lambda x: x.to("meta"),
+    "nine axes": lambda x: x.reshape(*x.shape[:2], *[1] * (9 - x.dim()), *x.shape[2:]),
+    "one channel": lambda x: x[:, :1],
+    "no tensor": lambda x: x.tolist(),
+}
 
 
 @every_layer
-def test_other_devices_are_refused(name, arguments, shape):
-    with pytest.raises(NotImplementedError, match=r"CPU only.*meta"):
-        getattr(axt, name)(*arguments)(torch.ones(shape, device="meta"))
+@pytest.mark.parametrize("kind", ODD_INPUTS)
+@pytest.mark.filterwarnings("ignore")
+def test_odd_inputs_fare_as_in_pytorch(name, arguments, shape, kind):
+    x = ODD_INPUTS[kind](torch.randn(shape))
+    for training in (True, False):
+        layers = twins(name, arguments, device="meta" if kind == "meta" else "cpu")
+        with torch.no_grad():
+            expected, got = (outcome(layer.train(training), x) for layer in layers)
+        if isinstance(expected, torch.Tensor):
+            assert type(got) is type(expected)
+            torch.testing.assert_close(got, expected)
+        else:
+            assert got == expected
 
 
-def test_unsupported_uses_are_refused():
-    layer, x = axt.LayerNorm(4), torch.randn(3, 4, requires_grad=True)
-    (dx,) = torch.autograd.grad(layer(x).sum(), x, create_graph=True)
-    with pytest.raises(NotImplementedError, match="double backward"):
-        (dx.square() + x).sum().backward()
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
-        axt.normalize(forward_ad.make_dual(x.detach(), x.detach()))
-    with pytest.raises(NotImplementedError, match=r"torch\.func"):
-        torch.vmap(layer)(x)
-    with pytest.raises(NotImplementedError, match="sparse"):
-        layer(x.to_sparse())
-    with pytest.raises(TypeError, match="int64"):
-        layer(x.long())
-    with pytest.raises(TypeError, match=r"gamma.*CPU"):
-        layer.to("meta")(x)
+@every_layer
+@pytest.mark.parametrize(
+    "setting", [("eps", -1e-3), ("eps", torch.inf), ("momentum", 1.5), ("momentum", -0.5)]
+)
+def test_settings_that_the_library_refuses(name, arguments, shape, setting):
+    x, results = torch.randn(shape), []
+    for layer in twins(name, arguments):
+        setattr(layer, *setting)
+        results.append((outcome(layer, x), layer.state_dict()))
+    if isinstance(results[0][0], type):
+        assert results[1][0] == results[0][0]
+    else:
+        torch.testing.assert_close(results[1], results[0])

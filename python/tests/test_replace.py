@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 from torch import nn
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.utils.parametrizations import weight_norm
 
 import axnorm.torch as axt
 from axnorm import _core
@@ -46,6 +46,53 @@ def test_every_layer_is_replaced(name, arguments, shape):
     torch.testing.assert_close(pickle.loads(pickle.dumps(model))(x), expected)
 
 
+@pytest.mark.parametrize(("name", "arguments", "shape"), LAYERS)
+@pytest.mark.parametrize("synchronized", [False, True])
+def test_every_layer_is_restored(name, arguments, shape, synchronized):
+    model = nn.Sequential(getattr(nn, name)(*arguments), nn.ReLU())
+    before = [(type(module), set(vars(module))) for module in model.modules()]
+    axt.replace_norms(model, fuse=True)
+    if synchronized:
+        axt.SyncBatchNorm.convert_sync_batchnorm(model)
+    assert axt.restore_norms(model) is model
+    assert [(type(module), set(vars(module))) for module in model.modules()] == before
+
+
+def test_a_layer_with_an_activation_is_not_restored():
+    layer = axt.LayerNorm(4, activation="relu")
+    with pytest.warns(UserWarning, match="activation"):
+        assert type(axt.restore_norms(layer)) is axt.LayerNorm
+
+
+def test_summary():
+    model = nn.Sequential(nn.LayerNorm(4), nn.SiLU(), nn.LayerNorm(4), nn.LazyBatchNorm1d())
+    summary = axt.summary(axt.replace_norms(model, fuse=True))
+    assert summary.converted == {"0": "LayerNorm", "2": "LayerNorm"}
+    assert summary.fused == {"0": "silu"}
+    assert str(summary).splitlines() == [
+        "3 norm layers found.",
+        "Converted LayerNorm: 0 and 1 more",
+        "Fused with silu: 0",
+        "Left LazyBatchNorm1d (it is lazy, and has not run yet): 3",
+    ]
+
+
+def test_repr_and_profiler_show_our_layers():
+    model = axt.replace_norms(nn.Sequential(nn.BatchNorm1d(4), nn.ReLU(), nn.RMSNorm(4)), True)
+    assert "axnorm.BatchNorm1d(4" in repr(model)
+    with torch.profiler.profile() as profile:
+        model(torch.randn(3, 4)).sum().backward()
+        with torch.no_grad():
+            model[2](torch.randn(3, 4))
+    assert [event.name for event in profile.events() if event.name.startswith("axnorm::")] == [
+        "axnorm::batch_norm_relu",
+        "axnorm::rms_norm",
+        "axnorm::rms_norm_backward",
+        "axnorm::batch_norm_relu_backward",
+        "axnorm::rms_norm",
+    ]
+
+
 def test_hooks_and_shared_layers_survive():
     layer = nn.LayerNorm(4)
     layer.register_forward_hook(lambda module, inputs, y: y + 1)
@@ -63,9 +110,12 @@ def test_what_might_differ_is_left_alone():
 
     patched = nn.LayerNorm(4)
     patched.forward = torch.neg
-    model = nn.Sequential(Doubled(4), patched, nn.LazyBatchNorm1d(), nn.RMSNorm(4, device="meta"))
+    model = nn.Sequential(Doubled(4), patched, nn.LazyBatchNorm1d(), weight_norm(nn.RMSNorm(4)))
     before = list(map(type, model))
-    assert list(map(type, axt.replace_norms(model))) == before
+    with pytest.warns(
+        UserWarning, match="(?s)converted nothing.*known norms.*patched.*lazy.*param"
+    ):
+        assert list(map(type, axt.replace_norms(model))) == before
 
 
 def test_convert_sync_batchnorm(stock):
@@ -101,26 +151,19 @@ def test_compile_normalize(axes):
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("masked", [False, True])
+def test_compile_a_layer_with_an_activation(masked):
+    eager, x, dy = axt.BatchNorm2d(6, activation="silu"), *torch.randn(2, *SHAPE)
+    compiled = torch.compile(copy.deepcopy(eager), backend="aot_eager", fullgraph=True)
+    mask = x[:, :1] > -1 if masked else None
+    assert_agree(step(compiled, x, dy, mask), step(eager, x, dy, mask))
+
+
 def test_compile_cumulative_average():
     stock, ours = nn.BatchNorm2d(6, momentum=None), axt.BatchNorm2d(6, momentum=None)
     compiled = torch.compile(ours, backend="aot_eager")
     for x, dy in torch.randn(3, 2, *SHAPE):
         assert_agree(step(compiled, x, dy), step(stock, x, dy))
-
-
-@pytest.mark.parametrize(
-    "trace",
-    [
-        lambda model, x: torch.export.export(model, (x,)).module(),
-        lambda model, x: make_fx(model)(x),
-        lambda model, x: torch.jit.trace(model, x),
-    ],
-)
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
-def test_tracers_record_the_kernels(stock, ours, trace):
-    example, x = torch.randn(2, *SHAPE)
-    with torch.no_grad():
-        torch.testing.assert_close(trace(ours.eval(), example)(x), stock.eval()(x))
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -1,9 +1,14 @@
 """Builds one of our layers beside PyTorch's, and compares the two."""
 
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
 import torch
 from torch import nn
 
 import axnorm.torch as axt
+from axnorm import _core
 
 # Name, constructor arguments and input shape.
 LAYERS = [
@@ -59,3 +64,28 @@ def assert_agree(got, expected, tolerance=1e-5):
         torch.testing.assert_close(
             ours, value, rtol=0, atol=tolerance * largest, msg=lambda why, n=name: f"{n}: {why}"
         )
+
+
+@contextmanager
+def kernel_calls():
+    """Lists the direction and the op of each call that the library has carried out."""
+    calls = []
+
+    def record(name, call, op, *rest):
+        result = call(op, *rest)
+        if name != "torch_inference" or result is not None:
+            calls.append(("backward" if name == "backward" else "forward", op))
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("forward", "backward", "torch_inference"):
+            patch.setattr(_core, name, partial(record, name, getattr(_core, name)))
+        yield calls
+
+
+def channels_last(x):
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+class Unknown(torch.Tensor):
+    """A subclass, which sends a layer to PyTorch's operators."""

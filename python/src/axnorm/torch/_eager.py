@@ -1,52 +1,54 @@
 """Autograd for ordinary calls. It skips the dispatcher, which costs more than a small norm does."""
 
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from axnorm._op import Op
-from axnorm.torch import _kernels
+from axnorm.torch import _kernels, _stock
+from axnorm.torch._ranks import Ranks
 
 
-def refuse_second_derivative(ctx: Any, *gradients: Any) -> NoReturn:
-    raise NotImplementedError("axnorm does not support double backward; use torch.nn's layer")
-
-
-class Norm(torch.autograd.Function):
-    """Takes the op, the ranks, and then the `_kernels.Inputs`."""
+class Axnorm(torch.autograd.Function):
+    """`_kernels.forward`, with the `_kernels.Inputs` last and unpacked."""
 
     @staticmethod
-    def forward(ctx: Any, op: Op, ranks: _kernels.Ranks | None, *inputs: Any) -> Tensor:
-        statistics = _kernels.empty_statistics(op, inputs[0])
-        y = _kernels.forward(op, inputs, statistics, ranks)
+    def forward(
+        ctx: Any,
+        op: Op,
+        statistics: Sequence[Tensor],
+        ranks: Ranks | None,
+        residual: Tensor | None,
+        *inputs: Any,
+    ) -> Any:
+        outputs = _kernels.forward(op, inputs, statistics, ranks, residual)
         ctx.op, ctx.ranks = op, ranks
-        ctx.save_for_backward(*_kernels.for_backward(op, inputs), *statistics)
-        return y
+        x, *rest = _kernels.for_backward(op, inputs)
+        ctx.save_for_backward(x if residual is None else outputs[1], *rest, *statistics)
+        return outputs
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():  # create_graph=True
-            gradients = _Gradients.apply(ctx, dy, *ctx.saved_tensors)
-        else:
-            gradients = _Gradients.forward(None, ctx, dy, *ctx.saved_tensors)
-        return (None, None, *gradients, None, None, None)
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
-        raise NotImplementedError("axnorm does not support forward-mode AD; use torch.nn's layer")
+    def backward(ctx: Any, dy: Tensor, dsum: Tensor | None = None) -> tuple[Tensor | None, ...]:
+        residual, x, gamma, beta, *_, post_add = ctx.needs_input_grad[3:]
+        wanted = (x or residual, gamma, beta, post_add)
+        dx, dgamma, dbeta, dpost_add = _gradients(ctx, dy, dsum, wanted)
+        dresidual = dx if residual else None
+        return None, None, None, dresidual, dx, dgamma, dbeta, None, None, None, dpost_add
 
 
-class _Gradients(torch.autograd.Function):
-    """Norm's backward as a node that refuses to be differentiated.
-
-    `once_differentiable` is not enough: when dy is a constant, as in a gradient penalty, it lets
-    the second derivative be silently zero.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, norm: Any, dy: Tensor, *saved: Any) -> tuple[Tensor | None, ...]:
-        wanted = norm.needs_input_grad[2:5]
-        return tuple(_kernels.backward(norm.op, dy, saved[:6], saved[6:], wanted, norm.ranks))
-
-    backward = staticmethod(refuse_second_derivative)
+def _gradients(
+    ctx: Any, dy: Tensor, dsum: Tensor | None, wanted: Sequence[bool]
+) -> list[Tensor | None]:
+    saved = ctx.saved_tensors
+    inputs, statistics = saved[:7], saved[7:]
+    # Grad mode is on under create_graph=True, and the kernels have no second derivative.
+    if not torch.is_grad_enabled() and _kernels.can_serve(dy, (dy, dsum)):
+        try:
+            return _kernels.backward(ctx.op, dy, inputs, statistics, wanted, ctx.ranks, dsum)
+        except TypeError:  # a gradient that is not plain memory
+            if ctx.ranks is not None:
+                raise
+    dx, *rest = _stock.backward(ctx.op, dy, inputs, wanted, ctx.ranks)
+    return [dx if dx is None or dsum is None else dx + dsum, *rest]

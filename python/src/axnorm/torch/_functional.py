@@ -1,71 +1,92 @@
-"""Sends each call down the cheapest path that is right for it."""
+"""The norms as functions with autograd. The named ones start as torch.nn.functional's do."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from axnorm._op import Activation, Axes, Kind, MaskMode, Op, listed
-from axnorm.torch import _eager, _kernels, _traced
-
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+from axnorm._op import Axes, Kind, Op, listed
+from axnorm.torch._dispatch import Extras, apply
+from axnorm.torch._kernels import arithmetic_type
 
 
-def check_supported(x: Tensor) -> None:
-    if not x.is_cpu:
-        raise NotImplementedError(f"axnorm runs on the CPU only, but the input is on {x.device}")
-    if x.is_nested or x.layout != torch.strided:
-        raise NotImplementedError("axnorm takes dense tensors only, not sparse or nested ones")
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`torch.nn.functional.layer_norm`, with the keywords of `Extras`."""
+    op = Op("trailing", (len(normalized_shape),), eps)
+    return apply(op, input, weight, bias, tuple(normalized_shape), extras)
 
 
-def _is_traced(x: Tensor) -> bool:
-    """Whether something is recording operators, and would miss a write through a pointer."""
-    return (
-        torch.compiler.is_compiling()
-        or type(x) not in _PLAIN_TYPES
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._is_tracing()
-    )
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`torch.nn.functional.rms_norm`, with the keywords of `Extras`."""
+    if eps is None:
+        wide = input.dtype == torch.complex128
+        eps = torch.finfo(torch.float64 if wide else arithmetic_type(input)).eps
+    op = Op("trailing", (len(normalized_shape),), eps, "rms")
+    return apply(op, input, weight, None, tuple(normalized_shape), extras)
 
 
-def _needs_autograd(x: Tensor, gamma: Tensor | None, beta: Tensor | None) -> bool:
-    if forward_ad._current_level >= 0:  # so that a tangent is refused rather than dropped
-        return True
-    return torch.is_grad_enabled() and (
-        x.requires_grad
-        or (gamma is not None and gamma.requires_grad)
-        or (beta is not None and beta.requires_grad)
-    )
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`torch.nn.functional.group_norm`, with the keywords of `Extras`."""
+    return apply(Op("group", (1,), eps, "standard", num_groups), input, weight, bias, (), extras)
 
 
-def apply(
-    op: Op,
-    x: Tensor,
-    gamma: Tensor | None,
-    beta: Tensor | None,
-    mask: Tensor | None,
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`torch.nn.functional.batch_norm`, with the keywords of `Extras`."""
+    op = Op("channel", (1,), eps, "standard", 0, not training, momentum)
+    return apply(op, input, weight, bias, (), extras, running_mean, running_var)
+
+
+def instance_norm(
+    input: Tensor,
     running_mean: Tensor | None = None,
     running_var: Tensor | None = None,
-    ranks: _kernels.Ranks | None = None,
-) -> Tensor:
-    if mask is not None:
-        mask = mask.bool()
-    if ranks is None and _is_traced(x):
-        return _traced.apply(op, (x, gamma, beta, mask, running_mean, running_var))
-    if torch._C._are_functorch_transforms_active():
-        raise NotImplementedError("axnorm does not support torch.func; use torch.nn's layer")
-    if x.is_neg():  # a lazily negated view, which DLPack cannot describe
-        x = x.resolve_neg()
-    inputs = (x, gamma, beta, mask, running_mean, running_var)
-    if _needs_autograd(x, gamma, beta):
-        y: Tensor = _eager.Norm.apply(op, ranks, *inputs)
-        return y
-    return _kernels.forward(op, inputs, (), ranks)
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    **extras: Unpack[Extras],
+) -> Any:
+    """`torch.nn.functional.instance_norm`, with the keywords of `Extras`."""
+    op = Op("instance", (1,), eps, "standard", 0, not use_input_stats, momentum)
+    return apply(op, input, weight, bias, (), extras, running_mean, running_var)
 
 
 def _as_tensor(value: Tensor | float | None) -> Tensor | None:
     if value is None or isinstance(value, Tensor):
         return value
-    return torch.tensor(value, dtype=torch.float64)
+    return torch.tensor(value, dtype=torch.float64, device="cpu")
 
 
 def normalize(
@@ -77,22 +98,12 @@ def normalize(
     mask: Tensor | None = None,
     *,
     kind: Kind = "standard",
-    activation: Activation = None,
-    gamma_offset: float = 0.0,
-    mask_mode: MaskMode = "zero",
-) -> Tensor:
-    """`axnorm.normalize` for tensors, with gradients for x, gamma and beta.
+    **extras: Any,
+) -> Any:
+    """`axnorm.normalize` for tensors, with autograd and the keywords of `Extras`.
 
-    Returns a tensor with x's type and order in memory.
+    y has x's type and order in memory.
     """
-    check_supported(x)
-    op = Op(
-        "axes",
-        listed(axes, x.dim()),
-        eps,
-        kind,
-        gamma_offset=gamma_offset,
-        activation=activation,
-        mask_mode=mask_mode,
-    )
-    return apply(op, x, _as_tensor(gamma), _as_tensor(beta), mask)
+    op = Op("axes", listed(axes, x.dim()), eps, kind)
+    given: Any = {"mask": mask, **extras}
+    return apply(op, x, _as_tensor(gamma), _as_tensor(beta), (), given)
