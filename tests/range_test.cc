@@ -40,6 +40,63 @@ TEST_CASE("a huge dy passes through running statistics, a mask and ReLU", "[rang
   });
 }
 
+// Both ends of f32, each with a gamma that brings the product back.
+void for_extreme_dy(const std::function<void(Case)>& visit) {
+  for (const Extreme& extreme : {Extreme{AXN_F32, 1e37, 1e-6}, {AXN_F32, 1e-42, 1e10}}) {
+    for_ops_and_layouts(kBackward, extreme.dtype, [&](Case c) {
+      c.set(kGamma, {extreme.gamma}).retype(kDgamma, AXN_F64).retype(kDbeta, AXN_F64);
+      c.operands.at(kDy).data = {kNormal, extreme.dy, extreme.dy, 0, 0, 0, 99};
+      visit(c);
+    });
+  }
+}
+
+TEST_CASE("an extreme dy works under every kind", "[range][corner]") {
+  for_extreme_dy([](Case c) {
+    for (const axn_kind kind : {AXN_RMS, AXN_L2}) {
+      c.op.kind = kind;
+      expect_right(c);
+    }
+  });
+}
+
+TEST_CASE("an Inf in x spoils neither an extreme dy's dbeta nor other sets", "[range][corner]") {
+  for_extreme_dy([](Case c) {
+    c.poison = {kInf};
+    expect_right(c);
+    if (c.op.kind != AXN_STANDARD) return;
+    c.add({kRunningMean, kRunningVar}).op.stats = AXN_STATS_RUNNING;
+    expect_right(c);
+  });
+}
+
+TEST_CASE("data that needs rescaling may be differentiated in place", "[range][corner]") {
+  for (const double spread : {1e30, 1e-30}) {
+    for_ops_and_layouts(kBackward, AXN_F32, [&](Case c) {
+      c.operands.at(kX).data = {kNormal, 1000 * spread, spread};
+      c.add({kPostAdd, kGamma, kBeta, kDgamma, kDbeta}).op.activation = AXN_SILU;
+      c.op.eps = 0;
+      c.operands.at(kDx).in_place_of = kDy;
+      expect_right(c);
+      c.operands.at(kDy).layout = dense(c.shape());
+      c.operands.at(kDy).layout.strides.back() = -1;
+      expect_right(c);
+    });
+  }
+}
+
+TEST_CASE("dx may be in range where rstd is not", "[range][corner]") {
+  for (const auto& [var, dy] : {std::pair<Real, Real>{1e120, 3e31}, {1e-120, 3e-31}}) {
+    for_ops_and_layouts(kBackward, AXN_F32, [&, var = var, dy = dy](Case c) {
+      if (c.op.kind != AXN_STANDARD) return;
+      c.set(kX, {0}).set(kDy, {dy}).set(kRunningMean, {0}).set(kRunningVar, {var});
+      c.op.stats = AXN_STATS_RUNNING;
+      c.op.eps = 0;
+      expect_right(c.retype(kRunningVar, AXN_F64));
+    });
+  }
+}
+
 // One element holds half of the sum of squares, so xhat * sum(g * xhat) is 32 times any g.
 TEST_CASE("L2's dx is within a bound that grows with the sum", "[range]") {
   constexpr int64_t kLength = 4096;
