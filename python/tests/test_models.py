@@ -1,4 +1,4 @@
-"""Two pretrained models compute the same with their norms replaced: python/check --slow."""
+"""Real models compute the same with their norms replaced: python/check --slow."""
 
 import copy
 
@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import axnorm.torch as axt
+from twins import assert_agree, kernel_calls, randomize
 
 pytestmark = pytest.mark.slow
 
@@ -70,3 +71,108 @@ def test_resnet18():
     assert_same_training(stock, ours, loss_of, 1e-5, least_fall=0.03)
     ours.load_state_dict(stock.state_dict())
     assert_same_training(stock.double(), ours.double(), loss_of, 1e-3)
+
+
+def transformer(kind):
+    import transformers
+
+    small = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 8}
+    small |= {"num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 100}
+    if kind == "t5":
+        small = {"d_model": 32, "d_ff": 64, "d_kv": 8, "num_layers": 2, "vocab_size": 100}
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **small))
+    tokens = torch.randint(100, (2, 9))
+    rest = {"decoder_input_ids": tokens} if kind == "t5" else {}
+    return model, lambda m: m(tokens, **rest).last_hidden_state
+
+
+def vision_model(name):
+    import timm
+
+    options = {"img_size": 96, "depth": 2} if name.startswith("vit") else {}
+    images = torch.randn(4, 3, 96, 96)
+    return timm.create_model(name, num_classes=10, **options), lambda m: m(images.to(dtype_of(m)))
+
+
+def unet(_):
+    from diffusers import UNet2DConditionModel
+
+    model = UNet2DConditionModel(
+        block_out_channels=(32, 64),
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        layers_per_block=1,
+        cross_attention_dim=16,
+    )
+    x, text = torch.randn(2, 4, 16, 16), torch.randn(2, 5, 16)
+    return model, lambda m: m(x.to(dtype_of(m)), 10, text.to(dtype_of(m))).sample
+
+
+def dtype_of(model):
+    return next(model.parameters()).dtype
+
+
+def results(model, run):
+    torch.manual_seed(0)  # the same dropout
+    y = run(model)
+    dy = torch.arange(y.numel()).cos().reshape(y.shape).to(y.dtype)
+    gradients = torch.autograd.grad(y, list(model.parameters()), dy, materialize_grads=True)
+    flat = torch.cat([gradient.flatten() for gradient in gradients])
+    return {"y": y.detach(), "gradients": flat, **dict(model.named_buffers())}
+
+
+@pytest.mark.parametrize(
+    ("build", "name", "fusable"),
+    [
+        (transformer, "llama", False),
+        (transformer, "qwen3", False),
+        (transformer, "gemma", False),
+        (transformer, "gemma3_text", False),
+        (transformer, "t5", False),
+        (vision_model, "vit_tiny_patch16_224", False),
+        (vision_model, "convnext_atto", False),
+        (vision_model, "efficientnet_b0", True),
+        (vision_model, "efficientnet_b0_gn", True),
+        (vision_model, "mobilenetv3_small_100", True),
+        (unet, "unet", False),
+    ],
+)
+@pytest.mark.parametrize("fuse", [False, True])
+def test_every_norm_of_a_model_is_converted(build, name, fusable, fuse):
+    stock, run = build(name)
+    norms = [m for m in stock.modules() if "Norm" in type(m).__name__ and hasattr(m, "weight")]
+    for layer in norms:
+        randomize(layer)
+    ours = axt.replace_norms(copy.deepcopy(stock), fuse)
+    summary = axt.summary(ours)
+    assert (len(summary.converted), summary.left) == (len(norms), {})
+    assert bool(summary.fused) == (fuse and fusable)
+
+    # A deep stack of batch norms amplifies rounding, so gradients are compared in float64.
+    for dtype, training in [(torch.float32, False), (torch.float64, True)]:
+        expected = results(stock.to(dtype).train(training), run)
+        with kernel_calls() as calls:
+            got = results(ours.to(dtype).train(training), run)
+        assert len(calls) == 2 * len(norms)
+        if dtype == torch.float32:
+            del expected["gradients"], got["gradients"]
+        assert_agree(got, expected, 1e-4)
+    assert repr(axt.restore_norms(ours)) == repr(stock)
+
+
+@pytest.mark.parametrize("name", ["efficientnet_b0", "convnext_atto"])
+@pytest.mark.parametrize("export", [torch.jit.script, torch.fx.symbolic_trace])
+def test_timm_models_export(name, export):
+    stock, run = vision_model(name)
+    ours = axt.replace_norms(copy.deepcopy(stock.eval()), fuse=True)
+    with kernel_calls() as calls:
+        torch.testing.assert_close(run(export(ours)), run(stock))
+    assert not calls
+
+
+def test_every_batch_norm_of_efficientnet_is_synchronized(recwarn):
+    model, _ = vision_model("efficientnet_b0")
+    axt.SyncBatchNorm.convert_sync_batchnorm(model)
+    assert not [w for w in recwarn if "synchronized" in str(w.message)]
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    assert len(norms) == 49 and all(layer._synchronized for layer in norms)

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import axnorm.torch as axt
 import foreign_norms as foreign
+from test_package import python_blocks
 from twins import Unknown, assert_agree, kernel_calls, randomize, step
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -264,3 +265,8 @@ def test_what_must_not_be_fused():
     with kernel_calls() as calls:
         torch.testing.assert_close(ours(x), stock(x))
     assert [op.activation for _, op in calls] == [None, None, "silu", None]
+
+
+def test_manual_examples_run(capsys):
+    exec("\n".join(python_blocks("docs/pytorch.md")), {"__name__": "manual"})
+    assert "Fused with silu: 1" in capsys.readouterr().out
