@@ -1,20 +1,19 @@
 set(kernels
-  kernels/apply.cc
-  kernels/count.cc
-  kernels/differentiate.cc
-  kernels/gradient.cc
-  kernels/measure.cc
-  kernels/normalize.cc
-  kernels/pipeline.cc
-  kernels/pivots.cc
-  kernels/sets.cc
-  kernels/stage.cc
+  kernels/loops/backward.cc
+  kernels/loops/differentiate_rows.cc
+  kernels/loops/forward.cc
+  kernels/loops/normalize_rows.cc
+  kernels/sets/sets.cc
+  kernels/steps/activate.cc
+  kernels/steps/convert.cc
+  kernels/steps/elementwise.cc
+  kernels/steps/move.cc
   kernels/table.cc)
 # The sanitizer presets lighten their checks here, or the kernels would take a quarter of an hour to compile.
 set(AXNORM_KERNEL_OPTIONS "" CACHE STRING "More compile options for the kernels alone, as a list")
 mark_as_advanced(AXNORM_KERNEL_OPTIONS)
-# At -O3, Clang copies loops around every flag, which takes the library past 2 MB for no speed.
-set(kernel_level "$<$<AND:$<CXX_COMPILER_ID:Clang>,$<CONFIG:Release>>:-O2>")
+# The loops are unrolled by hand. At -O3, compilers copy them around every flag, for no speed.
+set(kernel_level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Release>>:-O2>")
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${kernel_level};${AXNORM_KERNEL_OPTIONS}")
 
@@ -25,23 +24,25 @@ add_library(
   api/calls.cc
   api/constructors.cc
   api/settings.cc
-  api/shortcut.cc
   api/views.cc
   run/error.cc
-  run/few_rows.cc
+  run/extremes.cc
   run/float_mode.cc
   run/hints.cc
-  run/panels.cc
-  run/passes.cc
+  run/measure.cc
+  run/place.cc
+  run/project.cc
   run/ranks.cc
+  run/reduction.cc
   run/schedule.cc
   run/stage.cc
   run/statistics.cc
   run/stream.cc
   run/team.cc
   run/transfer.cc
-  run/worker.cc
-  plan/grid.cc
+  run/workspace.cc
+  run/write.cc
+  plan/layout.cc
   plan/plan.cc
   kernels/cpu.cc
   ${kernels})

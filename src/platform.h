@@ -38,6 +38,17 @@ inline bool multiply_overflows(int64_t a, int64_t b, int64_t& product) {
 #endif
 }
 
+// The index of the lowest bit that is set. There must be one.
+inline int lowest_bit(uint32_t bits) {
+#if AXN_GNU_BUILTINS
+  return __builtin_ctz(bits);
+#else
+  int index = 0;
+  while ((bits >> index & 1) == 0) ++index;
+  return index;
+#endif
+}
+
 // For ASCII, whatever the host's locale: in a Turkish one, strcasecmp tells I from i.
 inline bool equal_ignoring_case(const char* a, const char* b) {
   const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };

@@ -75,50 +75,73 @@ axn_status Binder::resolve_sets() {
   }
 }
 
-axn_status Binder::admit(Operand operand, const char* name, const axn_tensor& tensor,
-                         Access access) {
-  AXN_TRY(views_.add(name, tensor, access, admitted_, operand == kMask));
-  problem_.operands[operand] = {static_cast<std::byte*>(tensor.data), admitted_.type, true};
-  return AXN_OK;
-}
-
 // The strides of empty tensors and of axes of extent 1 were not checked, and are not used.
 void Binder::set_strides(Operand operand, const AxisMap& map, const int64_t* strides) {
   if (admitted_.size == 0) return;
   for (int axis = 0; axis < x_->rank; ++axis) {
     if (map[axis] == kBroadcast || x_->shape[axis] == 1) continue;
-    Dim* const dim = &problem_.dims[dim_of(axis)];
-    dim->stride[operand] = strides[map[axis]];
+    int64_t* const stride = &problem_.views[operand].strides[dim_of(axis)];
+    *stride = strides[map[axis]];
     if (axis == split_) {
-      dim[1].stride[operand] = dim->stride[operand];
-      dim->stride[operand] *= dim[1].extent;
+      stride[1] = *stride;
+      *stride *= problem_.extents[axis + 1];
     }
   }
 }
 
-axn_status Binder::bind_x(const axn_tensor* x) {
-  if (x == nullptr) return AXN_REFUSE("x is NULL, expected a tensor");
-  x_ = x;
-  AXN_TRY(admit(kX, "x", *x, Access::kRead));
-  AXN_TRY(resolve_sets());
+axn_status Binder::bind(const Rule& rule, const axn_tensor& tensor) {
+  const bool updates = problem_.forward() && !problem_.frozen;
+  const bool written = rule.access == Access::kRunning ? updates : rule.access == Access::kWrite;
+  AXN_TRY(views_.add(rule, tensor, written, admitted_));
+  problem_.views[rule.operand] = {static_cast<std::byte*>(tensor.data), admitted_.type, {}};
+  problem_.present.add(rule.operand);
+  problem_.wide |= admitted_.type == Type::kF64 && kData.has(rule.operand);
 
+  switch (rule.shaped) {
+    case Shaped::kInput:
+      return bind_x(tensor);
+    case Shaped::kLikeX:
+    case Shaped::kBroadcast:
+      return bind_full_rank(rule, tensor);
+    case Shaped::kParameter: {
+      AxisMap map;
+      AXN_TRY(map_parameter(rule.name, tensor, map));
+      set_strides(rule.operand, map, tensor.strides);
+      break;
+    }
+    case Shaped::kGradient:
+      return bind_gradient(rule, tensor);
+    case Shaped::kStatistic:
+      return bind_statistic(rule, tensor);
+    case Shaped::kFree:
+      break;
+  }
+  return AXN_OK;
+}
+
+axn_status Binder::bind_x(const axn_tensor& x) {
+  x_ = &x;
+  AXN_TRY(resolve_sets());
   const auto append = [&](int64_t extent, bool reduced) {
-    problem_.dims[problem_.rank++] = {{}, extent, reduced};
+    problem_.reduced |= (reduced ? 1U : 0U) << problem_.rank;
+    problem_.extents[problem_.rank++] = extent;
   };
   AxisMap same;
-  for (int axis = 0; axis < x->rank; ++axis) {
+  for (int axis = 0; axis < x.rank; ++axis) {
     same[axis] = axis;
     if (axis == split_) append(op_.count, false);
-    append(axis == split_ ? x->shape[axis] / op_.count : x->shape[axis],
+    append(axis == split_ ? x.shape[axis] / op_.count : x.shape[axis],
            axis == split_ || is_reduced(axis));
   }
+  problem_.grouped = split_ >= 0;
   problem_.sets = problem_.set_size = 1;
-  for (int i = problem_.rank - 1; i >= 0; --i) {
-    Dim& dim = problem_.dims[i];
-    if (!dim.reduced) dim.stride[kSetIndex] = problem_.sets;
-    (dim.reduced ? problem_.set_size : problem_.sets) *= dim.extent;
+  View& index = problem_.views[kSetIndex] = {nullptr, Type::kF64, {}};
+  problem_.present.add(kSetIndex);
+  for (int dim = problem_.rank - 1; dim >= 0; --dim) {
+    if (!problem_.is_reduced(dim)) index.strides[dim] = problem_.sets;
+    (problem_.is_reduced(dim) ? problem_.set_size : problem_.sets) *= problem_.extents[dim];
   }
-  set_strides(kX, same, x->strides);
+  set_strides(kX, same, x.strides);
   return AXN_OK;
 }
 
@@ -131,29 +154,19 @@ bool Binder::map_broadcast(const axn_tensor& tensor, AxisMap& map) const {
   return true;
 }
 
-axn_status Binder::bind_like_x(Operand operand, const char* name, const axn_tensor* tensor,
-                               Access access) {
-  if (tensor == nullptr) return AXN_OK;
-  AXN_TRY(admit(operand, name, *tensor, access));
+axn_status Binder::bind_full_rank(const Rule& rule, const axn_tensor& tensor) {
+  const bool broadcasts = rule.shaped == Shaped::kBroadcast;
   AxisMap map;
-  if (!map_broadcast(*tensor, map) || admitted_.size != problem_.sets * problem_.set_size ||
-      (admitted_.size == 0 && !std::equal(x_->shape, x_->shape + x_->rank, tensor->shape))) {
-    return AXN_REFUSE("%s has shape %s, expected x's shape %s", name, ShapeText(*tensor).c_str(),
-                      ShapeText(*x_).c_str());
+  bool fits = map_broadcast(tensor, map);
+  for (int axis = 0; fits && !broadcasts && axis < x_->rank; ++axis) {
+    fits = tensor.shape[axis] == x_->shape[axis];
   }
-  set_strides(operand, map, tensor->strides);
-  return AXN_OK;
-}
-
-axn_status Binder::bind_mask(const axn_tensor* mask) {
-  if (mask == nullptr) return AXN_OK;
-  AXN_TRY(admit(kMask, "mask", *mask, Access::kRead));
-  AxisMap map;
-  if (!map_broadcast(*mask, map)) {
-    return AXN_REFUSE("mask has shape %s, expected x's shape %s with 1 on the axes to broadcast",
-                      ShapeText(*mask).c_str(), ShapeText(*x_).c_str());
+  if (!fits) {
+    return AXN_REFUSE("%s has shape %s, expected x's shape %s%s", rule.name,
+                      ShapeText(tensor).c_str(), ShapeText(*x_).c_str(),
+                      broadcasts ? " with 1 on the axes to broadcast" : "");
   }
-  set_strides(kMask, map, mask->strides);
+  set_strides(rule.operand, map, tensor.strides);
   return AXN_OK;
 }
 
@@ -176,61 +189,44 @@ axn_status Binder::map_parameter(const char* name, const axn_tensor& tensor, Axi
       own.rank > 0 ? ", " : "", ShapeText(*x_).c_str());
 }
 
-axn_status Binder::bind_parameter(Operand operand, const char* name, const axn_tensor* tensor) {
-  if (tensor == nullptr) return AXN_OK;
-  AXN_TRY(admit(operand, name, *tensor, Access::kRead));
-  AxisMap map;
-  AXN_TRY(map_parameter(name, *tensor, map));
-  set_strides(operand, map, tensor->strides);
-  return AXN_OK;
-}
-
-axn_status Binder::bind_gradient(Operand operand, const char* name, const axn_tensor* tensor,
-                                 const axn_tensor* parameter) {
-  if (tensor == nullptr) return AXN_OK;
-  AXN_TRY(admit(operand, name, *tensor, Access::kWrite));
+axn_status Binder::bind_gradient(const Rule& rule, const axn_tensor& tensor) {
   AxisMap map, parameter_map;
-  AXN_TRY(map_parameter(name, *tensor, map));
-  if (parameter != nullptr) {
-    const char* const parameter_name = name + 1;  // without the "d"
+  AXN_TRY(map_parameter(rule.name, tensor, map));
+  if (const axn_tensor* const parameter = views_.find(rule.operand == kDgamma ? kGamma : kBeta)) {
+    const char* const parameter_name = rule.name + 1;  // without the "d"
     AXN_TRY(map_parameter(parameter_name, *parameter, parameter_map));
     for (int axis = 0; axis < x_->rank; ++axis) {
       if ((map[axis] == kBroadcast) == (parameter_map[axis] == kBroadcast)) continue;
-      return AXN_REFUSE("%s has shape %s, expected %s's shape %s", name, ShapeText(*tensor).c_str(),
-                        parameter_name, ShapeText(*parameter).c_str());
+      return AXN_REFUSE("%s has shape %s, expected %s's shape %s", rule.name,
+                        ShapeText(tensor).c_str(), parameter_name, ShapeText(*parameter).c_str());
     }
   }
-  problem_.gradients[operand == kDgamma ? 0 : 1] = admitted_;
-  set_strides(operand, map, axn_dense(nullptr, AXN_F64, tensor->rank, tensor->shape).strides);
+  problem_.gradients[rule.operand - kDgamma] = admitted_;
+  set_strides(rule.operand, map, axn_dense(nullptr, AXN_F64, tensor.rank, tensor.shape).strides);
   return AXN_OK;
 }
 
-axn_status Binder::bind_statistic(Operand operand, const char* name, const axn_tensor* tensor,
-                                  Access access) {
-  if (tensor == nullptr) return AXN_OK;
-  AXN_TRY(admit(operand, name, *tensor, access));
+axn_status Binder::bind_statistic(const Rule& rule, const axn_tensor& tensor) {
+  const bool flat = tensor.rank == 1 && tensor.shape[0] == problem_.sets;
   // The kept axes alone, and with 1s for the reduced ones: as x has them, or as the engine does.
   Shape kept, keepdims, split;
-  for (int i = 0; i < problem_.rank; ++i) {
-    const Dim& dim = problem_.dims[i];
-    if (!dim.reduced) kept.append(dim.extent);
-    if (split_ < 0 || i != split_ + 1) keepdims.append(dim.reduced ? 1 : dim.extent);
-    split.append(dim.reduced ? 1 : dim.extent);
+  for (int dim = 0; !flat && dim < problem_.rank; ++dim) {
+    const int64_t extent = problem_.is_reduced(dim) ? 1 : problem_.extents[dim];
+    if (!problem_.is_reduced(dim)) kept.append(extent);
+    if (split_ < 0 || dim != split_ + 1) keepdims.append(extent);
+    split.append(extent);
   }
-  const bool flat = tensor->rank == 1 && tensor->shape[0] == problem_.sets;
-  if (!flat && !kept.describes(*tensor) && !keepdims.describes(*tensor) &&
-      !split.describes(*tensor)) {
-    return AXN_REFUSE("%s has shape %s, expected one value per set: %s, %s or (%" PRId64 ")", name,
-                      ShapeText(*tensor).c_str(), ShapeText(kept).c_str(),
+  if (!flat && !kept.describes(tensor) && !keepdims.describes(tensor) && !split.describes(tensor)) {
+    return AXN_REFUSE("%s has shape %s, expected one value per set: %s, %s or (%" PRId64 ")",
+                      rule.name, ShapeText(tensor).c_str(), ShapeText(kept).c_str(),
                       ShapeText(keepdims).c_str(), problem_.sets);
   }
   // In every form, the extents above 1 are the kept ones, in order.
-  for (int i = 0, axis = 0; i < problem_.rank && problem_.sets > 0; ++i) {
-    Dim& dim = problem_.dims[i];
-    if (dim.reduced || dim.extent == 1) continue;
-    while (!flat && tensor->shape[axis] == 1) ++axis;
-    dim.stride[operand] =
-        flat ? tensor->strides[0] * dim.stride[kSetIndex] : tensor->strides[axis++];
+  for (int dim = 0, axis = 0; dim < problem_.rank && problem_.sets > 0; ++dim) {
+    if (problem_.is_reduced(dim) || problem_.extents[dim] == 1) continue;
+    while (!flat && tensor.shape[axis] == 1) ++axis;
+    problem_.views[rule.operand].strides[dim] =
+        flat ? tensor.strides[0] * problem_.views[kSetIndex].strides[dim] : tensor.strides[axis++];
   }
   return AXN_OK;
 }

@@ -6,23 +6,23 @@
 
 namespace axn {
 
-// Every function but bind_x() takes null for an absent tensor.
 class Binder {
  public:
   Binder(const axn_op& op, Problem& problem) : op_(op), problem_(problem) {}
 
-  // Comes first: it gives the problem its dimensions.
-  axn_status bind_x(const axn_tensor* x);
-
-  axn_status bind_like_x(Operand operand, const char* name, const axn_tensor* tensor,
-                         Access access);
-  axn_status bind_mask(const axn_tensor* mask);
-  axn_status bind_parameter(Operand operand, const char* name, const axn_tensor* tensor);
-  // Comes after its parameter, which may be null.
-  axn_status bind_gradient(Operand operand, const char* name, const axn_tensor* tensor,
-                           const axn_tensor* parameter);
-  axn_status bind_statistic(Operand operand, const char* name, const axn_tensor* tensor,
-                            Access access);
+  // In the table, x comes first, and a gradient after its parameter.
+  template <class Args, size_t kRows>
+  axn_status bind_all(const Argument<Args> (&table)[kRows], const Args& args) {
+    for (const Argument<Args>& argument : table) {
+      const axn_tensor* const tensor = args.*argument.field;
+      if (tensor != nullptr) {
+        AXN_TRY(bind(argument.rule, *tensor));
+      } else if (argument.required) {
+        return AXN_REFUSE("%s is NULL, expected a tensor", argument.rule.name);
+      }
+    }
+    return AXN_OK;
+  }
 
   Views& views() { return views_; }
 
@@ -31,10 +31,15 @@ class Binder {
   using AxisMap = std::array<int, AXN_MAX_RANK>;
   static constexpr int kBroadcast = -1;
 
+  axn_status bind(const Rule& rule, const axn_tensor& tensor);
+  axn_status bind_x(const axn_tensor& x);
+  axn_status bind_full_rank(const Rule& rule, const axn_tensor& tensor);
+  axn_status bind_gradient(const Rule& rule, const axn_tensor& tensor);
+  axn_status bind_statistic(const Rule& rule, const axn_tensor& tensor);
+
   axn_status resolve_sets();
   axn_status resolve_axis(const char* name, int64_t axis, int& resolved) const;
   axn_status resolve_channel();
-  axn_status admit(Operand operand, const char* name, const axn_tensor& tensor, Access access);
   bool map_broadcast(const axn_tensor& tensor, AxisMap& map) const;
   axn_status map_parameter(const char* name, const axn_tensor& tensor, AxisMap& map) const;
   void set_strides(Operand operand, const AxisMap& map, const int64_t* strides);

@@ -2,7 +2,6 @@
 // to the schedule.
 #include "api/binder.h"
 #include "api/settings.h"
-#include "api/shortcut.h"
 #include "run/float_mode.h"
 #include "run/ranks.h"
 #include "run/schedule.h"
@@ -23,20 +22,20 @@ axn_status call(Task task, const axn_op* op, const axn_exec* given, const Descri
   const DefaultFloatMode mode;
   Problem problem;
   problem.task = task;
+  const bool running = op != nullptr && op->stats == AXN_STATS_RUNNING && task != Task::kMeanVar;
+  problem.distributed =
+      exec.all_gather != nullptr && exec.ranks > 0 && !running && task != Task::kAccumulate;
   const Kernels* kernels = nullptr;
   const axn_status status = [&]() -> axn_status {
     AXN_TRY(read_exec(exec, kernels));
     AXN_TRY(check_op(op));
+    problem.skips_nan = op->skip_nan != 0;
     Binder binder(*op, problem);
     return describe(binder, problem);
   }();
-
-  const bool running = op != nullptr && op->stats == AXN_STATS_RUNNING && task != Task::kMeanVar;
-  const bool distributed =
-      exec.all_gather != nullptr && exec.ranks > 0 && !running && task != Task::kAccumulate;
-  if (status == AXN_OK) return execute(problem, *kernels, exec, distributed);
+  if (status == AXN_OK) return execute(problem, *kernels, exec);
   Greeting greeting{status};
-  return distributed ? agree(exec, greeting) : status;
+  return problem.distributed ? agree(exec, greeting) : status;
 }
 
 axn_status require(const char* name, const void* argument) {
@@ -44,15 +43,13 @@ axn_status require(const char* name, const void* argument) {
 }
 
 // What forward and backward have in common.
-template <class Args>
-axn_status bind_inputs(const axn_op& op, const Args* args, Binder& binder, Problem& problem) {
+template <class Args, size_t kRows>
+axn_status bind_arguments(const axn_op& op, const Args* args, const Argument<Args> (&table)[kRows],
+                          Binder& binder, Problem& problem) {
   AXN_TRY(read_arithmetic(op, problem));
   AXN_TRY(require("args", args));
   AXN_TRY(check_reserved("args", args->reserved));
-  AXN_TRY(binder.bind_x(args->x));
-  AXN_TRY(binder.bind_mask(args->mask));
-  AXN_TRY(binder.bind_parameter(kGamma, "gamma", args->gamma));
-  AXN_TRY(binder.bind_parameter(kBeta, "beta", args->beta));
+  AXN_TRY(binder.bind_all(table, *args));
 
   const bool has_mean = args->running_mean != nullptr, has_var = args->running_var != nullptr;
   if (op.kind != AXN_STANDARD && (problem.frozen || has_mean || has_var)) {
@@ -64,42 +61,67 @@ axn_status bind_inputs(const axn_op& op, const Args* args, Binder& binder, Probl
     return AXN_REFUSE("%s is NULL, expected running_mean and running_var under AXN_STATS_RUNNING",
                       has_mean ? "running_var" : "running_mean");
   }
-  const bool forward = problem.task == Task::kForward;
-  const Access running = forward && !problem.frozen ? Access::kWrite : Access::kRead;
-  const Access saved = forward ? Access::kWrite : Access::kRead;
-  AXN_TRY(binder.bind_statistic(kRunningMean, "running_mean", args->running_mean, running));
-  AXN_TRY(binder.bind_statistic(kRunningVar, "running_var", args->running_var, running));
-  AXN_TRY(binder.bind_statistic(kSetMean, "mean", args->mean, saved));
-  return binder.bind_statistic(kSetSpread, "rstd", args->rstd, saved);
+  return binder.views().check_overlaps();
+}
+
+axn_status check_y_scale(const axn_op& op, const axn_exec& exec, const axn_tensor& y) {
+  if (op.sets != AXN_OVER_TRAILING) {
+    return AXN_REFUSE(
+        "y_scale is given, expected an op from axn_layer_norm or axn_rms_norm with it");
+  }
+  if (y.dtype != AXN_I8 && y.dtype != AXN_F8_E4M3) {
+    return AXN_REFUSE("y_scale is given and y.dtype is %" PRId32 ", expected AXN_I8 or AXN_F8_E4M3",
+                      y.dtype);
+  }
+  if (exec.all_gather == nullptr) return AXN_OK;
+  return AXN_REFUSE("y_scale is given, expected no exec.all_gather with it");
+}
+
+// The arrays of moments and the results of axn_finish are no operands of a Problem. They borrow
+// places among those.
+constexpr Rule kStream{kSetIndex, "moments", Shaped::kFree};
+constexpr Rule kInto{kOut, "into", Shaped::kFree}, kFrom{kX, "from", Shaped::kFree};
+constexpr Rule kFinalMean{kSetMean, "mean", Shaped::kFree},
+    kFinalVar{kSetSpread, "var", Shaped::kFree};
+
+axn_status check_moments(const char* name, int64_t set, const axn_moments& moments) {
+  // A double counts exactly up to here.
+  constexpr int64_t kMaxCount = int64_t{1} << 53;
+  if (moments.count < 0 || moments.count > kMaxCount) {
+    return AXN_REFUSE("%s[%" PRId64 "].count is %" PRId64 ", expected 0 to 2^53: start from zeros",
+                      name, set, moments.count);
+  }
+  if (moments.m2 < 0) {
+    return AXN_REFUSE("%s[%" PRId64 "].m2 is %g, expected no negative value", name, set,
+                      moments.m2);
+  }
+  if (moments.count > 0 || (moments.mean == 0 && moments.mean_lo == 0 && moments.m2 == 0))
+    return AXN_OK;
+  return AXN_REFUSE("%s[%" PRId64 "] has count 0, mean %g, mean_lo %g and m2 %g, expected all zero",
+                    name, set, moments.mean, moments.mean_lo, moments.m2);
 }
 
 // An array of moments as a tensor, so that its memory is checked like any other.
-axn_status view_moments(const char* name, const axn_moments* moments, int64_t sets, Access access,
+axn_status view_moments(const Rule& rule, const axn_moments* moments, int64_t sets, bool written,
                         Views& views, axn_tensor& view) {
   if (sets < 0 || sets > kMaxSize / 4) {
     return AXN_REFUSE("sets is %" PRId64 ", expected 0 to 2^46", sets);
   }
-  if (sets > 0) AXN_TRY(require(name, moments));
+  if (sets > 0) AXN_TRY(require(rule.name, moments));
   const int64_t shape[] = {sets, sizeof(axn_moments) / sizeof(double)};
   view = axn_dense(moments, AXN_F64, 2, shape);
   Destination checked;
-  AXN_TRY(views.add(name, view, access, checked));
-  // A double counts exactly up to here.
-  constexpr int64_t kMaxCount = int64_t{1} << 53;
-  for (int64_t set = 0; set < sets; ++set) {
-    if (moments[set].count >= 0 && moments[set].count <= kMaxCount) continue;
-    return AXN_REFUSE("%s[%" PRId64 "].count is %" PRId64 ", expected 0 to 2^53: start from zeros",
-                      name, set, moments[set].count);
-  }
+  AXN_TRY(views.add(rule, view, written, checked));
+  for (int64_t set = 0; set < sets; ++set) AXN_TRY(check_moments(rule.name, set, moments[set]));
   return AXN_OK;
 }
 
-axn_status view_result(const char* name, const axn_tensor* tensor, int64_t sets, Views& views,
+axn_status view_result(const Rule& rule, const axn_tensor* tensor, int64_t sets, Views& views,
                        Destination& result) {
   if (tensor == nullptr) return AXN_OK;
-  AXN_TRY(views.add(name, *tensor, Access::kWrite, result));
+  AXN_TRY(views.add(rule, *tensor, /*written=*/true, result));
   if (result.size == sets) return AXN_OK;
-  return AXN_REFUSE("%s has shape %s, expected as many elements as sets, %" PRId64, name,
+  return AXN_REFUSE("%s has shape %s, expected as many elements as sets, %" PRId64, rule.name,
                     ShapeText(*tensor).c_str(), sets);
 }
 
@@ -109,30 +131,18 @@ axn_status view_result(const char* name, const axn_tensor* tensor, int64_t sets,
 using namespace axn;  // NOLINT(google-build-using-namespace): C linkage needs the global scope
 
 axn_status axn_forward(const axn_op* op, const axn_forward_args* args, const axn_exec* exec) {
-  if (forward_few_rows(op, args, or_default(exec))) return AXN_OK;
   return call(Task::kForward, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {
-    AXN_TRY(bind_inputs(*op, args, binder, problem));
-    AXN_TRY(require("y", args->y));
-    if (args->sum != nullptr && args->residual == nullptr) {
-      return AXN_REFUSE("sum is given and residual is NULL, expected a residual to add");
+    AXN_TRY(bind_arguments(*op, args, kForwardArguments, binder, problem));
+    if (args->sum != nullptr && args->residual == nullptr && args->bias == nullptr) {
+      return AXN_REFUSE("sum is given and residual and bias are NULL, expected something to add");
     }
-    AXN_TRY(binder.bind_like_x(kAddend, "residual", args->residual, Access::kRead));
-    AXN_TRY(binder.bind_like_x(kOut, "y", args->y, Access::kWrite));
-    AXN_TRY(binder.bind_like_x(kStoredSum, "sum", args->sum, Access::kWrite));
-    return binder.views().check_overlaps();
+    return args->y_scale != nullptr ? check_y_scale(*op, or_default(exec), *args->y) : AXN_OK;
   });
 }
 
 axn_status axn_backward(const axn_op* op, const axn_backward_args* args, const axn_exec* exec) {
   return call(Task::kBackward, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {
-    AXN_TRY(bind_inputs(*op, args, binder, problem));
-    AXN_TRY(require("dy", args->dy));
-    AXN_TRY(binder.bind_like_x(kDy, "dy", args->dy, Access::kRead));
-    AXN_TRY(binder.bind_like_x(kAddend, "dsum", args->dsum, Access::kRead));
-    AXN_TRY(binder.bind_like_x(kOut, "dx", args->dx, Access::kWrite));
-    AXN_TRY(binder.bind_gradient(kDgamma, "dgamma", args->dgamma, args->gamma));
-    AXN_TRY(binder.bind_gradient(kDbeta, "dbeta", args->dbeta, args->beta));
-    return binder.views().check_overlaps();
+    return bind_arguments(*op, args, kBackwardArguments, binder, problem);
   });
 }
 
@@ -142,10 +152,7 @@ axn_status axn_mean_var(const axn_op* op, const axn_tensor* x, const axn_tensor*
   return call(Task::kMeanVar, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {
     AXN_TRY(check_non_negative("correction", correction));
     problem.correction = correction;
-    AXN_TRY(binder.bind_x(x));
-    AXN_TRY(binder.bind_mask(mask));
-    AXN_TRY(binder.bind_statistic(kSetMean, "mean", mean, Access::kWrite));
-    AXN_TRY(binder.bind_statistic(kSetSpread, "var", var, Access::kWrite));
+    AXN_TRY(binder.bind_all(kStatisticsArguments, {x, mask, mean, var}));
     return binder.views().check_overlaps();
   });
 }
@@ -153,14 +160,13 @@ axn_status axn_mean_var(const axn_op* op, const axn_tensor* x, const axn_tensor*
 axn_status axn_accumulate(const axn_op* op, const axn_tensor* x, const axn_tensor* mask,
                           axn_moments* moments, int64_t sets, const axn_exec* exec) {
   return call(Task::kAccumulate, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {
-    AXN_TRY(binder.bind_x(x));
-    AXN_TRY(binder.bind_mask(mask));
+    AXN_TRY(binder.bind_all(kStatisticsArguments, {x, mask, nullptr, nullptr}));
     if (sets != problem.sets) {
       return AXN_REFUSE("sets is %" PRId64 ", expected the %" PRId64 " that x has", sets,
                         problem.sets);
     }
     axn_tensor view;
-    AXN_TRY(view_moments("moments", moments, sets, Access::kWrite, binder.views(), view));
+    AXN_TRY(view_moments(kStream, moments, sets, /*written=*/true, binder.views(), view));
     problem.stream = moments;
     return binder.views().check_overlaps();
   });
@@ -170,8 +176,8 @@ axn_status axn_merge(axn_moments* into, const axn_moments* from, int64_t sets) {
   const DefaultFloatMode mode;
   Views views;
   axn_tensor into_view, from_view;
-  AXN_TRY(view_moments("into", into, sets, Access::kWrite, views, into_view));
-  AXN_TRY(view_moments("from", from, sets, Access::kRead, views, from_view));
+  AXN_TRY(view_moments(kInto, into, sets, /*written=*/true, views, into_view));
+  AXN_TRY(view_moments(kFrom, from, sets, /*written=*/false, views, from_view));
   AXN_TRY(views.check_overlaps());
   merge_streams(*available_kernels()[0], into, from, sets);
   return AXN_OK;
@@ -184,9 +190,9 @@ axn_status axn_finish(const axn_moments* moments, int64_t sets, double correctio
   axn_tensor view;
   Destination to_mean, to_var;
   AXN_TRY(check_non_negative("correction", correction));
-  AXN_TRY(view_result("mean", mean, sets, views, to_mean));
-  AXN_TRY(view_result("var", var, sets, views, to_var));
-  AXN_TRY(view_moments("moments", moments, sets, Access::kRead, views, view));
+  AXN_TRY(view_result(kFinalMean, mean, sets, views, to_mean));
+  AXN_TRY(view_result(kFinalVar, var, sets, views, to_var));
+  AXN_TRY(view_moments(kStream, moments, sets, /*written=*/false, views, view));
   AXN_TRY(views.check_overlaps());
   finish_stream(*available_kernels()[0], moments, correction, to_mean, to_var);
   return AXN_OK;

@@ -24,14 +24,16 @@ struct Shape {
 
   void append(int64_t extent) { extents[rank++] = extent; }
   bool describes(const axn_tensor& tensor) const {
-    return tensor.rank == rank && std::equal(extents, extents + rank, tensor.shape);
+    bool same = tensor.rank == rank;
+    for (int axis = 0; same && axis < rank; ++axis) same = extents[axis] == tensor.shape[axis];
+    return same;
   }
 };
 
 // A shape as text, such as "(2, 3)".
 class ShapeText {
  public:
-  [[gnu::cold]] ShapeText(const int64_t* extents, int rank) {
+  AXN_COLD ShapeText(const int64_t* extents, int rank) {
     char* end = text_;
     for (int i = 0; i < rank; ++i) {
       end += std::snprintf(end, kPerExtent + 1, "%s%" PRId64, i == 0 ? "(" : ", ", extents[i]);

@@ -1,7 +1,5 @@
 #include "api/settings.h"
 
-#include <strings.h>
-
 #include <cmath>
 #include <cstdlib>
 
@@ -20,7 +18,7 @@ axn_status check_enum(const char* name, int32_t value, int32_t first, int32_t la
 struct Choice {
   explicit Choice(const char* wanted) {
     for (const Kernels* const* isa = available_kernels(); *isa != nullptr; ++isa) {
-      if (kernels == nullptr && (wanted == nullptr || strcasecmp(wanted, (*isa)->name) == 0)) {
+      if (kernels == nullptr && (wanted == nullptr || equal_ignoring_case(wanted, (*isa)->name))) {
         kernels = *isa;
       }
     }
@@ -61,6 +59,7 @@ axn_status check_non_negative(const char* name, double value) {
 
 axn_status check_op(const axn_op* op) {
   if (op == nullptr) return AXN_REFUSE("op is NULL, expected an op from one of the constructors");
+  AXN_TRY(check_enum("skip_nan", op->skip_nan, 0, 1, "0 or 1"));
   return check_reserved("op", op->reserved, op->reserved0);
 }
 
@@ -72,9 +71,15 @@ axn_status read_arithmetic(const axn_op& op, Arithmetic& arithmetic) {
   AXN_TRY(check_enum("mask_mode", op.mask_mode, AXN_MASK_ZERO, AXN_MASK_STATS_ONLY,
                      "AXN_MASK_ZERO or AXN_MASK_STATS_ONLY"));
   if (op.activation != AXN_NO_ACTIVATION) {
-    AXN_TRY(check_enum("activation", op.activation, AXN_RELU, AXN_SILU,
-                       "AXN_NO_ACTIVATION, AXN_RELU or AXN_SILU"));
-    arithmetic.activation = op.activation == AXN_RELU ? Activation::kRelu : Activation::kSilu;
+    AXN_TRY(
+        check_enum("activation", op.activation, AXN_RELU, AXN_LEAKY_RELU,
+                   "AXN_NO_ACTIVATION, AXN_RELU, AXN_SILU, AXN_RELU6, AXN_HARDSWISH, AXN_GELU or "
+                   "AXN_LEAKY_RELU"));
+    arithmetic.activation = static_cast<Activation>(op.activation - AXN_RELU + 1);  // in one order
+  }
+  AXN_TRY(check_enum("accumulate", op.accumulate, 0, 1, "0 or 1"));
+  if (!std::isfinite(op.negative_slope)) {
+    return AXN_REFUSE("op.negative_slope is %g, expected a finite value", op.negative_slope);
   }
   AXN_TRY(check_non_negative("op.eps", op.eps));
   AXN_TRY(check_non_negative("op.running_correction", op.running_correction));
@@ -87,6 +92,8 @@ axn_status read_arithmetic(const axn_op& op, Arithmetic& arithmetic) {
   arithmetic.kind = static_cast<Kind>(op.kind - AXN_STANDARD);  // the two enums have one order
   arithmetic.frozen = op.stats == AXN_STATS_RUNNING;
   arithmetic.mask_zeroes = op.mask_mode == AXN_MASK_ZERO;
+  arithmetic.accumulates = op.accumulate != 0;
+  arithmetic.negative_slope = op.negative_slope;
   arithmetic.eps = op.eps;
   arithmetic.momentum = op.momentum;
   arithmetic.correction = op.running_correction;

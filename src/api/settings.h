@@ -5,7 +5,7 @@
 
 namespace axn {
 
-// Checks that there is an op, without looking at its fields' values.
+// Checks that there is an op, and the fields that every call reads beside its sets.
 axn_status check_op(const axn_op* op);
 // Checks the fields that say what to compute, and copies them.
 axn_status read_arithmetic(const axn_op& op, Arithmetic& arithmetic);

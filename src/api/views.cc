@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 #include <numeric>
-#include <string_view>
 
 #include "api/refuse.h"
 
@@ -65,19 +64,20 @@ bool identical(const axn_tensor& a, const axn_tensor& b) {
   return true;
 }
 
-axn_status check_type(const char* name, const axn_tensor& tensor, bool is_mask, Type& type) {
-  if (is_mask ? tensor.dtype != AXN_BOOL : tensor.dtype < AXN_F32 || tensor.dtype > AXN_BF16) {
-    return AXN_REFUSE("%s.dtype is %" PRId32 ", expected %s", name, tensor.dtype,
-                      is_mask ? "AXN_BOOL" : "AXN_F32, AXN_F64, AXN_F16 or AXN_BF16");
+// The elements of a row-major tensor that has any, or else 0. Nearly every tensor is one.
+int64_t dense_size(const axn_tensor& tensor) {
+  int64_t size = 1;
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    const int64_t extent = tensor.shape[axis];
+    if (extent == 1) continue;
+    // Both factors are then small enough not to overflow.
+    if (extent < 1 || (extent | size) >> 24 != 0 || tensor.strides[axis] != size) return 0;
+    size *= extent;
   }
-  type = type_of(tensor.dtype);
-  return AXN_OK;
+  return size;
 }
 
 axn_status check_shape(const char* name, const axn_tensor& tensor, int64_t& size) {
-  if (tensor.rank < 0 || tensor.rank > AXN_MAX_RANK) {
-    return AXN_REFUSE("%s.rank is %" PRId32 ", expected 0 to %d", name, tensor.rank, AXN_MAX_RANK);
-  }
   // The other extents of an empty tensor still count, since they may be its sets.
   int64_t bound = 1;
   bool empty = false;
@@ -88,7 +88,7 @@ axn_status check_shape(const char* name, const axn_tensor& tensor, int64_t& size
                         ShapeText(tensor).c_str());
     }
     empty |= extent == 0;
-    if (extent > 0 && (__builtin_mul_overflow(bound, extent, &bound) || bound > kMaxSize)) {
+    if (extent > 0 && (multiply_overflows(bound, extent, bound) || bound > kMaxSize)) {
       return AXN_REFUSE("%s has shape %s, whose size overflows, expected at most 2^48 elements",
                         name, ShapeText(tensor).c_str());
     }
@@ -99,11 +99,34 @@ axn_status check_shape(const char* name, const axn_tensor& tensor, int64_t& size
 
 }  // namespace
 
-axn_status Views::add(const char* name, const axn_tensor& tensor, Access access,
-                      Destination& checked, bool is_mask) {
-  checked.tensor = &tensor;
+axn_status Views::add(const Rule& rule, const axn_tensor& tensor, bool written,
+                      Destination& checked) {
+  if (tensor.rank < 0 || tensor.rank > AXN_MAX_RANK) {
+    return AXN_REFUSE("%s.rank is %" PRId32 ", expected 0 to %d", rule.name, tensor.rank,
+                      AXN_MAX_RANK);
+  }
+  if (!rule.types.has(tensor.dtype)) {
+    return AXN_REFUSE("%s.dtype is %" PRId32 ", expected %s", rule.name, tensor.dtype,
+                      rule.types.names);
+  }
+  checked = {&tensor, type_of(tensor.dtype), dense_size(tensor)};
+  present_.add(rule.operand);
+  if (written) written_.add(rule.operand);
+
+  const auto address = reinterpret_cast<uintptr_t>(tensor.data);
+  const auto size = static_cast<uint64_t>(size_of(checked.type));
+  const uint64_t bytes = static_cast<uint64_t>(checked.size) * size;
+  Entry& entry = entries_[rule.operand];
+  entry = {&rule, &tensor, address, static_cast<uintptr_t>(address + bytes)};
+  const bool plain = bytes != 0 && address != 0 && (address & (size - 1)) == 0 && bytes <= ~address;
+  return plain ? AXN_OK : add_strided(entry, written, checked);
+}
+
+axn_status Views::add_strided(Entry& entry, bool written, Destination& checked) {
+  const char* const name = entry.rule->name;
+  const axn_tensor& tensor = *entry.tensor;
+  entry.begin = entry.end = 0;
   AXN_TRY(check_shape(name, tensor, checked.size));
-  AXN_TRY(check_type(name, tensor, is_mask, checked.type));
   if (checked.size == 0) return AXN_OK;
 
   const int64_t size = size_of(checked.type);
@@ -113,22 +136,21 @@ axn_status Views::add(const char* name, const axn_tensor& tensor, Access access,
     return AXN_REFUSE("%s.data is %p, expected it aligned to %" PRId64 " bytes", name, tensor.data,
                       size);
   }
-  int64_t below = 0, above = 0;
+  uint64_t below = 0, above = static_cast<uint64_t>(size);
   bool overflows = false;
   for (int axis = 0; axis < tensor.rank; ++axis) {
     int64_t span;
-    overflows |= __builtin_mul_overflow(tensor.strides[axis], tensor.shape[axis] - 1, &span) ||
+    overflows |= multiply_overflows(tensor.strides[axis], tensor.shape[axis] - 1, span) ||
                  span > kMaxSize || span < -kMaxSize;
-    if (!overflows) (span < 0 ? below : above) += std::abs(span) * size;
+    if (!overflows) (span < 0 ? below : above) += static_cast<uint64_t>(std::abs(span) * size);
   }
-  View& view = views_[count_++];
-  view = {name, &tensor, size, 0, 0, access};
-  if (overflows || __builtin_sub_overflow(address, below, &view.begin) ||
-      __builtin_add_overflow(address, above + size, &view.end)) {
+  if (overflows || below > address || above > ~address) {
     return AXN_REFUSE("%s has strides %s, whose offsets overflow, expected addresses in memory",
                       name, ShapeText(tensor.strides, tensor.rank).c_str());
   }
-  if (access == Access::kWrite && overlaps_itself(tensor)) {
+  entry.begin = static_cast<uintptr_t>(address - below);
+  entry.end = static_cast<uintptr_t>(address + above);
+  if (written && overlaps_itself(tensor)) {
     return AXN_REFUSE(
         "%s overlaps itself with shape %s and strides %s, expected an output whose "
         "elements are all apart",
@@ -137,26 +159,23 @@ axn_status Views::add(const char* name, const axn_tensor& tensor, Access access,
   return AXN_OK;
 }
 
-bool Views::is_in_place(const View& output, const View& input) const {
-  const auto passed_as = [&](std::string_view name) {
-    return std::any_of(views_.begin(), views_.begin() + count_, [&](const View& view) {
-      return view.name == name && identical(*view.tensor, *output.tensor);
-    });
-  };
-  const std::string_view to = output.name, from = input.name;
-  // Both terms of the input are read before y is written, and dsum before dx, so they may coincide.
-  const bool is_term = from == "x" || from == "residual";
-  const bool allowed = (to == "y" && is_term && passed_as("x")) || (to == "sum" && is_term) ||
-                       (to == "dx" && (from == "dy" || from == "dsum") && passed_as("dy"));
+bool Views::is_in_place(const Entry& output, const Entry& input) const {
+  const Rule& rule = *output.rule;
+  bool allowed = rule.replaces.has(input.rule->operand);
+  for (const Operand replaced : rule.replaces& present_) {
+    allowed |= rule.outlasts.has(input.rule->operand) &&
+               identical(*entries_[replaced].tensor, *output.tensor);
+  }
   return allowed && identical(*output.tensor, *input.tensor);
 }
 
 // Two views share a byte if an offset into a, plus one back from the end of b, spans the distance
 // between those ends. For slices of one dense buffer, few offsets are candidates along each axis.
-bool Views::interleave_apart(const View& a, const View& b) {
+bool Views::interleave_apart(const Entry& a, const Entry& b) {
+  const int64_t a_size = size_of(type_of(a.tensor->dtype)),
+                b_size = size_of(type_of(b.tensor->dtype));
   Term terms[2 * AXN_MAX_RANK];
-  Term* const end =
-      append_terms(*b.tensor, b.element_size, append_terms(*a.tensor, a.element_size, terms));
+  Term* const end = append_terms(*b.tensor, b_size, append_terms(*a.tensor, a_size, terms));
   sort_by_step(terms, end);
   int n = 0;
   for (const Term* next = terms; next != end; ++next) {
@@ -169,22 +188,21 @@ bool Views::interleave_apart(const View& a, const View& b) {
     terms[n++] = term;
   }
   int budget = 4096;  // some microseconds; slices need a few dozen steps
-  return !may_reach(terms, n, a.element_size + b.element_size - 2,
-                    static_cast<int64_t>(b.end - 1 - a.begin), budget);
+  return !may_reach(terms, n, a_size + b_size - 2, static_cast<int64_t>(b.end - 1 - a.begin),
+                    budget);
 }
 
 axn_status Views::check_overlaps() const {
-  for (size_t i = 0; i < count_; ++i) {
-    const View& output = views_[i];
-    if (output.access != Access::kWrite) continue;
-    for (size_t j = 0; j < count_; ++j) {
-      const View& other = views_[j];
-      if (i == j || output.end <= other.begin || other.end <= output.begin) continue;
+  for (const Operand written : written_) {
+    const Entry& output = entries_[written];
+    for (const Operand operand : present_) {
+      const Entry& other = entries_[operand];
+      if (output.end <= other.begin || other.end <= output.begin || operand == written) continue;
       if (is_in_place(output, other) || interleave_apart(output, other)) continue;
       return AXN_REFUSE(
           "%s overlaps %s, or may: expected them disjoint, or identical views where "
-          "in place is allowed (y = x, sum = x or residual, dx = dy)",
-          output.name, other.name);
+          "in place is allowed (y = x or post_add, sum = x or residual, dx = dy or dsum)",
+          output.rule->name, other.rule->name);
     }
   }
   return AXN_OK;

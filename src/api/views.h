@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "plan/problem.h"
+#include "api/operands.h"
 
 namespace axn {
 
@@ -15,31 +15,31 @@ inline constexpr int64_t kMaxSize = int64_t{1} << 48;
 // The two enums have one order.
 inline Type type_of(axn_dtype dtype) { return static_cast<Type>(dtype - AXN_F32); }
 
-enum class Access : uint8_t { kRead, kWrite };
-
 // The tensors of one call.
 class Views {
  public:
-  // Checks one tensor, which must outlive this, and describes it in `checked`.
-  axn_status add(const char* name, const axn_tensor& tensor, Access access, Destination& checked,
-                 bool is_mask = false);
+  // Checks one tensor, and describes it in `checked`. It and the rule must outlive this.
+  axn_status add(const Rule& rule, const axn_tensor& tensor, bool written, Destination& checked);
+
+  const axn_tensor* find(Operand operand) const {
+    return present_.has(operand) ? entries_[operand].tensor : nullptr;
+  }
 
   axn_status check_overlaps() const;
 
  private:
-  struct View {
-    const char* name;
+  struct Entry {
+    const Rule* rule;
     const axn_tensor* tensor;
-    int64_t element_size;
     uintptr_t begin, end;
-    Access access;
   };
 
-  bool is_in_place(const View& output, const View& input) const;
-  static bool interleave_apart(const View& a, const View& b);
+  axn_status add_strided(Entry& entry, bool written, Destination& checked);
+  bool is_in_place(const Entry& output, const Entry& input) const;
+  static bool interleave_apart(const Entry& a, const Entry& b);
 
-  std::array<View, 13> views_;  // as many as backward has
-  size_t count_ = 0;
+  std::array<Entry, kOperands> entries_;
+  Operands present_, written_;
 };
 
 }  // namespace axn

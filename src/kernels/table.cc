@@ -5,8 +5,8 @@
 #define HWY_TARGET_INCLUDE "kernels/table.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/compat-inl.h"
 #include "kernels/entries-inl.h"
+#include "kernels/vec/storage-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -22,10 +22,20 @@ constexpr const char* kName = HWY_TARGET == HWY_AVX3   ? "avx512"
                               : HWY_TARGET == AXN_NEON ? "neon"
                                                        : "portable";
 
-constexpr Kernels kKernels = {
-    kName,          lanes, measure, normalize, count,  apply, gradient_sums, gradient_apply,
-    differentiate,  add,   convert, transpose, repeat, merge, standardize,   forward_scales,
-    backward_scales};
+static bool has_loops(Type type) {
+  return type == compute_type(type) || (type == Type::kF16 && kHasF16Loops) ||
+         (type == Type::kBF16 && kHasBF16Loops);
+}
+
+constexpr Kernels kKernels = {kName, lanes, has_loops,
+                              // Loops.
+                              sum_deviations, sum_gradients, widen_chains, write_output,
+                              write_gradient, normalize_rows, differentiate_rows,
+                              // Steps.
+                              add, activate, gate, scale, find_numbers, count, find_largest,
+                              convert, copy, repeat, transpose, interleave,
+                              // Sets.
+                              review, merge, standardize, set_scales, set_slopes};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

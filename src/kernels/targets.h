@@ -25,10 +25,13 @@
 
 // These come before any target's code, so that their inline functions stay portable.
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
 
+#include "kernels/cpu.h"
 #include "kernels/kernels.h"
+#include "platform.h"

@@ -3,53 +3,80 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
-#include <cstdint>
+#include <initializer_list>
 
 #include "axnorm.h"
 #include "kernels/kernels.h"
+#include "platform.h"
 
 namespace axn {
 
-// The first five have an element at every position. The rest broadcast, with zero strides.
 enum Operand {
+  // These are the *data*, which the loops load and store in one type.
   kX,
-  kAddend,  // residual or dsum
+  kResidual,
   kStoredSum,
   kDy,
+  kDsum,
+  kPostAdd,
+  kDpostAdd,
   kOut,  // y or dx
+  // These reach the loops in the compute type.
+  kBias,
   kMask,
   kGamma,
   kBeta,
-  kDgamma,  // these two index dense accumulators, not the caller's tensors
+  // These two index dense accumulators, not the caller's tensors.
+  kDgamma,
   kDbeta,
+  // These have one value per set.
   kSetMean,
   kSetSpread,  // rstd, or the variance for Task::kMeanVar
   kRunningMean,
   kRunningVar,
+  kYScale,
   kSetIndex,  // a set's place in row-major order
   kOperands
 };
-inline constexpr int kFullOperands = kOut + 1;
 
-// A position in every operand, or a step through them, in elements.
-using Offsets = std::array<int64_t, kOperands>;
+// A bit for each of some operands.
+class Operands {
+ public:
+  constexpr Operands() = default;
+  constexpr Operands(std::initializer_list<Operand> members) {
+    for (const Operand member : members) add(member);
+  }
+  static constexpr Operands up_to(Operand last) { return Operands((2U << last) - 1); }
 
-struct Dim {
-  Offsets stride;
-  int64_t extent;
-  bool reduced;
+  constexpr void add(Operand operand) { bits_ |= 1U << operand; }
+  constexpr void remove(Operands others) { bits_ &= ~others.bits_; }
+  constexpr bool has(Operand operand) const { return (bits_ >> operand & 1) != 0; }
+  constexpr bool any() const { return bits_ != 0; }
+  constexpr Operands operator&(Operands other) const { return Operands(bits_ & other.bits_); }
+
+  // It is its own iterator, so that a loop over a call's operands skips the absent ones.
+  Operands begin() const { return *this; }
+  Operands end() const { return {}; }
+  Operand operator*() const { return static_cast<Operand>(lowest_bit(bits_)); }
+  void operator++() { bits_ &= bits_ - 1; }
+  bool operator!=(Operands other) const { return bits_ != other.bits_; }
+
+ private:
+  constexpr explicit Operands(uint32_t bits) : bits_(bits) {}
+  uint32_t bits_ = 0;
 };
+
+inline constexpr Operands kData = Operands::up_to(kOut);
+inline constexpr Operands kGradients = {kDgamma, kDbeta};
 
 // Group norm splits the channel axis in two.
 inline constexpr int kMaxDims = AXN_MAX_RANK + 1;
 
-struct Buffer {
-  std::byte* data = nullptr;
-  Type type = Type::kF32;
-  bool present = false;
-
-  std::byte* at(int64_t offset) const { return data + offset * size_of(type); }
+// An operand in the loop nest. Strides are in elements, and 0 where it broadcasts.
+struct View {
+  std::byte* data;
+  Type type;
+  std::array<int64_t, kMaxDims> strides;
 };
 
 // A whole tensor, for the outputs that are written in row-major order.
@@ -67,24 +94,38 @@ struct Arithmetic {
   Activation activation = Activation::kNone;
   bool frozen = false;  // statistics come from the running ones
   bool mask_zeroes = true;
+  bool skips_nan = false;
+  bool accumulates = false;
   double eps = 0;
   double momentum = 0;
   double correction = 0;  // of the running variance, or of kMeanVar's
   double gamma_offset = 0;
+  double negative_slope = 0;
 };
 
 struct Problem : Arithmetic {
   Task task = Task::kForward;
+  bool distributed = false;  // its sets span ranks, so nothing is written before they have met
+  bool grouped = false;      // a set of contiguous channels is not a row that must stand alone
+  bool wide = false;         // some data is f64, even if the call has no use for it
   int64_t sets = 0;
   int64_t set_size = 0;
-  std::array<Buffer, kOperands> operands;
   std::array<Destination, 2> gradients;  // dgamma and dbeta
   axn_moments* stream = nullptr;
 
   int rank = 0;
-  std::array<Dim, kMaxDims> dims;  // left unset past `rank`, to keep small calls cheap
+  uint32_t reduced = 0;  // a bit for each dimension
+  Operands present;
+  // These are left unset past `rank` and for absent operands, to keep small calls cheap.
+  std::array<int64_t, kMaxDims> extents;
+  std::array<View, kOperands> views;
 
-  bool has(Operand operand) const { return operands[operand].present; }
+  bool has(Operand operand) const { return present.has(operand); }
+  bool has_any(Operands operands) const { return (present & operands).any(); }
+  bool is_reduced(int dim) const { return (reduced >> dim & 1) != 0; }
+  bool forward() const { return task == Task::kForward; }
+  bool backward() const { return task == Task::kBackward; }
+  bool masked() const { return has(kMask) || skips_nan; }
 };
 
 }  // namespace axn

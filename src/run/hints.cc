@@ -2,6 +2,9 @@
 
 #include <hwy/cache_control.h>
 
+#include <algorithm>
+#include <cstdlib>
+
 #include "kernels/cpu.h"
 
 namespace axn {
@@ -9,6 +12,8 @@ namespace {
 
 // A thread's operands up to this size are likely in L2 already, where prefetching costs 15%.
 constexpr int64_t kNearBytes = 1 << 20;
+// Up to this much traffic, the hardware keeps up with contiguous rows.
+constexpr int64_t kFarBytes = 8 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
 // idle. Several threads share the way to memory, and gain later. Intel's server cores gain nothing.
@@ -17,57 +22,74 @@ constexpr int64_t kThreadedStreamBytes = 20 << 20;
 // The ends of a row that share their lines with other rows take ordinary stores, and changing
 // between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
 constexpr int64_t kStreamRowBytes = 12 << 10;
+// How far ahead to prefetch in contiguous memory.
+constexpr int64_t kAheadBytes = 4096;
 
-bool streaming_pays() { return cpu_is_amd(); }
-
-bool can_stream(const Panel& panel) {
-  const std::byte* const out = panel.out.data;
-  if (out == panel.x.data || out == panel.dy.data || out == panel.addend.data) return false;
-  return panel.cols * size_of(panel.type) >= kStreamRowBytes || panel.writes_whole_lines();
+int64_t step_of(const Grid& grid, const View& view) {
+  const Axis& axis = grid.axes[grid.rank - 1];
+  return axis.step * view.strides[axis.dim] * size_of(view.type);
 }
 
-// Whether the sums of columns, and their streamed output, go through memory in order. The CPU's
-// own prefetcher follows that up to a fifth faster if ours do not disturb it.
-bool hardware_follows(const Job& job, const Panel& panel) {
-  return panel.slots == Along::kColumns && panel.type == Type::kF32 &&
-         panel.cols == kStripeVectors * job.plan.lanes &&
-         panel.x.pitch == panel.cols * size_of(panel.type);
-}
-
-int64_t near_ahead(const Job& job, const Panel& panel) {
-  if (job.plan.slots == Along::kRuns) {
-    // The next block is somewhere that the hardware cannot guess.
-    const Dim* const layer = job.plan.layer();
-    return layer != nullptr ? panel.layers * layer->stride[kX] * size_of(panel.type) : kAheadBytes;
+// Bytes from a place in an operand to one that the loops will reach soon, or 0 if it is staged.
+int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view) {
+  const Addressing lie = plan.layout.addressing(problem, view);
+  if (!lie.is_rows() || view.type != plan.storage) return 0;
+  const int64_t size = size_of(view.type), rows = plan.layout.rows();
+  const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
+  // Sums of columns take 8 rows at a time.
+  const int64_t lead =
+      std::max(ceil_div(kAheadBytes, row), plan.layout.slots == By::kRow ? 1 : int64_t{8});
+  const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
+  // After a small block comes one that the hardware cannot guess.
+  if (next.rank > 0 && rows * row <= 8 * kAheadBytes &&
+      step_of(next, view) != rows * std::max(pitch, rows == 1 ? row : 0)) {
+    return step_of(next, view);
   }
-  // Columns are taken up to a band at a time, so the next band is the nearest thing worth fetching.
-  return std::max(kBandRows * panel.x.pitch, kAheadBytes);
+  const bool contiguous = rows == 1 || pitch == row;
+  return contiguous && plan.layout.slots == By::kRow ? kAheadBytes : lead * pitch;
+}
+
+bool can_stream(const Problem& problem, const Plan& plan) {
+  if (plan.storage != plan.compute || plan.activates || plan.stashes) return false;
+  for (const Operand input : problem.present& kData) {
+    if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
-void hint_sums(const Job& job, Panel& panel) {
-  panel.ahead = hardware_follows(job, panel) ? 0 : near_ahead(job, panel);
-}
+Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming) {
+  Hints hints;
+  int64_t bytes = 0;
+  for (const Operand operand : problem.present& kData)
+    bytes += size_of(problem.views[operand].type);
+  bytes *= problem.sets * problem.set_size;
+  if (bytes <= kNearBytes * tasks && streaming == Streaming::kIfItPays) return hints;
 
-void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel) {
-  const int64_t size = size_of(panel.type);
-  const int64_t bytes = job.problem.sets * job.problem.set_size * size * (job.backward() ? 3 : 2);
-  if (bytes <= kNearBytes * job.tasks) return;
-
-  panel.prefetches = true;
-  panel.streams = bytes >= (job.tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && !staged &&
-                  streaming_pays() && can_stream(panel);
-  if (const Dim* const layer = job.plan.layer(); layer != nullptr && !staged) {
-    panel.out_ahead = layer->stride[kOut] * size;
+  const View& x = problem.views[kX];
+  const int64_t ahead = ahead_in(problem, plan, x);
+  if (ahead == kAheadBytes && plan.route == Route::kRows && bytes <= kFarBytes &&
+      streaming == Streaming::kIfItPays) {
+    return hints;
   }
+  hints.summing.inputs = hints.writing.inputs = ahead;
+  if (!problem.has(kOut)) return hints;
+  hints.writing.out = ahead_in(problem, plan, problem.views[kOut]);
+
   // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
   // faster, unless it is likely another thread's. Backward has twice the data in cache already.
-  const bool next_tile = !job.split && !job.backward() && !job.problem.frozen &&
-                         job.plan.slots == Along::kRuns &&
-                         job.problem.sets >= 4 * job.tasks * tile.count;
-  panel.ahead = next_tile ? tile.count * job.plan.sets().stride[kX] * size : near_ahead(job, panel);
-  if (panel.streams && hardware_follows(job, panel)) panel.ahead = 0;
+  if (plan.route == Route::kPasses && problem.forward() && !problem.frozen && ahead != 0 &&
+      plan.tiles.size >= 4 * tasks && plan.sets * problem.set_size * size_of(x.type) <= 512 << 10) {
+    hints.writing.inputs = step_of(plan.tiles, x);
+  }
+
+  const bool pays = bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_is_amd();
+  hints.streams = (pays || streaming == Streaming::kAlways) && can_stream(problem, plan);
+  const int64_t row = plan.layout.cols() * size_of(plan.storage);
+  hints.streams_ragged = row >= kStreamRowBytes;
+  hints.streams &= hints.streams_ragged || row % kCacheLine == 0;
+  return hints;
 }
 
 void finish_streaming() { hwy::FlushStream(); }

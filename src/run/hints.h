@@ -1,16 +1,16 @@
-// Tells the kernels what to prefetch, and when to write past the caches. Neither changes any bits,
-// so this may depend on the machine and the schedule.
+// Chooses what the loops prefetch, and when they write past the caches.
 #pragma once
 
 #include "run/job.h"
 
 namespace axn {
 
-// For a kernel that sums a panel.
-void hint_sums(const Job& job, Panel& panel);
-// For a kernel that writes a panel of y or dx. `staged` is whether `out` is scratch.
-void hint_output(const Job& job, const Tile& tile, bool staged, Panel& panel);
-// Call before a thread is done, so that others see what it wrote past the caches.
+// Whether a large output is written past the caches. Tests ask for it on any CPU.
+enum class Streaming : uint8_t { kIfItPays, kAlways };
+
+Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming);
+
+// Must follow a thread's streamed stores, before anyone else may read them.
 void finish_streaming();
 
 }  // namespace axn

@@ -1,59 +1,60 @@
-// The three passes over one chunk of one tile. Each walks the chunk's blocks in a fixed order and
-// calls kernels; which thread runs it, and when, is the schedule's business.
+// The passes over the tile that a workspace is at. Each walks a chunk's blocks in a fixed order,
+// and calls kernels. Which thread runs it, and when, is the schedule's business.
 #pragma once
 
-#include "run/panels.h"
+#include "run/workspace.h"
 
 namespace axn {
 
-// Moments of x.
-class MeasurePass {
+// measure.cc
+
+// The moments of one chunk. `sum_stored` says that forward's sum has been written already.
+void measure(Workspace& work, int64_t chunk, Table moments, bool sum_stored = false);
+// Chan's formula, whatever the units. It may change `from`.
+void merge_moments(Workspace& work, Table into, Table from);
+
+// project.cc
+
+// One chunk's sum(g), sum(g * xhat) and n for each set, and its share of dgamma and dbeta.
+void project(Workspace& work, int64_t cell, int64_t chunk, Table sums);
+
+// Sums for dgamma and dbeta where those vary within a slot. Sums by column go on through all the
+// blocks that have the same elements of them.
+class ParameterSums {
  public:
-  MeasurePass(const Job& job, Panels& panels, Arena& arena);
-  void run(const Tile& tile, int64_t chunk, Table moments);
-  // Writes y too, a strip at a time. Needs Job::in_strips().
-  void normalize(const Tile& tile, Table stats);
+  ParameterSums(Workspace& work, int64_t cell, int64_t chunk);
+  ParameterSums(const ParameterSums&) = delete;
+  ParameterSums& operator=(const ParameterSums&) = delete;
+  ~ParameterSums() { flush(); }
+
+  // Takes the workspace's block.
+  void add_block();
+  // Where a loop can add the block's sums itself. If that is null, add_block() must do it.
+  ColumnSums* for_columns();
+  // Adds a round's shared sums, by slot.
+  void add_slots(Table sums, bool one_block);
 
  private:
-  void join_slots(const Tile& tile, Table moments);
-  void join_halves(Table table, int64_t parts, int64_t width) const;
+  void add_block(Operands gradients);
+  ColumnSums& open(Operands gradients);
+  void flush();
 
-  const Job& job_;
-  Panels& panels_;
-  Centring centring_;
-  Table block_;
-  Table slots_;  // only where a set has several slots
+  Workspace& work_;
+  std::array<View, 2> copies_;  // of dgamma and dbeta, for this cell and chunk
+  bool alike_;                  // they have the same strides, or only one is wanted
+  Operands open_;
+  ColumnSums columns_;
+  Region target_{nullptr, Type::kF64};  // of the first that is open
+  int64_t offset_ = 0;
 };
 
-// Each set's sum(g) and sum(g * xhat), and the sums that are dgamma and dbeta.
-class ProjectPass {
- public:
-  ProjectPass(const Job& job, Panels& panels, Arena& arena);
-  void run(const Tile& tile, int64_t chunk, Table sums);
-  // Writes dx too, a strip at a time. Needs Job::in_strips().
-  void differentiate(const Tile& tile, Table moments, Table sums);
+// write.cc
 
- private:
-  // Where a block's parameter sums go: dgamma, then dbeta. Null if not wanted.
-  using Targets = std::array<double*, 2>;
+// y, or dx and dpost_add, in chunks [first, end).
+void write(Workspace& work, int64_t first, int64_t end);
 
-  Targets copies_of(const Tile& tile, int64_t chunk) const;
-  void sum_slots(const Panel& panel, Along along) const;
-  void add_set_sums(const Panel& panel, const Block& block, Table sums) const;
-  void add_parameter_sums(const Panel& panel, const BlockShape& shape, Targets targets,
-                          const BlockShape& strides) const;
-  void spread(Along along, const BlockShape& shape, Targets targets,
-              const BlockShape& strides) const;
-
-  const Job& job_;
-  Panels& panels_;
-  Table block_;
-  std::array<BlockShape, 2> strides_;  // of dgamma and dbeta
-  // No parameter varies within a slot, as in batch and group norm, so one sum serves all.
-  bool shared_ = true;
-};
-
-// y or dx.
-void write_pass(const Job& job, Panels& panels, const Tile& tile, int64_t chunk);
+// Route::kRows: all of forward, and all of backward once the scales are set.
+void normalize_rows(Workspace& work);
+void differentiate_rows(Workspace& work, ParameterSums& parameter_sums);
 
 }  // namespace axn

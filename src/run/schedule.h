@@ -2,11 +2,11 @@
 #pragma once
 
 #include "plan/problem.h"
+#include "run/hints.h"
 
 namespace axn {
 
-// `distributed` says whether exec.all_gather is to be used.
 axn_status execute(Problem& problem, const Kernels& kernels, const axn_exec& exec,
-                   bool distributed);
+                   Streaming streaming = Streaming::kIfItPays);
 
 }  // namespace axn

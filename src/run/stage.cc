@@ -1,68 +1,77 @@
 #include "run/stage.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace axn {
 
-void Stage::prepare(const Plan& plan, const Buffer& buffer, BlockShape strides, bool full,
-                    double offset, Arena& arena, bool always_tile) {
-  buffer_ = buffer;
-  strides_ = strides;
-  type_ = full ? plan.storage : plan.compute();
-  varies_ = full || varies_by_column(strides);
-  broadcasts_ = !full && strides[kRowAxis] == 0;
-  lanes_ = plan.lanes;
+void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
+                    double offset, bool holds) {
+  const Plan& plan = staging.job.plan;
+  const Addressing lie = plan.layout.addressing(staging.job.problem, view);
+  const int64_t cols = plan.layout.cols();
+  view_ = &view;
+  type_ = type;
+  width_ = width == Width::kField && lie.by_column ? Width::kColumns : width;
+  by_row_ = lie.by_row || holds;
+  pitch_ = lie.pitch * size_of(type);
+  columns_ = width_ == Width::kColumns ? -1 : 0;
   offset_ = offset;
-  held_at_ = 0;
-  forget();
+  held_rows_ = 0;
 
-  const bool converts = buffer.type != type_ || offset != 0;
-  const bool gaps = varies_ && !contiguous(plan.largest, strides);
-  direct_ = !converts && !gaps;
+  const bool converts = view.type != type || offset != 0;
+  const bool wide_enough = width_ == Width::kColumns && lie.dense_columns && cols >= plan.lanes;
+  in_place_ = !converts && lie.even_rows && (wide_enough || width_ == Width::kScalar);
+  if (in_place_ && !holds) return;
 
-  const int64_t rows = broadcasts_ ? 1 : plan.largest[kRowAxis];
-  const int64_t cols = columns_of(plan.largest);
-  int64_t elements = varies_ ? rows * std::max(cols, lanes_) : rows;
-  // Otherwise the only narrow block is the single row that folding leaves over.
-  if (direct_ && !always_tile && cols >= lanes_) elements = plan.fold > 1 ? lanes_ : 0;
-  tile_ = arena.take(elements * size_of(type_));
-  spare_needed_ =
-      converts && (gaps || !varies_ || always_tile) ? elements * size_of(buffer.type) : 0;
-}
-
-Rows Stage::tile(const BlockShape& shape) {
-  forget();
-  return {tile_, std::max(columns_of(shape), lanes_) * size_of(type_)};
-}
-
-Rows Stage::fetch(int64_t at, const BlockShape& shape) {
-  const int64_t size = size_of(type_), cols = varies_ ? columns_of(shape) : 1;
-  const Rows rows{tile_, broadcasts_ ? 0 : (varies_ ? std::max(cols, lanes_) : 1) * size};
-  if (at == held_at_ && shape == held_shape_) return rows;
-  held_at_ = at;
-  held_shape_ = shape;
-
-  Strided block{buffer_.at(at), buffer_.type, shape, strides_};
-  if (!varies_) {
-    block = strided_line(block.data, block.type, shape[kRowAxis], strides_[kRowAxis]);
-  } else if (cols < lanes_) {
-    // Zeros in the lanes past the end add nothing to any sum.
-    std::memset(tile_, 0, static_cast<size_t>(shape[kRowAxis] * lanes_ * size));
+  int64_t elements = by_row_ ? plan.layout.rows() : 1;
+  if (width_ != Width::kScalar) elements *= columns_ != 0 ? std::max(cols, plan.lanes) : plan.lanes;
+  const int64_t vector = plan.lanes * size_of(plan.compute);
+  scratch_ = arena.take(elements * size_of(type) + vector);
+  if (converts && (holds || !lie.is_rows() || width_ != Width::kColumns)) {
+    staging.spare_bytes = std::max(staging.spare_bytes, elements * size_of(view.type) + vector);
   }
-  gather(*kernels_, block, rows, type_, offset_, spare_);
-  return rows;
 }
 
-void Stage::deliver(int64_t at, const BlockShape& shape) {
-  scatter(*kernels_, tile(shape), type_, {buffer_.at(at), buffer_.type, shape, strides_}, spare_);
+Rows Stage::scratch(const Staging& staging) {
+  held_rows_ = 0;
+  return {scratch_, std::max(staging.place.cols(), staging.job.plan.lanes) * size_of(type_)};
 }
 
-void Stage::round_tile(const BlockShape& shape) {
-  if (buffer_.type == type_) return;
-  const int64_t rows = shape[kRowAxis], cols = columns_of(shape);
-  const Rows narrow{spare_, cols * size_of(buffer_.type)};
-  kernels_->convert(tile(shape), type_, narrow, buffer_.type, rows, cols, 0);
-  kernels_->convert(narrow, buffer_.type, tile(shape), type_, rows, cols, 0);
+Rows Stage::fetch(const Staging& staging) {
+  const Place& place = staging.place;
+  const int64_t lanes = staging.job.plan.lanes, size = size_of(type_);
+  const int64_t rows = by_row_ ? place.rows() : 1, offset = place.offset(*view_);
+  const int64_t cols = width_ == Width::kScalar ? 1 : (columns_ != 0 ? place.cols() : lanes);
+  const int64_t pitch = (width_ == Width::kScalar ? 1 : std::max(cols, lanes)) * size;
+  const Rows copy{scratch_, by_row_ ? pitch : 0};
+  if (rows == held_rows_ && cols == held_cols_ && offset == held_offset_) return copy;
+  held_rows_ = rows, held_cols_ = cols, held_offset_ = offset;
+
+  Region region = place.block_of(*view_, by_row_ && width_ != Width::kScalar, columns_ != 0);
+  if (width_ == Width::kField) region.add_column_axis(lanes, 0);
+  if (width_ == Width::kScalar && by_row_) {  // one value for each row, as one dense row
+    region = place.block_of(*view_, true, false);
+    region.row_rank = 0, region.cols = std::exchange(region.rows, 1);
+  }
+  gather(staging.job.kernels, region, {scratch_, pitch}, type_, offset_, staging.spare);
+  // Zeros in the lanes past a narrow block add nothing to any sum.
+  for (int64_t r = 0; cols * size < pitch && r < rows; ++r) {
+    std::memset(scratch_ + r * pitch + cols * size, 0, static_cast<size_t>(pitch - cols * size));
+  }
+  return copy;
+}
+
+void Stage::write(const Staging& staging, Rows from) const {
+  scatter(staging.job.kernels, from, type_, staging.place.block_of(*view_), staging.spare);
+}
+
+void Stage::round(const Staging& staging) {
+  if (view_->type == type_) return;
+  const int64_t rows = staging.place.rows(), cols = staging.place.cols();
+  const Rows narrow{staging.spare, cols * size_of(view_->type)}, wide = scratch(staging);
+  staging.job.kernels.convert(wide, type_, narrow, view_->type, rows, cols, 0);
+  staging.job.kernels.convert(narrow, view_->type, wide, type_, rows, cols, 0);
 }
 
 }  // namespace axn

@@ -1,74 +1,68 @@
-// Presents an operand's blocks as the kernels want them: contiguous rows, of one type, at least a
-// vector wide. A block that already is so is passed as it lies. Any other goes through a small
-// tile, so that odd strides and mixed types reach the same vector loops.
+// Hands one operand to the kernels, a block at a time: in place if it lies as they need it, and
+// otherwise through a copy in scratch. So every layout and type reaches the same loops.
 #pragma once
 
 #include "run/arena.h"
-#include "run/transfer.h"
+#include "run/job.h"
+#include "run/place.h"
 
 namespace axn {
 
+// How much of each row the kernels need.
+enum class Width : uint8_t {
+  kColumns,
+  kField,   // the columns, or one vector if they are all alike
+  kScalar,  // the first column
+};
+
+// What the stages of one thread share.
+struct Staging {
+  const Job& job;
+  const Place& place;
+  std::byte* spare = nullptr;  // for an operand that changes both its layout and its type
+  int64_t spare_bytes = 0;
+};
+
+// It has no constructor, so that those of absent operands cost nothing.
 class Stage {
  public:
-  // A `full` operand becomes Rows of the plan's storage type, any other a Field. `offset` is added.
-  void prepare(const Plan& plan, const Buffer& buffer, BlockShape strides, bool full, double offset,
-               Arena& arena, bool always_tile = false);
+  // With `holds`, it has scratch even if the operand is used in place.
+  void prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
+               double offset = 0, bool holds = false);
 
-  bool present() const { return buffer_.present; }
-  // The bytes that `spare` must have for this operand.
-  int64_t spare_needed() const { return spare_needed_; }
-  void attach(const Kernels& kernels, std::byte* spare) { kernels_ = &kernels, spare_ = spare; }
+  bool in_place() const { return in_place_; }
 
-  Rows read(int64_t at, const BlockShape& shape) {
-    return in_place(shape) ? lying_at(at) : fetch(at, shape);
+  // A copy is made once, for as long as the block has the same elements of the operand.
+  Field read(const Staging& staging) {
+    return {in_place_ ? Rows{staging.place.address(*view_), pitch_} : fetch(staging), columns_};
   }
 
-  Field read_field(int64_t at, BlockShape shape) {
-    if (strides_[kRowAxis] == 0) shape[kRowAxis] = 1;
-    if (varies_) return {read(at, shape), true};
-    return {direct_ ? lying_at(at) : fetch(at, shape), false};
+  // Where to write the block, which flush() then delivers.
+  Rows target(const Staging& staging) {
+    return in_place_ ? Rows{staging.place.address(*view_), pitch_} : scratch(staging);
+  }
+  void flush(const Staging& staging) {
+    if (!in_place_) write(staging, scratch(staging));
   }
 
-  // Where a kernel writes a block, after which flush() delivers it.
-  Rows target(int64_t at, const BlockShape& shape) {
-    return in_place(shape) ? lying_at(at) : tile(shape);
-  }
-  void flush(int64_t at, const BlockShape& shape) {
-    if (!in_place(shape)) deliver(at, shape);
-  }
-
-  // The tile as a target, and its rounding to the operand's own type, for what is not delivered.
-  Rows tile(const BlockShape& shape);
-  void round_tile(const BlockShape& shape);
-
-  // Call when the operand's memory has changed.
-  void forget() { held_shape_ = {}; }
-
-  bool in_place(const BlockShape& shape) const { return direct_ && columns_of(shape) >= lanes_; }
+  // Room for the block, whose earlier contents are forgotten.
+  Rows scratch(const Staging& staging);
+  // Delivers a block from anywhere.
+  void write(const Staging& staging, Rows from) const;
+  // Rounds the scratch as the operand's own type would.
+  void round(const Staging& staging);
 
  private:
-  Rows lying_at(int64_t at) const {
-    return {buffer_.at(at), strides_[kRowAxis] * size_of(buffer_.type)};
-  }
-  Rows fetch(int64_t at, const BlockShape& shape);
-  void deliver(int64_t at, const BlockShape& shape);
+  Rows fetch(const Staging& staging);
 
-  // Only `buffer_` is set for an absent operand: a small call cannot afford more.
-  Buffer buffer_;
-  const Kernels* kernels_;
-  BlockShape strides_;
+  const View* view_;
   Type type_;
-  bool direct_;  // blocks of a vector's width need no copy
-  bool varies_;
-  bool broadcasts_;
-  int64_t lanes_;
+  Width width_;
+  bool in_place_, by_row_;
+  int64_t pitch_, columns_;
   double offset_;
-  std::byte* tile_;
-  std::byte* spare_;
-  int64_t spare_needed_;
-  // What the tile holds. Parameters are staged once for many blocks, and x once for all passes.
-  int64_t held_at_;
-  BlockShape held_shape_;
+  std::byte* scratch_;
+  int64_t held_offset_, held_rows_, held_cols_;
 };
 
 }  // namespace axn

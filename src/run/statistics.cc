@@ -3,196 +3,190 @@
 #include <cmath>
 #include <limits>
 
-#include "run/transfer.h"
+#include "run/extremes.h"
+#include "run/passes.h"
 
 namespace axn {
 namespace {
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+// The rows of Workspace::values.
+enum ValueRow { kMeans, kSpreads, kSpare };
 
-// The least magnitude that rounds to Inf.
-double overflow_threshold(Type type) {
-  switch (type) {
-    case Type::kF32:
-      return 0x1.ffffffp127;
-    case Type::kF16:
-      return 65520;
-    case Type::kBF16:
-      return 0x1.ffp127;
-    default:
-      return std::numeric_limits<double>::infinity();
-  }
+double largest_finite(Type type) {
+  if (type == Type::kF16) return 65504;
+  if (type == Type::kBF16) return 0x1.fep127;
+  return type == Type::kF32 ? std::numeric_limits<float>::max()
+                            : std::numeric_limits<double>::max();
+}
+
+void read_sets(Workspace& work, Operand operand, double* values) {
+  gather(work.kernels, work.place.sets_of(work.problem.views[operand]), as_rows(values), Type::kF64,
+         0, as_rows(work.values[kSpare]).data);
 }
 
 // Whether backward was given statistics as precise as its arithmetic. Those of L2 are not enough:
 // they do not tell whether eps replaced the norm.
-bool has_saved(const Job& job) {
+bool has_saved(const Workspace& work) {
+  const Problem& problem = work.problem;
   const auto precise = [&](Operand operand) {
-    const Buffer& saved = job.problem.operands[operand];
-    return saved.present && size_of(saved.type) >= size_of(job.plan.compute());
+    return problem.has(operand) &&
+           size_of(problem.views[operand].type) >= size_of(work.plan.compute);
   };
-  return job.backward() && precise(kSetSpread) &&
-         (job.norm.kind == Kind::kRms || (job.norm.kind == Kind::kStandard && precise(kSetMean)));
+  return problem.backward() && !problem.frozen && precise(kSetSpread) &&
+         (problem.kind == Kind::kRms || (problem.kind == Kind::kStandard && precise(kSetMean)));
+}
+
+// Rounding the mean moved xhat by up to |mean| * rstd / 2 units, of which the gradient bounds can
+// spare two. An rstd near the ends of f32 may have lost bits too, and one of 0 may have
+// underflowed.
+int saved_is_exact(double mean, double rstd) {
+  return static_cast<int>(std::abs(mean) * rstd <= 4) & static_cast<int>(rstd > 0x1p-90) &
+         static_cast<int>(rstd < 0x1p90);
+}
+
+// Set by set, so that no row's bits depend on whether its neighbours were measured.
+void adopt_saved(Workspace& work) {
+  const Table stats = work.sets.stats, saved = work.values;
+  for (int64_t set = 0; set < work.place.sets(); ++set) {
+    if (saved_is_exact(saved[kMeans][set], saved[kSpreads][set]) == 0) continue;
+    stats[kCentre][set] = saved[kMeans][set];
+    stats[kCentreLo][set] = 0;
+    stats[kFactor][set] = saved[kSpreads][set];
+    work.sets.moments[kCount][set] = 0;  // which keeps scale_extreme() away
+  }
+}
+
+void update_running(Workspace& work) {
+  const Problem& problem = work.problem;
+  const Table moments = work.sets.moments;
+  for (const Operand operand : problem.present& Operands{kRunningMean, kRunningVar}) {
+    double* const running = work.values[kMeans];
+    const double largest = largest_finite(problem.views[operand].type);
+    read_sets(work, operand, running);
+    for (int64_t set = 0; set < work.place.sets(); ++set) {
+      const double added = operand == kRunningMean
+                               ? problem.momentum * mean_of(moments, set)
+                               : variance_of(moments, set, problem.correction, problem.momentum);
+      if (std::isnan(added) || !std::isfinite(running[set])) continue;
+      running[set] = std::clamp((1 - problem.momentum) * running[set] + added, -largest, largest);
+    }
+    write_sets(work, operand, running);
+  }
+}
+
+void publish_mean_var(Workspace& work) {
+  for (int64_t set = 0; set < work.place.sets(); ++set) {
+    work.values[kMeans][set] = mean_of(work.sets.moments, set);
+    work.values[kSpreads][set] = variance_of(work.sets.moments, set, work.problem.correction);
+  }
+  write_sets(work, kSetMean, work.values[kMeans]);
+  write_sets(work, kSetSpread, work.values[kSpreads]);
+}
+
+void fold_into_stream(Workspace& work) {
+  const View& index = work.problem.views[kSetIndex];
+  const auto for_each_set = [&](const auto& visit) {
+    axn_moments* const first = work.problem.stream + work.place.offset(index);
+    work.place.sets_of(index).for_each_line(
+        [&](int64_t at, int64_t set, int64_t n, int64_t stride) {
+          for (int64_t i = 0; i < n; ++i) visit(first[at + i * stride], set + i);
+        });
+  };
+  const Table stream = work.part, moments = work.sets.moments;
+  clear_moments(stream, work.place.sets(), work.plan.lanes);
+  for_each_set([&](const axn_moments& stored, int64_t set) { load_moments(stored, stream, set); });
+  work.has_units = true;
+  merge_moments(work, stream, moments);
+  for_each_set([&](axn_moments& stored, int64_t set) {
+    if (moments[kCount][set] > 0) stored = stored_moments(stream, set);
+  });
 }
 
 }  // namespace
 
-double mean_of(const axn_moments& moments) {
-  return moments.count > 0 && std::isfinite(moments.m2) ? moments.mean + moments.mean_lo : kNaN;
+void write_sets(Workspace& work, Operand operand, const double* values) {
+  if (!work.problem.has(operand)) return;
+  scatter(work.kernels, as_rows(values), Type::kF64,
+          work.place.sets_of(work.problem.views[operand]), as_rows(work.values[kSpare]).data);
 }
 
-double variance_of(const axn_moments& moments, double correction) {
-  const double degrees = static_cast<double>(moments.count) - correction;
-  return degrees > 0 && std::isfinite(moments.m2) ? moments.m2 / degrees : kNaN;
+bool needs_moments(Workspace& work) {
+  if (work.problem.frozen) return false;
+  if (!has_saved(work)) return true;
+  const Table saved = work.values;
+  const int64_t n = work.place.sets();
+  fill(saved, 2, n, work.plan.lanes);
+  if (work.problem.kind == Kind::kStandard) read_sets(work, kSetMean, saved[kMeans]);
+  read_sets(work, kSetSpread, saved[kSpreads]);
+  int exact = 1;
+  for (int64_t set = 0; set < n; ++set)
+    exact &= saved_is_exact(saved[kMeans][set], saved[kSpreads][set]);
+  return exact == 0;
 }
 
-Statistics::Statistics(const Job& job, Arena& arena) : job_(job) {
-  const int64_t n = job.plan.tiles.last().longest(), lanes = job.plan.lanes;
-  moments_ = arena.take_table(kMomentRows, n, lanes);
-  stats_ = arena.take_table(kStatRows, n, lanes);
-  values_ = arena.take_table(kValueRows, n, lanes);
-  scales_ = arena.take_rows(kScaleRows, n, lanes, size_of(job.plan.compute()));
-  if (job.backward()) sums_ = arena.take_table(kSumRows, n, lanes);
-  if (job.problem.stream != nullptr) stream_ = arena.take_table(kMomentRows, n, lanes);
-}
-
-void Statistics::read(Operand operand, const Tile& tile, double* values) const {
-  const Buffer& buffer = job_.problem.operands[operand];
-  const int64_t stride = job_.plan.sets().stride[operand];
-  gather(job_.kernels, strided_line(buffer.at(tile.at[operand]), buffer.type, tile.count, stride),
-         {reinterpret_cast<std::byte*>(values), 0}, Type::kF64, 0,
-         reinterpret_cast<std::byte*>(values_[kSpare]));
-}
-
-void Statistics::write(Operand operand, const Tile& tile, double* values) const {
-  const Buffer& buffer = job_.problem.operands[operand];
-  if (!buffer.present) return;
-  const int64_t stride = job_.plan.sets().stride[operand];
-  scatter(job_.kernels, {reinterpret_cast<std::byte*>(values), 0}, Type::kF64,
-          strided_line(buffer.at(tile.at[operand]), buffer.type, tile.count, stride),
-          reinterpret_cast<std::byte*>(values_[kSpare]));
-}
-
-bool Statistics::read_saved(const Tile& tile) {
-  if (!has_saved(job_)) return false;
-  std::fill_n(values_[kFirst], tile.count, 0.0);
-  if (job_.norm.kind == Kind::kStandard) read(kSetMean, tile, values_[kFirst]);
-  read(kSetSpread, tile, values_[kSecond]);
-  return true;
-}
-
-// Rounding the mean moved xhat by up to |mean| * rstd / 2 units, of which the gradient bounds can
-// spare two. An rstd near the ends of f32 may have lost bits too.
-bool Statistics::saved_is_exact(int64_t set) const {
-  const double mean = values_[kFirst][set], rstd = values_[kSecond][set];
-  return std::abs(mean) * rstd <= 4 && rstd > 0x1p-120 && rstd < 0x1p120;
-}
-
-bool Statistics::needs_moments(const Tile& tile) {
-  if (job_.problem.frozen) return false;
-  if (!read_saved(tile)) return true;
-  for (int64_t set = 0; set < tile.count; ++set) {
-    if (!saved_is_exact(set)) return true;
-  }
-  return false;
-}
-
-void Statistics::standardize(const Tile& tile, bool measured) {
-  const Kernels& kernels = job_.kernels;
-  const int64_t n = tile.count, lanes = job_.plan.lanes;
-  if (job_.problem.frozen) {
+void set_scales(Workspace& work, bool measured) {
+  const Sets& sets = work.sets;
+  const Norm& norm = work.job.norm;
+  const int64_t n = work.place.sets(), lanes = work.plan.lanes;
+  if (work.problem.frozen) {
     // A set of one element whose M2 is the variance.
-    clear(moments_, kMomentRows, n, lanes);
-    std::fill_n(moments_[kCount], n, 1.0);
-    read(kRunningMean, tile, moments_[kMean]);
-    read(kRunningVar, tile, moments_[kM2]);
+    clear_moments(sets.moments, n, lanes);
+    std::fill_n(sets.moments[kCount], n, 1.0);
+    read_sets(work, kRunningMean, sets.moments[kMean]);
+    read_sets(work, kRunningVar, sets.moments[kM2]);
   }
-  if (measured || job_.problem.frozen) {
-    kernels.standardize(job_.norm, moments_, n, stats_);
+  if (measured || work.problem.frozen) {
+    work.kernels.standardize(norm, sets.moments, n, sets.stats);
+    if (has_saved(work)) adopt_saved(work);
   } else {
-    clear(stats_, kStatRows, n, lanes);
+    std::copy_n(work.values[kMeans], n + lanes - 1, sets.stats[kCentre]);
+    std::fill_n(sets.stats[kCentreLo], n + lanes - 1, 0.0);
+    std::copy_n(work.values[kSpreads], n + lanes - 1, sets.stats[kFactor]);
   }
-  // Set by set, so that no row's bits depend on whether its neighbours were measured.
-  if (!job_.problem.frozen && has_saved(job_)) {
-    for (int64_t set = 0; set < n; ++set) {
-      if (measured && !saved_is_exact(set)) continue;
-      stats_[kCentre][set] = values_[kFirst][set];
-      stats_[kCentreLo][set] = 0;
-      stats_[kFactor][set] = values_[kSecond][set];
-    }
+
+  const int findings = work.kernels.set_scales(norm, sets.stats, n, sets.scales);
+  const bool has_units = measured && work.has_units;
+  work.irregular = findings != 0 || has_units;
+  const double limit = extreme_limit(norm.compute);
+  for (int64_t set = 0; ((findings & kExtreme) != 0 || has_units) && set < n; ++set) {
+    const double factor = sets.stats[kFactor][set];
+    const bool extreme = std::abs(sets.stats[kCentre][set]) > limit || factor > limit ||
+                         (factor > 0 && factor < 1 / limit);
+    if (extreme || sets.moments[kUnit][set] != 1) scale_extreme(norm, sets, set);
   }
-  irregular_ = kernels.forward_scales(stats_, n, job_.plan.compute(), scales_);
+  // Any loop but the plain forward one may be guarded.
+  const Problem& problem = work.problem;
+  const bool guarded = work.irregular || problem.masked() || problem.backward() ||
+                       problem.has(kPostAdd) || is_clamp(problem.activation);
+  work.spread_scales(kPivot, guarded ? kGain : kShift);
 }
 
-void Statistics::set_slopes(const Tile& tile) {
-  job_.kernels.backward_scales(job_.norm, sums_, moments_, tile.count, job_.plan.compute(),
-                               scales_);
+void set_shares(Workspace& work) {
+  if (work.problem.kind == Kind::kL2) return;  // whose shares come with its factors
+  const double* const counts = work.sets.sums[kTerms];
+  double* const shares = work.sets.stats[kShare];
+  const int64_t n = work.place.sets();
+  if (!work.problem.masked()) {
+    std::fill_n(shares, n + work.plan.lanes - 1, 1 / std::max(counts[0], 1.0));
+    return;
+  }
+  for (int64_t set = 0; set < n; ++set) shares[set] = 1 / std::max(counts[set], 1.0);
 }
 
-void Statistics::publish(const Tile& tile) {
-  const Problem& problem = job_.problem;
-  if (problem.task == Task::kMeanVar) publish_mean_var(tile);
-  if (problem.task == Task::kAccumulate) fold_into_stream(tile);
-  if (problem.task != Task::kForward) return;
-  write(kSetMean, tile, stats_[kCentre]);
-  write(kSetSpread, tile, stats_[kFactor]);
-  if (!problem.frozen && (problem.has(kRunningMean) || problem.has(kRunningVar))) {
-    update_running(tile);
-  }
+void set_slopes(Workspace& work) {
+  set_shares(work);
+  work.kernels.set_slopes(work.job.norm, work.sets, work.place.sets());
+  work.spread_scales(kMeanG, kMeanGx);
 }
 
-void Statistics::update_running(const Tile& tile) {
-  const Problem& problem = job_.problem;
-  double* const means = values_[kFirst];
-  double* const variances = values_[kSecond];
-  // An absent one is kept as a double that nobody reads.
-  const auto fetch = [&](Operand operand, double* values) {
-    if (!problem.has(operand)) {
-      std::fill_n(values, tile.count, 0.0);
-      return overflow_threshold(Type::kF64);
-    }
-    read(operand, tile, values);
-    return overflow_threshold(problem.operands[operand].type);
-  };
-  const double mean_limit = fetch(kRunningMean, means), var_limit = fetch(kRunningVar, variances);
-  const double drop = 1 / (job_.norm.lift * job_.norm.lift);
-  const auto blend = [&](double old, double batch) {
-    return (1 - problem.momentum) * old + problem.momentum * batch;
-  };
-  for (int64_t set = 0; set < tile.count; ++set) {
-    const axn_moments batch = stored_moments(moments_, set);
-    const bool has_variance = static_cast<double>(batch.count) > problem.correction;
-    const double mean = blend(means[set], stats_[kCentre][set]);
-    const double variance = blend(variances[set], variance_of(batch, problem.correction) * drop);
-    if (batch.count > 0 && std::abs(mean) < mean_limit &&
-        (!has_variance || std::abs(variance) < var_limit)) {
-      means[set] = mean;
-      if (has_variance) variances[set] = variance;
-    }
-  }
-  write(kRunningMean, tile, means);
-  write(kRunningVar, tile, variances);
-}
-
-void Statistics::publish_mean_var(const Tile& tile) {
-  for (int64_t set = 0; set < tile.count; ++set) {
-    const axn_moments moments = stored_moments(moments_, set);
-    values_[kFirst][set] = mean_of(moments);
-    values_[kSecond][set] = variance_of(moments, job_.problem.correction);
-  }
-  write(kSetMean, tile, values_[kFirst]);
-  write(kSetSpread, tile, values_[kSecond]);
-}
-
-void Statistics::fold_into_stream(const Tile& tile) {
-  axn_moments* const stream = job_.problem.stream + tile.at[kSetIndex];
-  const int64_t stride = job_.plan.sets().stride[kSetIndex];
-  clear(stream_, kMomentRows, tile.count, job_.plan.lanes);
-  for (int64_t set = 0; set < tile.count; ++set) load_moments(stream[set * stride], stream_, set);
-  job_.kernels.merge(stream_, moments_, tile.count);
-  for (int64_t set = 0; set < tile.count; ++set) {
-    if (moments_[kCount][set] > 0) stream[set * stride] = stored_moments(stream_, set);
-  }
+void publish(Workspace& work) {
+  const Problem& problem = work.problem;
+  if (problem.task == Task::kMeanVar) publish_mean_var(work);
+  if (problem.task == Task::kAccumulate) fold_into_stream(work);
+  if (!problem.forward()) return;
+  write_sets(work, kSetMean, work.sets.stats[kCentre]);
+  write_sets(work, kSetSpread, work.sets.stats[kFactor]);
+  if (!problem.frozen && problem.has_any({kRunningMean, kRunningVar})) update_running(work);
 }
 
 }  // namespace axn

@@ -1,135 +1,252 @@
 #include "run/transfer.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace axn {
 namespace {
 
-// Memory with a stride in bytes for each axis of a block.
-struct Walk {
-  std::byte* data;
-  BlockShape steps;
-};
+constexpr int kMaxAxes = kMaxSpans + 1;
 
-Walk walk_of(const Strided& block) {
-  Walk walk{block.data, block.strides};
-  for (int64_t& step : walk.steps) step *= size_of(block.type);
-  return walk;
-}
-
-Walk walk_of(Rows rows, const BlockShape& shape, int64_t size) {
-  const int64_t run = shape[kRunAxis] * size;
-  return {rows.data, {rows.pitch, shape[kSetAxis] * run, run, size}};
-}
-
-template <int64_t kSize>
-void copy_line(std::byte* to, int64_t to_step, const std::byte* from, int64_t from_step,
-               int64_t n) {
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < n; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
-}
-
-// An axis along which at least `least` elements are adjacent, or else kBlockAxes.
-int dense_axis(const Walk& walk, const BlockShape& shape, int64_t size, int64_t least) {
-  int axis = 0;
-  while (axis < kBlockAxes && (walk.steps[axis] != size || shape[axis] < least)) ++axis;
-  return axis;
-}
-
-// A block is small enough to stay in cache, so its axes can be taken in any order.
-void copy_block(const Kernels& kernels, Walk to, Walk from, BlockShape shape, int64_t size) {
-  const auto move = [&](int64_t axis, int place) {
-    for (BlockShape* axes : {&shape, &to.steps, &from.steps})
-      std::swap((*axes)[axis], (*axes)[place]);
-  };
-  const int read = dense_axis(from, shape, size, 4), written = dense_axis(to, shape, size, 4);
-  const bool transposes =
-      (size == 2 || size == 4) && read != written && std::max(read, written) < kBlockAxes;
-  if (transposes) {
-    move(read, 3);
-    move(written == 3 ? read : written, 2);
-  } else {
-    move(std::max_element(shape.begin(), shape.end()) - shape.begin(), 3);
+// A copy of a box. A block is small enough to stay in cache, so its axes can go in any order: one
+// kernel call takes up to four of them, and a loop the rest.
+class BoxCopy {
+ public:
+  // Between a region and its dense rows.
+  BoxCopy(const Kernels& kernels, const Region& region, Rows dense, bool to_dense)
+      : kernels_(kernels),
+        size_(size_of(region.type)),
+        from_(to_dense ? region.data : dense.data),
+        to_(to_dense ? dense.data : region.data) {
+    int64_t steps[kMaxAxes];
+    for (int64_t axis = region.rank - 1, step = size_; axis >= 0; step *= region.extents[axis--]) {
+      if (axis + 1 == region.row_rank) step = dense.pitch;
+      steps[axis] = step;
+    }
+    for (int axis = 0; axis < region.rank; ++axis) {
+      const int64_t strided = region.strides[axis] * size_, extent = region.extents[axis];
+      const int64_t from = to_dense ? strided : steps[axis], to = to_dense ? steps[axis] : strided;
+      const bool composes = rank_ > 0 && from_steps_[rank_ - 1] == from * extent &&
+                            to_steps_[rank_ - 1] == to * extent;
+      if (!composes) extents_[rank_++] = 1;
+      extents_[rank_ - 1] *= extent;
+      from_steps_[rank_ - 1] = from, to_steps_[rank_ - 1] = to;
+    }
   }
-  const auto copy = size == 4   ? copy_line<4>
-                    : size == 2 ? copy_line<2>
-                    : size == 8 ? copy_line<8>
-                                : copy_line<1>;
-  for (int64_t i = 0; i < shape[0]; ++i) {
-    for (int64_t j = 0; j < shape[1]; ++j) {
-      const Rows source{from.data + (i * from.steps[0] + j * from.steps[1]), from.steps[2]};
-      const Rows target{to.data + (i * to.steps[0] + j * to.steps[1]), to.steps[2]};
-      if (transposes) {
-        kernels.transpose(source, {target.data, to.steps[3]}, shape[2], shape[3], size);
-        continue;
+
+  void run() {
+    const int read = find(from_steps_, size_), written = find(to_steps_, size_);
+    if (written >= 0 && read == written) return copy_segments(remove(read).extent * size_);
+    if (written >= 0 && written == rank_ - 1 && from_steps_[written] == 0) return repeat();
+    if (written >= 0 && read >= 0) return transpose(read, written);
+    copy_segments(size_);
+  }
+
+ private:
+  struct Line {
+    int64_t extent = 1, from = 0, to = 0;
+  };
+
+  // Elements that are adjacent on one side. On the other they have up to two steps.
+  struct Stretch {
+    int64_t inner_extent, inner_step, length, outer_step = 0;
+
+    void list(int64_t first, int64_t n, int64_t* offsets) const {
+      int64_t within = first % inner_extent, base = first / inner_extent * outer_step;
+      for (int64_t i = 0; i < n; ++i) {
+        offsets[i] = base + within * inner_step;
+        if (++within == inner_extent) within = 0, base += outer_step;
       }
-      for (int64_t k = 0; k < shape[2]; ++k) {
-        copy(target.row(k), to.steps[3], source.row(k), from.steps[3], shape[3]);
+    }
+  };
+
+  int find(const int64_t* steps, int64_t step) const {
+    int axis = rank_ - 1;
+    while (axis >= 0 && steps[axis] != step) --axis;
+    return axis;
+  }
+
+  Line remove(int axis) {
+    if (axis < 0) return {};
+    const Line line{extents_[axis], from_steps_[axis], to_steps_[axis]};
+    for (--rank_; axis < rank_; ++axis) {
+      extents_[axis] = extents_[axis + 1];
+      from_steps_[axis] = from_steps_[axis + 1], to_steps_[axis] = to_steps_[axis + 1];
+    }
+    return line;
+  }
+
+  // Calls visit(from, to) for each place along the axes that are left.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    int64_t at[kMaxAxes] = {}, from = 0, to = 0;
+    do {
+      visit(from_ + from, to_ + to);
+    } while (
+        advance(at, extents_, rank_, std::pair{&from, from_steps_}, std::pair{&to, to_steps_}));
+  }
+
+  void copy_segments(int64_t bytes) {
+    const Line rows =
+        remove(rank_ == 0 ? -1 : std::max_element(extents_, extents_ + rank_) - extents_);
+    for_each([&](std::byte* from, std::byte* to) {
+      kernels_.copy({from, rows.from}, {to, rows.to}, rows.extent, bytes);
+    });
+  }
+
+  // Only scratch is written from a stride of 0. Going in order covers what each row wrote too much.
+  void repeat() {
+    const Line cols = remove(rank_ - 1), rows = remove(rank_ - 1);
+    for_each([&](std::byte* from, std::byte* to) {
+      kernels_.repeat({from, rows.from}, {to, rows.to}, rows.extent, cols.extent, size_);
+    });
+  }
+
+  void transpose(int read_axis, int written_axis) {
+    const Line read = remove(read_axis),
+               written = remove(written_axis - (written_axis > read_axis));
+    Stretch reading{read.extent, read.to, read.extent};
+    Stretch writing{written.extent, written.from, written.extent};
+    // A short side is lengthened by an axis that continues it.
+    constexpr int64_t kLongSide = 16;
+    if (read.extent < kLongSide) {
+      const Line more = remove(find(from_steps_, read.extent * size_));
+      reading.length *= more.extent, reading.outer_step = more.to;
+    }
+    if (written.extent < kLongSide) {
+      const Line more = remove(find(to_steps_, written.extent * size_));
+      writing.length *= more.extent, writing.outer_step = more.from;
+    }
+    for_each([&](std::byte* from, std::byte* to) {
+      if (std::min(reading.length, writing.length) >= 4) {
+        transpose_stretches(from, to, reading, writing);
+      } else {
+        transpose_thin(from, to, reading, writing);
+      }
+    });
+  }
+
+  void transpose_stretches(std::byte* from, std::byte* to, const Stretch& reading,
+                           const Stretch& writing) const {
+    // The most lines at a time. Their offsets take 2 KB of stack.
+    constexpr int64_t kLines = 128;
+    int64_t sources[kLines], targets[kLines];
+    for (int64_t next_j = 0; next_j < reading.length; next_j += kLines) {
+      const int64_t j = std::min(next_j, reading.length - 4);
+      const int64_t lines_out = std::min(kLines, reading.length - j);
+      reading.list(j, lines_out, targets);
+      for (int64_t next_i = 0; next_i < writing.length; next_i += kLines) {
+        const int64_t i = std::min(next_i, writing.length - 4);
+        const int64_t lines_in = std::min(kLines, writing.length - i);
+        writing.list(i, lines_in, sources);
+        kernels_.transpose({from + j * size_, sources, lines_in},
+                           {to + i * size_, targets, lines_out}, size_);
       }
     }
   }
-}
 
-Rows rows_of(const Strided& block) {
-  return {block.data, block.strides[kRowAxis] * size_of(block.type)};
+  // One side has 2 or 3 elements.
+  void transpose_thin(std::byte* from, std::byte* to, const Stretch& reading,
+                      const Stretch& writing) const {
+    const bool thin_read = reading.length < writing.length;
+    const Stretch &thin = thin_read ? reading : writing, &other = thin_read ? writing : reading;
+    std::byte *const groups = thin_read ? from : to, *const rows = thin_read ? to : from;
+    const bool packed = other.inner_step == thin.length * size_ && (size_ == 2 || size_ == 4);
+    const int64_t n = other.inner_extent;
+    for (int64_t i = 0; i * n < other.length; ++i) {
+      const Rows grouped{groups + i * other.outer_step, other.inner_step};
+      const Rows apart{rows + i * n * size_, thin.inner_step};
+      if (packed) kernels_.interleave(grouped.data, apart, thin.length, n, size_, !thin_read);
+      for (int64_t way = 0; !packed && way < thin.length; ++way) {
+        const Rows strided{grouped.data + way * size_, grouped.pitch}, line{apart.row(way), size_};
+        kernels_.copy(thin_read ? strided : line, thin_read ? line : strided, n, size_);
+      }
+    }
+  }
+
+  const Kernels& kernels_;
+  const int64_t size_;
+  std::byte *const from_, *const to_;
+  int rank_ = 0;
+  int64_t extents_[kMaxAxes], from_steps_[kMaxAxes], to_steps_[kMaxAxes];  // in bytes
+};
+
+// The region as rows, if it is that already.
+bool is_rows(const Region& region, Rows& rows) {
+  rows = {region.data, region.row_rank == 0 ? 0 : region.strides[0] * size_of(region.type)};
+  const int col_rank = region.rank - region.row_rank;
+  return region.row_rank <= 1 &&
+         (col_rank == 0 || (col_rank == 1 && region.strides[region.row_rank] == 1));
 }
 
 }  // namespace
 
-void gather(const Kernels& kernels, const Strided& from, Rows to, Type to_type, double offset,
+void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, double offset,
             std::byte* spare) {
-  const int64_t size = size_of(from.type), cols = columns_of(from.shape);
-  if (from.type == to_type && offset == 0) {
-    return copy_block(kernels, walk_of(to, from.shape, size), walk_of(from), from.shape, size);
+  if (from.type == to_type && offset == 0) return BoxCopy(kernels, from, to, true).run();
+  Rows dense;
+  if (!is_rows(from, dense)) {
+    dense = {spare, from.cols * size_of(from.type)};
+    BoxCopy(kernels, from, dense, true).run();
   }
-  Rows dense = rows_of(from);
-  if (!contiguous(from.shape, from.strides)) {
-    dense = {spare, cols * size};
-    copy_block(kernels, walk_of(dense, from.shape, size), walk_of(from), from.shape, size);
-  }
-  kernels.convert(dense, from.type, to, to_type, from.shape[kRowAxis], cols, offset);
+  kernels.convert(dense, from.type, to, to_type, from.rows, from.cols, offset);
 }
 
-void scatter(const Kernels& kernels, Rows from, Type from_type, const Strided& to,
+void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
              std::byte* spare) {
-  const int64_t size = size_of(to.type), cols = columns_of(to.shape);
   if (from_type != to.type) {
-    const bool direct = contiguous(to.shape, to.strides);
-    const Rows dense = direct ? rows_of(to) : Rows{spare, cols * size};
-    kernels.convert(from, from_type, dense, to.type, to.shape[kRowAxis], cols, 0);
+    Rows dense;
+    const bool direct = is_rows(to, dense);
+    if (!direct) dense = {spare, to.cols * size_of(to.type)};
+    kernels.convert(from, from_type, dense, to.type, to.rows, to.cols, 0);
     if (direct) return;
     from = dense;
   }
-  copy_block(kernels, walk_of(to), walk_of(from, to.shape, size), to.shape, size);
+  BoxCopy(kernels, to, from, false).run();
 }
 
-void write_in_order(const Kernels& kernels, const double* values, int64_t first, int64_t n,
-                    const Destination& to) {
-  const axn_tensor& tensor = *to.tensor;
-  // The innermost axes that are one evenly strided line.
-  int outer = tensor.rank;
-  int64_t length = 1, stride = 1;
-  for (; outer > 0; --outer) {
-    if (length == 1) {
-      stride = tensor.strides[outer - 1];
-    } else if (tensor.shape[outer - 1] > 1 && tensor.strides[outer - 1] != stride * length) {
-      break;
+void add_to(const Region& to, const double* values) {
+  to.for_each_line([&](int64_t offset, int64_t index, int64_t n, int64_t stride) {
+    double* const totals = reinterpret_cast<double*>(to.data) + offset;
+    const double* const terms = values + index;
+    if (stride == 1) {
+      for (int64_t i = 0; i < n; ++i) totals[i] += terms[i];
+    } else if (stride == 0) {
+      double even = 0, odd = n % 2 == 0 ? 0 : terms[n - 1];  // two chains hide the latency
+      for (int64_t i = 0; i + 1 < n; i += 2) even += terms[i], odd += terms[i + 1];
+      *totals += even + odd;
+    } else {
+      for (int64_t i = 0; i < n; ++i) totals[i * stride] += terms[i];
     }
-    length *= tensor.shape[outer - 1];
-  }
-  if (length == 1) stride = 1;
+  });
+}
 
-  alignas(double) std::byte spare[kPiece * sizeof(double)];
+void write_in_order(const Kernels& kernels, double* values, int64_t first, int64_t n,
+                    const Destination& to, bool accumulates) {
+  const axn_tensor& tensor = *to.tensor;
+  Region whole(static_cast<std::byte*>(tensor.data), to.type);
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    whole.add_column_axis(tensor.shape[axis], tensor.strides[axis]);
+  }
+  const int last = whole.rank - 1;
+  const int64_t length = last < 0 ? 1 : whole.extents[last],
+                stride = last < 0 ? 1 : whole.strides[last];
+
+  double spare[kPiece], old[kPiece];
   for (int64_t done = 0; done < n;) {
     int64_t line = (first + done) / length;
     const int64_t within = (first + done) % length, count = std::min(n - done, length - within);
     int64_t offset = within * stride;
-    for (int axis = outer - 1; axis >= 0; line /= tensor.shape[axis--]) {
-      offset += line % tensor.shape[axis] * tensor.strides[axis];
+    for (int axis = last - 1; axis >= 0; line /= whole.extents[axis--]) {
+      offset += line % whole.extents[axis] * whole.strides[axis];
     }
-    std::byte* const start = static_cast<std::byte*>(tensor.data) + offset * size_of(to.type);
-    const Rows source{reinterpret_cast<std::byte*>(const_cast<double*>(values + done)), 0};
-    scatter(kernels, source, Type::kF64, strided_line(start, to.type, count, stride), spare);
+    Region piece(whole.data + offset * size_of(to.type), to.type);
+    piece.add_column_axis(count, stride);
+    if (accumulates) {
+      gather(kernels, piece, as_rows(old), Type::kF64, 0, as_rows(spare).data);
+      for (int64_t i = 0; i < count; ++i) values[done + i] += old[i];
+    }
+    scatter(kernels, as_rows(values + done), Type::kF64, piece, as_rows(spare).data);
     done += count;
   }
 }

@@ -1,34 +1,92 @@
-// Moves elements between the caller's strided tensors and dense scratch, changing their type.
+// Moves elements between strided memory and dense scratch, changing their type.
 #pragma once
 
-#include "plan/plan.h"
+#include <utility>
+
+#include "plan/layout.h"
 
 namespace axn {
 
-// A block of the caller's memory.
-struct Strided {
+// A box of strided elements, whose row-major order is that of some dense rows.
+struct Region {
+  Region(std::byte* first, Type element) : data(first), type(element) {}
+
   std::byte* data;
   Type type;
-  BlockShape shape;
-  BlockShape strides;  // in elements
+  int rank = 0;
+  int row_rank = 0;
+  int64_t rows = 1, cols = 1;
+  // Outermost first, and in elements. One more than a layout has, for the rows of a Table.
+  std::array<int64_t, kMaxSpans + 1> extents, strides;
+
+  // The axes of the rows must come first.
+  void add_row_axis(int64_t extent, int64_t stride) {
+    add_axis(extent, stride, 0);
+    rows *= extent;
+    row_rank = rank;
+  }
+  void add_column_axis(int64_t extent, int64_t stride) {
+    add_axis(extent, stride, row_rank);
+    cols *= extent;
+  }
+
+  // Calls visit(offset, index, n, stride) for each line along the last axis, in order.
+  template <class Visit>
+  void for_each_line(const Visit& visit) const;
+
+ private:
+  void add_axis(int64_t extent, int64_t stride, int first) {
+    if (extent == 1) return;
+    const bool composes = rank > first && strides[rank - 1] == stride * extent;
+    if (!composes) extents[rank++] = 1;
+    extents[rank - 1] *= extent;
+    strides[rank - 1] = stride;
+  }
 };
 
-inline Strided strided_line(std::byte* data, Type type, int64_t n, int64_t stride) {
-  return {data, type, {1, 1, 1, n}, {0, 0, 0, stride}};
+// Steps `at` through a box of `rank` axes, and moves each offset by its strides. Returns false
+// after the last place.
+template <class... Cursors>
+bool advance(int64_t* at, const int64_t* extents, int rank, Cursors... cursors) {
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    const bool wraps = ++at[axis] == extents[axis];
+    ((*cursors.first += cursors.second[axis] * (wraps ? 1 - extents[axis] : 1)), ...);
+    if (!wraps) return true;
+    at[axis] = 0;
+  }
+  return false;
 }
 
-// `spare` holds the block densely in its own type. It is used only if the block both has gaps
-// between its columns and changes type or value.
-void gather(const Kernels& kernels, const Strided& from, Rows to, Type to_type, double offset,
-            std::byte* spare);
-void scatter(const Kernels& kernels, Rows from, Type from_type, const Strided& to,
-             std::byte* spare);
+template <class Visit>
+void Region::for_each_line(const Visit& visit) const {
+  if (rank == 0) return visit(0, 0, 1, 0);
+  int64_t at[kMaxSpans + 1] = {}, offset = 0, index = 0;
+  do {
+    visit(offset, index, extents[rank - 1], strides[rank - 1]);
+    index += extents[rank - 1];
+  } while (advance(at, extents.data(), rank - 1, std::pair{&offset, strides.data()}));
+}
+
+// `spare` has room for the region in its own type. It is used only if that has gaps, and changes
+// type or value. Both it and `to` need room for a vector more.
+void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, double offset = 0,
+            std::byte* spare = nullptr);
+void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
+             std::byte* spare = nullptr);
+
+// Adds dense values to a region of doubles, whose strides may be 0.
+void add_to(const Region& to, const double* values);
+
+inline Rows as_rows(const double* values, int64_t pitch = 0) {
+  return {reinterpret_cast<std::byte*>(const_cast<double*>(values)), pitch * size_of(Type::kF64)};
+}
 
 // The most values that write_in_order takes at once.
-inline constexpr int64_t kPiece = 512;
+inline constexpr int64_t kPiece = 256;
 
-// Rounds n values into the elements of a tensor that start at row-major position `first`.
-void write_in_order(const Kernels& kernels, const double* values, int64_t first, int64_t n,
-                    const Destination& to);
+// Rounds n values into the elements of a tensor that start at row-major position `first`, after
+// adding what is there if it `accumulates`.
+void write_in_order(const Kernels& kernels, double* values, int64_t first, int64_t n,
+                    const Destination& to, bool accumulates = false);
 
 }  // namespace axn

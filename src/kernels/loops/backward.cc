@@ -1,0 +1,92 @@
+// The two passes of backward over any block: the sums that the gradients need, and dx.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/loops/backward.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/loops/map-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+// Only the guarded loop asks whether to weigh. The others do if gamma varies within a slot.
+constexpr bool usually_weighted(By by, By slots, By parameters) {
+  return by == slots && parameters != slots;
+}
+
+template <class F, By kBy>
+HWY_NOINLINE void sum_gradients_as(const Block& shared, ColumnSums& totals) {
+  const Block block = shared;
+  const Tag<typename F::T> d;
+  const auto factor = static_cast<typename F::T>(block.dy_factor);
+  const bool weighted =
+      F::kGuarded ? block.weighted : usually_weighted(kBy, F::kSlots, F::kParameters);
+  sum_block<F, kBy>(
+      block, totals,
+      [&](const Row<F>& row, int64_t c, auto& g, auto& xhat) HWY_ATTR {
+        row.gradient_terms(c, g, xhat);
+        if (weighted || F::kGuarded) g = hn::Mul(g, weighted ? row.gamma(c) : hn::Set(d, factor));
+      },
+      [&](const Row<F>& row, int64_t c) HWY_ATTR {
+        prefetch<kGroup>(row.x() + c, block.ahead);
+        prefetch<kGroup>(row.dy() + c, block.ahead);
+      });
+}
+
+template <class F>
+HWY_NOINLINE void write_gradient_as(const Block& shared) {
+  const Block block = shared;
+  map_block<F, true>(block, [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); });
+}
+
+}  // namespace
+
+void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
+  Block chosen = whole;
+  if (whole.extras == Extras::kFused && !whole.clamps) chosen.extras = Extras::kNone;
+  if (whole.weighted != usually_weighted(by, whole.slots, whole.parameters)) {
+    chosen.extras = Extras::kGuarded;
+  }
+  ColumnSums by_row = totals;
+  with_shared_parameters(chosen, [&](const Block& block) HWY_ATTR {
+    with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
+      with_by(by, [&](auto direction) HWY_ATTR {
+        using S = decltype(s);
+        constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
+        constexpr By kBy = decltype(direction)::value;
+        ColumnSums& into = kBy == By::kRow ? by_row : totals;
+        if constexpr (kBy == kSlots) {
+          // Clamps usually follow batch, group and instance norm.
+          with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
+            sum_gradients_as<Form<S, kSlots, kParameters, decltype(extras)::value>, kBy>(block,
+                                                                                         into);
+          });
+        } else if (block.extras == Extras::kNone) {  // which reads no parameter
+          sum_gradients_as<Form<S, kSlots, kBy, Extras::kNone>, kBy>(block, into);
+        } else if constexpr (kParameters == By::kColumn || kSlots == By::kColumn) {
+          sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, into);
+        } else {
+          assert(false);  // a gradient by column makes the parameters so too
+        }
+      });
+    });
+    if (by == By::kRow) by_row.sums += block.rows, by_row.dots += block.rows;
+  });
+}
+
+void write_gradient(const Block& whole) {
+  with_shared_parameters(whole, [](const Block& block) HWY_ATTR {
+    with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
+      using S = decltype(s);
+      constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
+      with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
+        write_gradient_as<Form<S, kSlots, kParameters, decltype(extras)::value>>(block);
+      });
+    });
+  });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

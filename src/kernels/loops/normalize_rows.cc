@@ -1,0 +1,129 @@
+// The row kernel: forward over rows that are whole sets, as in layer and RMS norm.
+//
+// One loop sums a row while it writes an earlier one. That keeps loads from memory and stores to it
+// going at once, and the square root and the division of the rows in between hide behind both.
+//
+//   batch k + 2   is summed, around a pivot of 0
+//   batch k + 1   has its scales on the way
+//   batch k       is written
+//
+// A batch is one long row, or enough short ones to fill the vectors that find their scales. Rows
+// that enter a layer norm nearly always have a mean well inside their spread, so that 0 is a good
+// pivot. The sums show if it was not, and the batch then gets the general treatment while in L1.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/loops/normalize_rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/loops/map-inl.h"
+#include "kernels/sets/sets-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+// Three batches of x and one of y fit L1 with room for the parameters.
+constexpr int64_t kBatchBytes = 4096;
+
+// The general kernels, from the sums of the batch around 0 to its scales. Returns false if a row
+// needs guarded loops.
+HWY_NOINLINE bool scale_with_care(Block batch, const Norm& norm, Sets sets) {
+  const int64_t n = batch.rows;
+  sets.scales = batch.scales;
+  batch.extras = Extras::kNone;
+  batch.ahead = 0;
+  with_compute(norm.compute, [&](auto t) HWY_ATTR {
+    fill(sets.scales.row<decltype(t)>(kPivot), n, 0);
+    fill(sets.scales.row<decltype(t)>(kPrescale), n, 1);
+  });
+  fill(sets.sums[kTerms], n, static_cast<double>(batch.cols));
+  for (int round = 1; const int findings = review(norm, sets, n); ++round) {
+    if (findings != kOffCentre || round == kMostRounds) return false;
+    ColumnSums totals{sets.sums[kSum], sets.sums[kDot], {}, 0};
+    fill(totals.sums, n, 0);
+    fill(totals.dots, n, 0);
+    sum_deviations(batch, totals);
+  }
+  standardize(norm, sets.moments, n, sets.stats);
+  return set_scales(norm, sets.stats, n, sets.scales) == 0;
+}
+
+template <class F>
+HWY_NOINLINE int64_t normalize_rows_as(const Block& shared, const Norm& norm, const Sets& sets) {
+  using S = typename F::S;
+  using T = typename F::T;
+  const Block block = shared;
+  const Tag<T> d;
+  const Stores stores{block.streams};
+  const Table stats = sets.stats, first_sums = sets.sums;
+  const OrdinarySets<T> ordinary(norm, block.cols);
+  int64_t batch = RowSums<T>::kBatch;
+  while (batch > 1 && batch * block.cols * int64_t{sizeof(S)} > kBatchBytes) batch /= 2;
+  const int64_t lag = 2 * batch;
+
+  RowSums<T> sums(block.cols);
+  int64_t scaled = 0, written = 0;
+  while (scaled < block.rows) {
+    const int64_t count = std::min(batch, block.rows - scaled);
+    const bool writes = scaled >= lag;
+    for (int64_t i = 0; i < count; ++i) {
+      const S* const x = block.x.row<const S>(scaled + i);
+      const Row<F> earlier(block, written);
+      const auto output = [&](int64_t c) HWY_ATTR { return earlier.output(c); };
+      const RowWriter<F> writer(earlier.out(), block.cols, stores);
+      const int64_t grouped = writes ? writer.grouped() : 0;
+      sums.template take<!F::kOnlyScales>(
+          i, [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = load(d, x + c); },
+          [&](int64_t c) HWY_ATTR {
+            if (block.ahead != 0) {
+              prefetch<kGroup>(x + c, block.ahead);
+              if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
+            }
+            if (HWY_LIKELY(c < grouped)) writer.write_group(c, output);
+          });
+      if (writes) writer.write_rest(output), ++written;
+    }
+
+    bool all_ordinary = true;
+    sums.template finish<!F::kOnlyScales>(count, [&](int64_t i, VecD sum, VecD squares) HWY_ATTR {
+      store(Doubles(), sum, first_sums[kSum] + i);
+      store(Doubles(), squares, first_sums[kDot] + i);
+      all_ordinary &=
+          ordinary.template scale<!F::kOnlyScales>(sum, squares, stats, block.scales, scaled + i);
+    });
+    if (HWY_UNLIKELY(!all_ordinary)) {
+      const Sets own{sets.sums, sets.moments, sets.stats.from(scaled), {}};
+      if (!scale_with_care(shared.row_slice(scaled, count), norm, own)) break;
+    }
+    scaled += count;
+  }
+
+  // The last rows have no sums to be written beside.
+  for (; written < scaled; ++written) {
+    const Row<F> row(block, written);
+    write_row<F, false>(block, row, stores, [&](int64_t c) HWY_ATTR { return row.output(c); });
+  }
+  return scaled;
+}
+
+}  // namespace
+
+int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets) {
+  return with_storage(block.type, [&](auto s) HWY_ATTR {
+    using S = decltype(s);
+    constexpr By kRow = By::kRow, kColumn = By::kColumn;
+    if (block.parameters == kRow) {
+      return normalize_rows_as<Form<S, kRow, kRow, Extras::kFused>>(block, norm, sets);
+    }
+    if (block.extras == Extras::kFused) {
+      return normalize_rows_as<Form<S, kRow, kColumn, Extras::kFused>>(block, norm, sets);
+    }
+    return block.only_scales
+               ? normalize_rows_as<Form<S, kRow, kColumn, Extras::kNone, true>>(block, norm, sets)
+               : normalize_rows_as<Form<S, kRow, kColumn, Extras::kNone>>(block, norm, sets);
+  });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,212 @@
+// One row of a block as the loops see it, and the arithmetic on a vector of its elements.
+#if defined(AXN_ROW_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_ROW_INL_H
+#undef AXN_ROW_INL_H
+#else
+#define AXN_ROW_INL_H
+#endif
+
+#include "kernels/vec/storage-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+// What a loop is compiled for.
+template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras, bool kOnly = false>
+struct Form {
+  using S = Storage;
+  using T = Compute<S>;
+  static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
+  static constexpr bool kFused = kExtras != Extras::kNone, kGuarded = kExtras == Extras::kGuarded;
+  static constexpr bool kOnlyScales = kOnly;
+};
+
+template <auto kValue>
+using Constant = std::integral_constant<decltype(kValue), kValue>;
+
+// Calls f(extras) with the block's as a constant. A loop that is not `kWorthFusing` is left to the
+// guarded one, as it is for f64 and the frugal targets, which gain too little for its size.
+template <typename S, bool kWorthFusing = true, class F>
+HWY_INLINE auto with_extras(const Block& block, const F& f) {
+  if (block.extras == Extras::kNone) return f(Constant<Extras::kNone>());
+  if constexpr (kWorthFusing && !kFrugal && !std::is_same_v<S, double>) {
+    if (block.extras == Extras::kFused) return f(Constant<Extras::kFused>());
+  }
+  return f(Constant<Extras::kGuarded>());
+}
+
+template <class F>
+HWY_INLINE auto with_by(By by, const F& f) {
+  return by == By::kRow ? f(Constant<By::kRow>()) : f(Constant<By::kColumn>());
+}
+
+// Calls f(storage, slots, parameters) with the block's as constants.
+template <class F>
+HWY_INLINE void with_layout(const Block& block, const F& f) {
+  with_storage(block.type, [&](auto s) HWY_ATTR {
+    with_by(block.slots, [&](auto slots) HWY_ATTR {
+      with_by(block.parameters, [&](auto parameters) HWY_ATTR { f(s, slots, parameters); });
+    });
+  });
+}
+
+// Loops over slots by column load the parameters once for several rows. Where those differ from row
+// to row, this calls loop(block) for each row alone.
+template <class Loop>
+HWY_INLINE void with_shared_parameters(const Block& block, const Loop& loop) {
+  const bool shared = block.slots == By::kRow || block.parameters == By::kRow ||
+                      (block.gamma.pitch | block.beta.pitch) == 0;
+  if (shared) return loop(block);
+  for (int64_t r = 0; r < block.rows; ++r) loop(block.row_slice(r, 1));
+}
+
+// A value for the whole row, or one for each column.
+template <typename T, By kBy>
+class Line {
+ public:
+  HWY_INLINE explicit Line(const T* values, bool wanted = true) : values_(values) {
+    if (kBy == By::kRow && wanted) value_ = *values;
+  }
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> operator()(D d, int64_t c) const {
+    return kBy == By::kRow ? hn::Set(d, value_) : hn::LoadU(d, values_ + c);
+  }
+
+ private:
+  const T* values_;
+  T value_ = 0;
+};
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_field(D d, const Field& field, int64_t r, int64_t c) {
+  return hn::LoadU(d, field.row<const hn::TFromD<D>>(r) + (c & field.columns));
+}
+
+// Asks for the lines of `vectors` vectors that lie some bytes on, wherever that is.
+template <int kVectors, typename S>
+HWY_INLINE void prefetch(const S* from, int64_t ahead) {
+  const int64_t bytes = kVectors * lanes_of(Tag<Compute<S>>()) * int64_t{sizeof(S)};
+  for (int64_t at = 0; at < bytes; at += kCacheLine) {
+    hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(from) + ahead + at));
+  }
+}
+
+// The block should be a local copy, or every store would force its fields to be read again.
+template <class F>
+class Row {
+ public:
+  using S = typename F::S;
+  using T = typename F::T;
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+
+  HWY_INLINE Row(const Block& block, int64_t index) : block_(block), r_(index) {}
+
+  const S* x() const { return x_; }
+  const S* dy() const { return dy_; }
+  S* out() const { return out_; }
+
+  HWY_INLINE V deviation(int64_t c) const {
+    return where(block_.counted, c, off_pivot(load(D(), x_ + c), c));
+  }
+
+  HWY_INLINE V xhat(int64_t c) const {
+    const D d;
+    const V x = load(d, x_ + c);
+    if constexpr (F::kOnlyScales) return hn::Mul(x, rstd_(d, c));
+    const V xhat = hn::MulAdd(off_pivot(x, c), rstd_(d, c), shift_(d, c));
+    if (!F::kGuarded || !block_.irregular) return xhat;
+    const auto flat = hn::Eq(rstd_(d, c), hn::Zero(d));
+    return hn::IfThenZeroElse(block_.keeps_nan ? hn::And(flat, hn::Eq(x, x)) : flat, xhat);
+  }
+
+  HWY_INLINE V gamma(int64_t c) const { return gamma_(D(), c); }
+
+  HWY_INLINE V output(int64_t c) const {
+    const D d;
+    V y = affine(xhat(c), c);
+    if (F::kFused && block_.addend.data != nullptr) y = hn::Add(y, load(d, addend_ + c));
+    if (F::kFused && block_.clamps) {
+      y = at_most(hn::IfThenZeroElse(hn::Le(y, hn::Zero(d)), y), hn::Set(d, ceiling_));
+    }
+    return where(block_.kept, c, y);
+  }
+
+  // dy, back through the clamp.
+  HWY_INLINE V upstream(V xhat, int64_t c) const {
+    const D d;
+    const V dy = load(d, dy_ + c);
+    if (!F::kFused || !block_.clamps) return dy;
+    const V z = affine(xhat, c);
+    return hn::IfThenZeroElse(hn::Or(hn::Le(z, hn::Zero(d)), hn::Gt(z, hn::Set(d, last_open_))),
+                              dy);
+  }
+
+  // The two factors of a gradient sum: upstream() and xhat, or 0 where the element is not kept.
+  HWY_INLINE void gradient_terms(int64_t c, V& dy, V& normalized) const {
+    normalized = xhat(c);
+    dy = where(block_.kept, c, upstream(normalized, c));
+    normalized = where(block_.kept, c, normalized);
+  }
+
+  HWY_INLINE V gradient(int64_t c) const {
+    const D d;
+    const V normalized = xhat(c);
+    // What the element changed through the statistics, if it counted towards them.
+    const V indirect = F::kOnlyScales ? hn::Mul(normalized, mean_gx_(d, c))
+                                      : hn::MulAdd(normalized, mean_gx_(d, c), mean_g_(d, c));
+    V dx = hn::MulSub(upstream(normalized, c), gamma(c), where(block_.counted, c, indirect));
+    dx = hn::Mul(dx, rstd_(d, c));
+    if (F::kGuarded && block_.irregular) {
+      dx = hn::IfThenZeroElse(hn::Eq(rstd_(d, c), hn::Zero(d)), hn::Mul(dx, gain_(d, c)));
+    }
+    dx = where(block_.kept, c, dx);
+    return F::kFused && block_.addend.data != nullptr ? hn::Add(dx, load(d, addend_ + c)) : dx;
+  }
+
+ private:
+  using Scale = Line<T, F::kSlots>;
+  using Parameter = Line<T, F::kParameters>;
+
+  HWY_INLINE Scale scale(ScaleRow row, bool wanted = true) const {
+    return Scale(block_.scales.row<const T>(row) + (F::kSlots == By::kRow ? r_ : 0), wanted);
+  }
+
+  HWY_INLINE Parameter parameter(const Rows& values) const {
+    constexpr bool kShared = F::kSlots == By::kColumn && F::kParameters == By::kColumn;
+    return Parameter(values.row<const T>(kShared ? 0 : r_));
+  }
+
+  HWY_INLINE V off_pivot(V x, int64_t c) const {
+    return F::kGuarded ? hn::MulSub(x, prescale_(D(), c), pivot_(D(), c))
+                       : hn::Sub(x, pivot_(D(), c));
+  }
+
+  HWY_INLINE V affine(V xhat, int64_t c) const {
+    return F::kOnlyScales ? hn::Mul(xhat, gamma(c)) : hn::MulAdd(xhat, gamma(c), beta_(D(), c));
+  }
+
+  HWY_INLINE V where(const Field& mask, int64_t c, V v) const {
+    return F::kGuarded ? hn::And(v, load_field(D(), mask, r_, c)) : v;
+  }
+
+  const Block& block_;
+  const int64_t r_;
+  const S* const x_ = block_.x.row<const S>(r_);
+  const S* const dy_ = block_.dy.row<const S>(r_);
+  const S* const addend_ = block_.addend.row<const S>(r_);
+  S* const out_ = block_.out.row<S>(r_);
+  const Scale pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
+  const Scale prescale_ = scale(kPrescale, F::kGuarded), gain_ = scale(kGain, F::kGuarded);
+  const Scale mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
+  const Parameter gamma_ = parameter(block_.gamma), beta_ = parameter(block_.beta);
+  const T ceiling_ = static_cast<T>(block_.ceiling);
+  // The number below the ceiling, which stays Inf if that is.
+  const T last_open_ = ceiling_ * (1 - std::numeric_limits<T>::epsilon() / 2);
+};
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,159 @@
+// The activations and their derivatives. NaN passes through every one.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/steps/activate.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/steps/step-inl.h"
+#include "kernels/vec/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+// Each has value(d, z, slope), and gate(d, z, dy, slope), which is dy times the derivative.
+
+struct Identity {
+  template <class D, class V>
+  static HWY_INLINE V value(D, V z, V) {
+    return z;
+  }
+  template <class D, class V>
+  static HWY_INLINE V gate(D, V, V dy, V) {
+    return dy;
+  }
+};
+
+template <bool kCapped>
+struct Relu {
+  template <class D, class V>
+  static HWY_INLINE V value(D d, V z, V) {
+    const V open = hn::IfThenZeroElse(hn::Le(z, hn::Zero(d)), z);
+    return kCapped ? at_most(open, hn::Set(d, 6)) : open;
+  }
+  template <class D, class V>
+  static HWY_INLINE V gate(D d, V z, V dy, V) {
+    const V open = hn::IfThenZeroElse(hn::Le(z, hn::Zero(d)), dy);
+    return kCapped ? hn::IfThenZeroElse(hn::Ge(z, hn::Set(d, 6)), open) : open;
+  }
+};
+
+struct LeakyRelu {
+  template <class D, class V>
+  static HWY_INLINE V value(D d, V z, V slope) {
+    return gate(d, z, z, slope);
+  }
+  template <class D, class V>
+  static HWY_INLINE V gate(D d, V z, V dy, V slope) {
+    return hn::IfThenElse(hn::Le(z, hn::Zero(d)), hn::Mul(dy, slope), dy);
+  }
+};
+
+struct Silu {
+  template <class D, class V>
+  static HWY_INLINE V value(D d, V z, V) {
+    const V limit = exp_limit(d), y = hn::Div(z, exp_minus(d, hn::Min(z, limit), hn::Set(d, 1)));
+    const auto far = hn::Lt(z, hn::Neg(limit));
+    return HWY_LIKELY(hn::AllFalse(d, far)) ? y : hn::IfThenElse(far, tail(d, z), y);
+  }
+  // Far below 0, where exp(-z) may overflow, the result is z * exp(z).
+  template <class D, class V>
+  static HWY_NOINLINE V tail(D d, V z) {
+    const V half = hn::Mul(z, hn::Set(d, -0.5)), root = exp_minus(d, half, hn::Zero(d));
+    return hn::IfThenElseZero(hn::Lt(half, exp_limit(d)), hn::Mul(hn::Mul(z, root), root));
+  }
+  template <class D, class V>
+  static HWY_INLINE V gate(D d, V z, V dy, V) {
+    const V limit = exp_limit(d), one = hn::Set(d, 1);
+    const V minus_z = at_most(hn::Neg(at_most(z, limit)), limit);
+    const V power = exp_minus(d, hn::Neg(minus_z), hn::Zero(d));
+    const V sigmoid = hn::Div(one, hn::Add(one, power));
+    // power * sigmoid is 1 - sigmoid, without the cancellation.
+    return hn::Mul(dy, hn::Mul(sigmoid, hn::NegMulAdd(minus_z, hn::Mul(power, sigmoid), one)));
+  }
+};
+
+struct Hardswish {
+  template <class D, class V>
+  static HWY_INLINE V value(D d, V z, V) {
+    using T = hn::TFromD<D>;
+    const V ramp = hn::Min(hn::Max(hn::Add(z, hn::Set(d, 3)), hn::Zero(d)), hn::Set(d, 6));
+    return hn::Mul(z, hn::Mul(ramp, hn::Set(d, T{1} / 6)));
+  }
+  template <class D, class V>
+  static HWY_INLINE V gate(D d, V z, V dy, V) {
+    using T = hn::TFromD<D>;
+    const V between = hn::Mul(dy, hn::MulAdd(z, hn::Set(d, T{1} / 3), hn::Set(d, 0.5)));
+    return hn::IfThenZeroElse(hn::Le(z, hn::Set(d, -3)),
+                              hn::IfThenElse(hn::Ge(z, hn::Set(d, 3)), dy, between));
+  }
+};
+
+struct Gelu {
+  template <class D, class V>
+  static HWY_INLINE V value(D d, V z, V) {
+    V bell;
+    return hn::Mul(z, normal_cdf(d, z, bell));
+  }
+  template <class D, class V>
+  static HWY_INLINE V gate(D d, V z, V dy, V) {
+    constexpr auto kPeak = static_cast<hn::TFromD<D>>(0.3989422804014327);  // 1 / sqrt(2 pi)
+    V bell;
+    const V below = normal_cdf(d, z, bell);
+    return hn::Mul(dy, hn::MulAdd(hn::Mul(z, hn::Set(d, kPeak)), bell, below));
+  }
+};
+
+// Calls f(function, a value of the compute type).
+template <class F>
+void with_activation(const Block& block, Activation activation, const F& f) {
+  with_compute(block.type, [&](auto t) HWY_ATTR {
+    switch (activation) {
+      case Activation::kNone:
+        return f(Identity(), t);
+      case Activation::kRelu:
+        return f(Relu<false>(), t);
+      case Activation::kRelu6:
+        return f(Relu<true>(), t);
+      case Activation::kLeakyRelu:
+        return f(LeakyRelu(), t);
+      case Activation::kSilu:
+        return f(Silu(), t);
+      case Activation::kHardswish:
+        return f(Hardswish(), t);
+      case Activation::kGelu:
+        return f(Gelu(), t);
+    }
+  });
+}
+
+template <class Function, typename T, bool kGate>
+HWY_NOINLINE void apply(const Block& block, T slope) {
+  const Tag<T> d;
+  transform<T>(block, block.out, [&](int64_t r) HWY_ATTR {
+    return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r),
+            kept = field_row(d, block.kept, r)](int64_t c) HWY_ATTR {
+      const auto at = load(d, z + c);
+      return hn::And(kept(c), kGate ? Function::gate(d, at, load(d, dy + c), hn::Set(d, slope))
+                                    : Function::value(d, at, hn::Set(d, slope)));
+    };
+  });
+}
+
+}  // namespace
+
+void activate(const Block& block, Activation activation, double slope) {
+  with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
+    apply<decltype(function), decltype(t), false>(block, static_cast<decltype(t)>(slope));
+  });
+}
+
+void gate(const Block& block, Activation activation, double slope) {
+  with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
+    apply<decltype(function), decltype(t), true>(block, static_cast<decltype(t)>(slope));
+  });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,161 @@
+// The short steps: adding, scaling, and what masks and quantization need to know.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/steps/elementwise.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/steps/step-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+template <typename S, bool kHasAddend, bool kHasBias>
+HWY_NOINLINE void add_as(const Block& block, Field addend, Field bias) {
+  using D = Tag<Compute<S>>;
+  transform<S>(block, block.out, [&](int64_t r) HWY_ATTR {
+    return [x = block.x.row<const S>(r), residual = field_row<D, S>(D(), addend, r),
+            offset = field_row(D(), bias, r)](int64_t c) HWY_ATTR {
+      auto sum = load(D(), x + c);
+      if constexpr (kHasAddend) sum = hn::Add(sum, residual(c));
+      return kHasBias ? hn::Add(sum, offset(c)) : sum;
+    };
+  });
+}
+
+// Joins the vectors of a row into one.
+template <class D, class Value, class Join>
+HWY_INLINE hn::Vec<D> join_row(D d, int64_t cols, const Value& value, const Join& join) {
+  const int64_t n = lanes_of(d);
+  auto even = hn::IfThenZeroElse(first_lanes(d, -cols & (n - 1)), value(cols - n));
+  auto odd = hn::Zero(d);
+  int64_t c = 0;
+  for (; c + 2 * n < cols; c += 2 * n) even = join(even, value(c)), odd = join(odd, value(c + n));
+  if (c + n < cols) odd = join(odd, value(c));
+  return join(even, odd);
+}
+
+// The same down the rows, for the vector of columns at c.
+template <class D, class InRow, class Join>
+HWY_INLINE hn::Vec<D> join_column(D d, int64_t rows, int64_t c, const InRow& in_row,
+                                  const Join& join) {
+  auto even = hn::Zero(d), odd = even;
+  int64_t r = 0;
+  for (; r + 2 <= rows; r += 2) even = join(even, in_row(r)(c)), odd = join(odd, in_row(r + 1)(c));
+  return join(r < rows ? join(even, in_row(r)(c)) : even, odd);
+}
+
+// Joins the values of each slot, and calls use(slot, result). Zero must be neutral to `join`.
+template <class D, class InRow, class Join, class Across, class Use>
+HWY_INLINE void join_slots(D d, const Block& block, const InRow& in_row, const Join& join,
+                           const Across& across_lanes, const Use& use) {
+  const int64_t n = lanes_of(d), rows = block.rows, cols = block.cols;
+  for (int64_t r = 0; block.slots == By::kRow && r < rows; ++r) {
+    use(r, hn::GetLane(across_lanes(join_row(d, cols, in_row(r), join))));
+  }
+  for (int64_t c = 0; block.slots == By::kColumn && c < cols; c += n) {
+    const int64_t at = std::min(c, cols - n);
+    HWY_ALIGN hn::TFromD<D> results[hn::MaxLanes(d)];
+    hn::Store(join_column(d, rows, at, in_row, join), d, results);
+    for (int64_t i = c - at; i < n; ++i) use(at + i, results[i]);
+  }
+}
+
+template <typename T>
+void count_as(const Block& block, double* counts) {
+  using Int = hwy::MakeSigned<T>;
+  const Tag<Int> d;
+  const Field mask = block.counted;
+  const bool by_row = block.slots == By::kRow, differs_by_row = mask.pitch != 0;
+  // Along a direction in which the mask is constant, one line of it says all.
+  Block part = block;
+  if (!differs_by_row) part.rows = 1;
+  if (mask.columns == 0) part.cols = lanes_of(d);
+  const double repeats = by_row ? static_cast<double>(block.cols) / static_cast<double>(part.cols)
+                                : static_cast<double>(block.rows / part.rows);
+  const bool alike = by_row ? !differs_by_row : mask.columns == 0;
+  double each = 0;
+  join_slots(
+      d, part, [&](int64_t r) HWY_ATTR { return field_row(d, mask, r); },
+      [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); },
+      [d](auto v) HWY_ATTR { return hn::SumOfLanes(d, v); },
+      [&](int64_t slot, Int lanes) {  // a counted lane is -1
+        each = static_cast<double>(-lanes) * repeats;
+        if (!alike) counts[slot] += each;
+      });
+  for (int64_t slot = 0; alike && slot < block.slot_count(); ++slot) counts[slot] += each;
+}
+
+// Without their signs, floats are ordered as their bits are, with NaN above Inf.
+template <typename T>
+void find_largest_as(const Block& block, double* largest) {
+  using Int = hwy::MakeSigned<T>;
+  const Tag<Int> d;
+  join_slots(
+      d, block,
+      [&](int64_t r) HWY_ATTR {
+        return [d, x = block.x.row<const Int>(r),
+                counted = field_row(d, block.counted, r)](int64_t c) HWY_ATTR {
+          return hn::And(hn::And(load(d, x + c), counted(c)), hn::Set(d, hwy::LimitsMax<Int>()));
+        };
+      },
+      [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); },
+      [d](auto v) HWY_ATTR { return hn::MaxOfLanes(d, v); },
+      [&](int64_t slot, Int bits) {
+        T size;
+        std::memcpy(&size, &bits, sizeof(size));
+        largest[slot] = std::isnan(size) ? std::numeric_limits<double>::infinity()
+                                         : std::max<double>(largest[slot], size);
+      });
+}
+
+}  // namespace
+
+void add(const Block& block, Field addend, Field bias) {
+  with_storage(block.type, [&](auto s) HWY_ATTR {
+    using S = decltype(s);
+    if (bias.data == nullptr) return add_as<S, true, false>(block, addend, bias);
+    addend.data == nullptr ? add_as<S, false, true>(block, addend, bias)
+                           : add_as<S, true, true>(block, addend, bias);
+  });
+}
+
+void scale(const Block& block, const std::byte* factors) {
+  with_compute(block.type, [&](auto t) HWY_ATTR {
+    using T = decltype(t);
+    with_by(block.slots, [&](auto slots) HWY_ATTR {
+      constexpr By kSlots = decltype(slots)::value;
+      transform<T>(block, block.out, [&](int64_t r) HWY_ATTR {
+        const Line<T, kSlots> factor(reinterpret_cast<const T*>(factors) +
+                                     (kSlots == By::kRow ? r : 0));
+        return [x = block.x.row<const T>(r), factor](int64_t c)
+                   HWY_ATTR { return hn::Mul(load(Tag<T>(), x + c), factor(Tag<T>(), c)); };
+      });
+    });
+  });
+}
+
+void find_numbers(const Block& block, Field counted, Rows mask) {
+  with_storage(block.type, [&](auto s) HWY_ATTR {
+    using S = decltype(s);
+    using D = Tag<Compute<S>>;
+    transform<Compute<S>>(block, mask, [&](int64_t r) HWY_ATTR {
+      return [x = block.x.row<const S>(r), flags = field_row(D(), counted, r)](int64_t c) HWY_ATTR {
+        const auto v = load(D(), x + c);
+        return hn::IfThenElseZero(hn::Eq(v, v), flags(c));
+      };
+    });
+  });
+}
+
+void count(const Block& block, double* counts) {
+  with_compute(block.type, [&](auto t) HWY_ATTR { count_as<decltype(t)>(block, counts); });
+}
+
+void find_largest(const Block& block, double* largest) {
+  with_compute(block.type, [&](auto t) HWY_ATTR { find_largest_as<decltype(t)>(block, largest); });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

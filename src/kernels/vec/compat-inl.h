@@ -1,0 +1,163 @@
+// The vector operations that differ between Highway's versions or targets.
+#if defined(AXN_COMPAT_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_COMPAT_INL_H
+#undef AXN_COMPAT_INL_H
+#else
+#define AXN_COMPAT_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
+// Targets that serve only old or unknown CPUs get fewer loops, to keep the library small.
+inline constexpr bool kFrugal = kPortable || HWY_TARGET == HWY_SSE4;
+// Highway's own emulation of f16 loads Inf as 65536, and truncates stores before 1.1.0.
+inline constexpr bool kNativeF16 = !kPortable && HWY_TARGET != HWY_SSE4 && !HWY_ARCH_ARM_V7;
+
+template <typename T>
+using Tag = hn::ScalableTag<T>;
+using Doubles = Tag<double>;
+using VecD = hn::Vec<Doubles>;
+
+template <class D>
+HWY_INLINE int64_t lanes_of(D d) {
+  return static_cast<int64_t>(hn::Lanes(d));
+}
+
+template <class D>
+HWY_INLINE hn::Mask<D> first_lanes(D d, int64_t count) {
+  return hn::FirstN(d, static_cast<size_t>(std::min(count, lanes_of(d))));
+}
+
+// min(v, ceiling), but a NaN in v stays. x86 returns its second operand if either is NaN.
+template <class V>
+HWY_INLINE V at_most(V v, V ceiling) {
+  if constexpr (HWY_ARCH_X86 && !kPortable) {
+    return hn::Min(ceiling, v);
+  } else {
+    return hn::IfThenElse(hn::Gt(v, ceiling), ceiling, v);
+  }
+}
+
+// The portable targets' DemoteTo clamps Inf to the largest float.
+template <class DF>
+HWY_INLINE hn::Vec<DF> to_float(DF df, VecD v) {
+  if constexpr (kPortable) {
+    double wide[hn::MaxLanes(Doubles())];
+    float narrow[hn::MaxLanes(Doubles())];
+    hn::StoreU(v, Doubles(), wide);
+    std::copy(std::begin(wide), std::end(wide), narrow);
+    return hn::LoadU(df, narrow);
+  } else {
+    return hn::DemoteTo(df, v);
+  }
+}
+
+// A vector's lanes as doubles: the first vector's worth, then the rest if `kTwoHalves`.
+template <class D>
+inline constexpr bool kTwoHalves = sizeof(hn::TFromD<D>) == 4 && HWY_TARGET != HWY_SCALAR;
+
+template <int kHalf, class D>
+HWY_INLINE VecD widen(D /*tag*/, hn::Vec<D> v) {
+  if constexpr (sizeof(hn::TFromD<D>) == 8) {
+    return v;
+  } else {
+#if HWY_TARGET == HWY_SCALAR
+    return hn::PromoteTo(Doubles(), v);
+#else
+    const hn::Half<D> half;
+    return hn::PromoteTo(Doubles(), kHalf == 0 ? hn::LowerHalf(half, v) : hn::UpperHalf(half, v));
+#endif
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// Gathers the low and the high 16 bits of each lane of two vectors. in_order() must follow.
+template <class D16, class V>
+HWY_INLINE void split_halves(D16 d16, V first, V second, hn::Vec<D16>& low, hn::Vec<D16>& high) {
+#if HWY_TARGET == HWY_AVX2
+  // Four shuffles within the halves of the vectors, where the general form takes eight operations.
+  const hn::Repartition<uint8_t, D16> d8;
+  const hn::Repartition<uint64_t, D16> d64;
+  alignas(16) static constexpr uint8_t kOrder[] = {0, 1, 4, 5, 8,  9,  12, 13,
+                                                   2, 3, 6, 7, 10, 11, 14, 15};
+  const auto a =
+      hn::BitCast(d64, hn::TableLookupBytes(hn::BitCast(d8, first), hn::LoadDup128(d8, kOrder)));
+  const auto b =
+      hn::BitCast(d64, hn::TableLookupBytes(hn::BitCast(d8, second), hn::LoadDup128(d8, kOrder)));
+  low = hn::BitCast(d16, hn::InterleaveLower(d64, a, b));
+  high = hn::BitCast(d16, hn::InterleaveUpper(d64, a, b));
+#else
+  low = hn::ConcatEven(d16, hn::BitCast(d16, second), hn::BitCast(d16, first));
+  high = hn::ConcatOdd(d16, hn::BitCast(d16, second), hn::BitCast(d16, first));
+#endif
+}
+
+// Puts lanes from split_halves() in the order of `first` and then `second`.
+template <class V16>
+HWY_INLINE V16 in_order(V16 halves) {
+#if HWY_TARGET == HWY_AVX2
+  return {_mm256_permute4x64_epi64(halves.raw, 0xD8)};
+#else
+  return halves;
+#endif
+}
+#endif
+
+// Whether the CPU converts to bf16 itself, which makes whole calls a sixth faster. Loops ask
+// beforehand, as the compiler would ask again at every store.
+HWY_INLINE bool converts_to_bf16() { return HWY_TARGET == HWY_AVX3 && cpu_converts_to_bf16(); }
+
+// Stores two vectors with that conversion, unless it gave a zero: it flushes subnormals to that.
+template <class V>
+HWY_INLINE bool store_native_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
+                                  [[maybe_unused]] uint16_t* to) {
+#if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
+  // The intrinsic would need a whole target of its own.
+  __m512i both;
+  asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(first.raw), "v"(second.raw));
+  if (HWY_UNLIKELY(_mm512_testn_epi16_mask(both, _mm512_set1_epi16(0x7FFF)) != 0)) return false;
+  _mm512_storeu_si512(to, both);
+  return true;
+#else
+  return false;
+#endif
+}
+
+// Loads 16-bit elements as the high halves of 32-bit lanes.
+template <class D>
+HWY_INLINE hn::Vec<D> load_high_halves(D d, const uint16_t* from) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (hn::MaxLanes(D()) == 8) {
+    // The load does the broadcast, which leaves one shuffle in place of a shuffle and a shift.
+    const hn::Repartition<uint16_t, D> d16;
+    const hn::RebindToUnsigned<D> du;
+    alignas(32) static constexpr uint32_t kOrder[] = {0x01008080, 0x03028080, 0x05048080,
+                                                      0x07068080, 0x09088080, 0x0B0A8080,
+                                                      0x0D0C8080, 0x0F0E8080};
+    const auto both = hn::BitCast(du, hn::LoadDup128(d16, from));
+    return hn::BitCast(d, hn::TableLookupBytesOr0(both, hn::Load(du, kOrder)));
+  }
+#elif HWY_TARGET == HWY_AVX3
+  if constexpr (hn::MaxLanes(D()) == 16) {
+    // One masked shuffle, which Highway has no name for.
+    const __m512i order = hn::ShiftLeft<16>(hn::Iota(hn::RebindToUnsigned<D>(), 0)).raw;
+    const __m512i all = _mm512_castsi256_si512(hn::LoadU(hn::Rebind<uint16_t, D>(), from).raw);
+    return {_mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, order, all))};
+  }
+#endif
+  const auto bits =
+      hn::PromoteTo(hn::RebindToSigned<D>(), hn::LoadU(hn::Rebind<uint16_t, D>(), from));
+  return hn::BitCast(d, hn::ShiftLeft<16>(bits));
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,238 @@
+// Storage: loads widen any element type to the lanes of a tag, and stores round once, to
+// nearest even. No other kernel code knows how a type is encoded.
+#if defined(AXN_STORAGE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_STORAGE_INL_H
+#undef AXN_STORAGE_INL_H
+#else
+#define AXN_STORAGE_INL_H
+#endif
+
+#include "kernels/vec/compat-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+enum class F16 : uint16_t {};
+enum class BF16 : uint16_t {};
+enum class F8 : uint8_t {};
+enum class Bool : uint8_t {};
+
+template <typename S>
+using Compute = std::conditional_t<std::is_same_v<S, double>, double, float>;
+
+// Where a conversion takes many instructions, a step of its own is as fast, and far smaller.
+inline constexpr bool kHasF16Loops = kNativeF16, kHasBF16Loops = !kFrugal;
+
+template <class F>
+HWY_INLINE auto with_compute(Type type, const F& f) {
+  return type == Type::kF64 ? f(double{}) : f(float{});
+}
+
+// Calls f with a value of the type that `type` names, which must have loops.
+template <class F>
+HWY_INLINE auto with_storage(Type type, const F& f) {
+  if constexpr (kHasF16Loops) {
+    if (type == Type::kF16) return f(F16{});
+  }
+  if constexpr (kHasBF16Loops) {
+    if (type == Type::kBF16) return f(BF16{});
+  }
+  assert(type == compute_type(type));
+  return with_compute(type, f);
+}
+
+// The integer type that holds an S.
+template <typename S>
+using Bits = std::conditional_t<std::is_integral_v<S>, S,
+                                std::conditional_t<sizeof(S) == 1, uint8_t, uint16_t>>;
+
+// Extends 8- or 16-bit elements to 32-bit lanes.
+template <class D, typename S>
+HWY_INLINE hn::Vec<hn::RebindToSigned<D>> load_bits(D /*tag*/, const S* from) {
+  return hn::PromoteTo(hn::RebindToSigned<D>(),
+                       hn::LoadU(hn::Rebind<Bits<S>, D>(), reinterpret_cast<const Bits<S>*>(from)));
+}
+
+template <class DI, typename S>
+HWY_INLINE void store_bits(DI /*tag*/, hn::Vec<DI> bits, S* to) {
+  const hn::Rebind<Bits<S>, DI> narrow;
+  hn::StoreU(hn::DemoteTo(narrow, bits), narrow, reinterpret_cast<Bits<S>*>(to));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_f16(D d, const F16* from) {
+  if constexpr (kNativeF16) {
+    using Half = hwy::float16_t;
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<Half, D>(), reinterpret_cast<const Half*>(from)));
+  } else {
+    const hn::RebindToSigned<D> di;
+    const auto bits = load_bits(d, from);
+    const auto aligned = hn::BitCast(d, hn::ShiftLeft<13>(hn::And(bits, hn::Set(di, 0x7FFF))));
+    // Multiplying rebiases the exponent, and normalizes subnormals too.
+    const auto finite = hn::Mul(aligned, hn::Set(d, 0x1p112F));
+    const auto special = hn::IfThenElseZero(hn::Ge(finite, hn::Set(d, 65536.F)),
+                                            hn::BitCast(d, hn::Set(di, 0x7F800000)));
+    return hn::CopySign(hn::Or(finite, special), hn::BitCast(d, hn::ShiftLeft<16>(bits)));
+  }
+}
+
+// Rounds to a small float S, with so many bits of mantissa and that least normal exponent.
+template <int kMantissa, int kLeast, class D, typename S>
+HWY_INLINE void store_small_float(D d, hn::Vec<D> v, float largest, int32_t nan, S* to) {
+  constexpr int kCut = 23 - kMantissa, kSignBit = 8 * sizeof(S) - 1;
+  const hn::RebindToSigned<D> di;
+  const auto size = hn::Min(hn::Abs(v), hn::Set(d, largest));
+  const auto binade = hn::Max(hn::And(size, hn::BitCast(d, hn::Set(di, 0x7F800000))),
+                              hn::Set(d, 1.F / (1 << -kLeast)));
+  // A float this large has the small one's spacing, so the addition does the rounding.
+  const auto coarse = hn::Mul(binade, hn::Set(d, 1 << kCut));
+  const auto steps = hn::Sub(hn::BitCast(di, hn::Add(size, coarse)), hn::BitCast(di, coarse));
+  const auto base = hn::Sub(hn::ShiftRight<kCut>(hn::BitCast(di, binade)),
+                            hn::Set(di, (127 + kLeast) << kMantissa));
+  const auto bits =
+      hn::IfThenElse(hn::RebindMask(di, hn::Eq(v, v)), hn::Add(base, steps), hn::Set(di, nan));
+  const auto sign =
+      hn::And(hn::ShiftRight<31 - kSignBit>(hn::BitCast(di, v)), hn::Set(di, 1 << kSignBit));
+  store_bits(di, hn::Or(bits, sign), to);
+}
+
+template <class D>
+HWY_INLINE void store_f16(D d, hn::Vec<D> v, F16* to) {
+  if constexpr (kNativeF16) {
+    const hn::Rebind<hwy::float16_t, D> dh;
+    hn::StoreU(hn::DemoteTo(dh, v), dh, reinterpret_cast<hwy::float16_t*>(to));
+  } else {
+    store_small_float<10, -14>(d, v, /*largest=*/65536, /*nan=*/0x7E00, to);  // that encodes Inf
+  }
+}
+
+// Saturates, and makes a NaN 0.
+template <class D, typename S>
+HWY_INLINE void store_integer(D d, hn::Vec<D> v, S* to) {
+  const hn::RebindToSigned<D> di;
+  v = hn::IfThenElseZero(hn::Eq(v, v), v);
+  v = hn::Min(hn::Max(v, hn::Set(d, -256)), hn::Set(d, 256));
+  // Adding this rounds to an integer, and leaves that in the low bits.
+  const auto magic = hn::Set(d, 0x1.8p23F);
+  store_bits(di, hn::Sub(hn::BitCast(di, hn::Add(v, magic)), hn::BitCast(di, magic)), to);
+}
+
+// Leaves the nearest bf16 in the top half of each lane. Highway truncates before 1.2.0.
+template <class D>
+HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> round_to_bf16(D d, hn::Vec<D> v) {
+  const hn::RebindToUnsigned<D> du;
+  const auto bits = hn::BitCast(du, v);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+  const auto rounded = hn::Add(hn::Add(bits, hn::Set(du, 0x7FFF)), odd);
+  // Rounding could carry a NaN's payload into its sign. All ones is a NaN too.
+  return hn::Or(rounded, hn::BitCast(du, hn::VecFromMask(d, hn::IsNaN(v))));
+}
+
+// Cuts doubles to 13 bits, the last of which is set if anything was cut. Such a value passes
+// through f32 unchanged and then rounds to a smaller type as the double would have.
+HWY_INLINE VecD round_to_odd(VecD v) {
+  const hn::RebindToUnsigned<Doubles> du;
+  const auto cut = hn::Set(du, (uint64_t{1} << 40) - 1);
+  const auto bits = hn::BitCast(du, v);
+  return hn::BitCast(Doubles(), hn::AndNot(cut, hn::Or(bits, hn::Add(hn::And(bits, cut), cut))));
+}
+
+template <class D, typename S>
+HWY_INLINE hn::Vec<D> load(D d, const S* from) {
+  using T = hn::TFromD<D>;
+  if constexpr (std::is_same_v<S, T>) {
+    return hn::LoadU(d, from);
+  } else if constexpr (std::is_same_v<S, Bool>) {
+    const hn::Rebind<float, D> df;
+    const auto flags = hn::ConvertTo(df, load_bits(df, from));
+    if constexpr (std::is_same_v<T, double>) {
+      return hn::VecFromMask(d, hn::Gt(hn::PromoteTo(d, flags), hn::Zero(d)));
+    } else {
+      return hn::VecFromMask(d, hn::Gt(flags, hn::Zero(d)));
+    }
+  } else if constexpr (std::is_same_v<T, double>) {
+    return hn::PromoteTo(d, load(hn::Rebind<float, D>(), from));
+  } else if constexpr (std::is_same_v<S, F16>) {
+    return load_f16(d, from);
+  } else if constexpr (std::is_same_v<S, BF16>) {
+    return load_high_halves(d, reinterpret_cast<const uint16_t*>(from));
+  } else {
+    static_assert(std::is_integral_v<S>);
+    return hn::ConvertTo(d, load_bits(d, from));
+  }
+}
+
+template <class D, typename S>
+HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
+  using T = hn::TFromD<D>;
+  if constexpr (std::is_same_v<S, T>) {
+    hn::StoreU(v, d, to);
+  } else if constexpr (std::is_same_v<T, double>) {
+    const hn::Rebind<float, D> df;
+    store(df, to_float(df, std::is_same_v<S, float> ? v : round_to_odd(v)), to);
+  } else if constexpr (std::is_same_v<S, F16>) {
+    store_f16(d, v, to);
+  } else if constexpr (std::is_same_v<S, F8>) {
+    store_small_float<3, -6>(d, v, /*largest=*/448, /*nan=*/0x7F, to);
+  } else if constexpr (std::is_integral_v<S>) {
+    store_integer(d, v, to);
+  } else {
+    static_assert(std::is_same_v<S, BF16>);
+    const hn::RebindToSigned<D> di;
+    store_bits(di, hn::BitCast(di, hn::ShiftRight<16>(round_to_bf16(d, v))), to);
+  }
+}
+
+// How a loop stores pairs of vectors. It asks once, as the compiler would ask again at each store.
+struct Stores {
+  HWY_INLINE explicit Stores(bool streams = false)
+      : stream(streams), native_bf16(converts_to_bf16()) {}
+
+  bool stream;  // past the caches; the pairs are then aligned
+  bool native_bf16;
+};
+
+// Stores two vectors in a row. For bf16 it rounds both at once, in 16-bit lanes. A NaN must be
+// quiet, as any result of arithmetic is.
+template <class D, typename S>
+HWY_INLINE void store_pair(D d, hn::Vec<D> first, hn::Vec<D> second, S* to, Stores stores) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<S, BF16> && sizeof(hn::TFromD<D>) == 4) {
+    const hn::Repartition<uint16_t, D> d16;
+    const hn::Repartition<int16_t, D> i16;
+    auto* const bits = reinterpret_cast<uint16_t*>(to);
+    if (HWY_LIKELY(stores.native_bf16) && store_native_bf16(first, second, bits)) return;
+    hn::Vec<decltype(d16)> cut, kept;
+    split_halves(d16, first, second, cut, kept);
+    // -1 if what is cut is over half, or is half and the rest is odd.
+    const auto up = hn::ShiftRight<15>(
+        hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, hn::Set(d16, 1)))));
+    // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
+    const auto rounded = hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up));
+    return hn::StoreU(in_order(hn::Max(rounded, kept)), d16, bits);
+  }
+#endif
+  if constexpr (std::is_same_v<S, hn::TFromD<D>> && HWY_ARCH_X86 && !kPortable) {
+    if (HWY_UNLIKELY(stores.stream)) {
+      hn::Stream(first, d, to);
+      return hn::Stream(second, d, to + lanes_of(d));
+    }
+  }
+  store(d, first, to);
+  store(d, second, to + lanes_of(d));
+}
+
+// v as a T would hold it.
+template <typename T>
+HWY_INLINE VecD rounded_to(VecD v) {
+  if constexpr (std::is_same_v<T, double>) {
+    return v;
+  } else {
+    return hn::PromoteTo(Doubles(), to_float(hn::Rebind<float, Doubles>(), v));
+  }
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,354 @@
+// Chooses the shape of a block. It draws up the few layouts that could be good, estimates the
+// cycles that each would spend on an element, and takes the cheapest. So no shape depends on being
+// on a list: one that has no good layout gets the least bad.
+#include "plan/layout.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+#include <numeric>
+
+namespace axn {
+namespace {
+
+// Sizes, in elements unless they say otherwise.
+
+// A block that steps work on: two of these fit L1. It is also about the least beside which setting
+// a block up costs under a tenth.
+constexpr int64_t kNearBlock = 4096;
+// A block that is read again from L2, or that only adds to the sums of a few slots.
+constexpr int64_t kFarBlock = 32768;
+// The longest row in one piece: the widest transformers' rows, and still a fraction of L2.
+constexpr int64_t kLongestRow = 16384;
+// Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors, and a set at this
+// many slots.
+constexpr int64_t kLongestF64Vectors = 256, kMostF64Slots = 16;
+// A page of f32 in each row suits the hardware's prefetcher.
+constexpr int64_t kWideColumns = 1024;
+// Where blocks are copied or transposed, these widths leave room for 16 and 64 rows.
+constexpr int64_t kNarrowColumns = 256, kSquareColumns = 64;
+// The rows of a block of columns: merging its moments costs as much as summing about 30.
+constexpr int64_t kColumnRows = 512;
+// Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
+constexpr int64_t kMostRows = 128;
+// So many rows share the cost of staging a mask, or of widening the sums of dgamma.
+constexpr int64_t kSharingRows = 8;
+// From this size on, threads may share a call, and its tiles should share out evenly.
+constexpr int64_t kSharedTensor = 32768;
+constexpr int64_t kTileBytesInL2 = 512 << 10;
+
+// Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
+constexpr double kPerTile = 600, kPerBlock = 150, kPerSummedRow = 25, kPerOtherRow = 4;
+constexpr double kPerSpareSlot = 10;  // repeating its set's scales, and adding up its sums
+constexpr double kPerLane = 0.5;      // used or not
+constexpr double kPerColumnSum = 1;   // once for each column of a block
+constexpr double kPerStretch = 6;     // for each contiguous stretch of memory that a block touches
+constexpr double kPerSegment = 1.5;   // to copy contiguous columns, beside kPerCopied
+constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
+constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
+
+class Chooser {
+ public:
+  Chooser(const Problem& problem, const Nest& nest, const Constraints& constraints)
+      : problem_(problem), nest_(nest), limits_(constraints), lanes_(constraints.lanes) {
+    for (; trailing_ < nest.rank && is_reduced(nest.rank - 1 - trailing_); ++trailing_) {
+    }
+  }
+
+  Layout choose() {
+    if (!nest_.rows_stand_alone) {
+      consider_all();
+    } else if (problem_.set_size < std::max<int64_t>(lanes_, 2)) {
+      best_ = gathered();
+    } else {
+      consider_whole_rows();
+    }
+    return best_;
+  }
+
+ private:
+  // Dimensions are named here by their places in the nest.
+  bool is_reduced(int place) const { return problem_.is_reduced(nest_.dims[place]); }
+  int64_t extent(int place) const { return problem_.extents[nest_.dims[place]]; }
+  int64_t stride(Operand operand, int place) const {
+    return problem_.views[operand].strides[nest_.dims[place]];
+  }
+  bool f64() const { return limits_.storage == Type::kF64; }
+  int64_t longest_row() const { return f64() ? kLongestF64Vectors * lanes_ : kLongestRow; }
+  int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
+
+  // The columns are fixed by the row alone. Only the dimension of the rows is a choice.
+  void consider_whole_rows() {
+    int dims = 1;
+    for (int64_t length = extent(nest_.rank - 1); length < kNarrowColumns && dims < trailing_;) {
+      length *= extent(nest_.rank - ++dims);
+    }
+    bool transposes = false;
+    for (const Operand operand : problem_.present& kData) {
+      transposes |= std::abs(stride(operand, nest_.rank - 1)) > 1;
+    }
+    const int64_t width = transposes ? kNarrowColumns : longest_row();
+    const int kept = nest_.rank - trailing_;
+    if (kept <= 1 && problem_.set_size <= width && dims == trailing_) {
+      best_ = by_rows(dims, width, kept - 1, 1);
+      return;
+    }
+    for (int place = kept - 1; place >= std::min(kept - 1, 0); --place) {
+      for (const int64_t least : {int64_t{1}, kSharingRows})
+        consider(by_rows(dims, width, place, least));
+    }
+  }
+
+  void consider_all() {
+    consider(gathered());
+    int64_t length = 1;
+    for (int dims = 1; dims <= trailing_ && length < kNarrowColumns; ++dims) {
+      length *= extent(nest_.rank - dims);
+      if (length < lanes_) continue;
+      for (int place = nest_.rank - dims - 1; place >= std::min(nest_.rank - dims - 1, 0);
+           --place) {
+        consider(by_rows(dims, longest_row(), place, 1));
+        if (size_ <= kNearBlock) break;
+        consider(by_rows(dims, longest_row(), place, kSharingRows));
+        consider(by_rows(dims, kSquareColumns, place, 1));
+      }
+    }
+    for (int line = nest_.rank - 1; line >= 0; --line) {
+      if (!is_reduced(line)) continue;
+      consider(by_columns(line, kWideColumns));
+      if (size_ <= kNearBlock) continue;
+      consider(by_columns(line, kNarrowColumns));
+      consider(by_columns(line, kSquareColumns));
+    }
+  }
+
+  void consider(const Layout& layout) {
+    const double cycles = cost(layout);
+    if (cycles >= least_cost_) return;
+    least_cost_ = cycles;
+    best_ = layout;
+  }
+
+  // Spans are gathered innermost first, and put in order by finish().
+  struct Draft {
+    int rank = 0;
+    int64_t elements = 1;
+    bool cut = false;  // the last span is part of its dimension, so that no other can follow
+    std::array<Span, kMaxSpans> spans;
+  };
+
+  // Adds a dimension, or else an even share of it in multiples of `unit`, to stay near `most`.
+  void take(Draft& draft, int place, int64_t most, int64_t unit = 1) const {
+    const int64_t whole = extent(place);
+    int64_t length = whole;
+    if (draft.elements * whole > most) {
+      const int64_t room = std::max<int64_t>(most / draft.elements, 1);
+      length = ceil_div(whole, ceil_div(whole, room));
+      if (room >= unit || room == most) length = std::min(round_up(length, unit), whole);
+    }
+    draft.cut = length < whole;
+    if (length == 1) return;
+    draft.spans[draft.rank++] = {nest_.dims[place], length};
+    draft.elements *= length;
+  }
+
+  // The unit in which to cut columns so that they fill whole groups of vectors.
+  int64_t column_unit(const Draft& cols) const { return cols.elements == 1 ? 4 * lanes_ : 1; }
+
+  static Layout finish(By slots, const Draft& rows, const Draft& cols, int64_t fold = 1) {
+    Layout layout;
+    layout.slots = slots;
+    layout.fold = fold;
+    for (int i = rows.rank; i-- > 0;) layout.spans[layout.rank++] = rows.spans[i];
+    layout.row_rank = layout.rank;
+    for (int i = cols.rank; i-- > 0;) layout.spans[layout.rank++] = cols.spans[i];
+    return layout;
+  }
+
+  // Whether steps would work on blocks of this shape, or on a copy of anything as large.
+  bool needs_near_blocks(const Layout& layout) const {
+    if (limits_.has_steps || layout.cols() < lanes_) return true;
+    for (const Operand operand : problem_.present& Operands::up_to(kDbeta)) {
+      const View& view = problem_.views[operand];
+      const Addressing lie = layout.addressing(problem_, view);
+      const bool in_place = lie.is_rows() && view.type == limits_.storage;
+      if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column) return true;
+    }
+    return false;
+  }
+
+  // Slots are rows. The columns are the last `dims` dimensions, and the rows start at `first`.
+  Layout by_rows(int dims, int64_t width, int first, int64_t least_rows) const {
+    Draft cols;
+    for (int i = 1; i <= dims && !cols.cut; ++i) {
+      const bool fits = cols.elements * extent(nest_.rank - i) <= width;
+      take(cols, nest_.rank - i, fits ? width : std::min(width, kNearBlock), column_unit(cols));
+    }
+    const Layout far = finish(By::kRow, rows_for(cols, first, least_rows, false), cols);
+    if (size_ <= kNearBlock || !needs_near_blocks(far)) return far;
+    return finish(By::kRow, rows_for(cols, first, 1, true), cols);
+  }
+
+  Draft rows_for(const Draft& cols, int first, int64_t least, bool near) const {
+    Draft rows;
+    const bool whole_sets = cols.elements == problem_.set_size;
+    for (int place = first; place >= 0 && !rows.cut; --place) {
+      if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
+      int64_t most = most_slots(kMostRows);
+      if (is_reduced(place) && nest_.rows_stand_alone) break;
+      if (is_reduced(place) && f64()) most = kMostF64Slots;
+      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass)) {
+        const bool far = !near && (whole_sets || is_reduced(place));
+        most = std::min(most, std::max((far ? kFarBlock : kNearBlock) / cols.elements, least));
+      }
+      if (whole_sets && place == first && size_ >= kSharedTensor) {
+        most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), 4));
+      }
+      // Backward takes whole rows in pairs.
+      const bool pairs = whole_sets && problem_.backward() && rows.elements == 1;
+      take(rows, place, most, pairs ? 2 : 1);
+      if (whole_sets && limits_.one_pass) break;
+    }
+    return rows;
+  }
+
+  // Slots are columns, which are the dimensions inside `line`. The rows run along that.
+  Layout by_columns(int line, int64_t width) const {
+    Draft cols;
+    width = most_slots(width);
+    for (int place = nest_.rank - 1; place > line && !cols.cut; --place) {
+      take(cols, place, width, column_unit(cols));
+    }
+    const int64_t fold = cols.cut ? 1 : fold_for(cols.elements, extent(line), width);
+    if (fold > 1) {
+      cols.spans[cols.rank++] = {nest_.dims[line], fold};
+      cols.elements *= fold;
+    }
+    const auto with_rows = [&](int64_t most) {
+      Draft rows;
+      const int64_t length = extent(line) / fold;
+      rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, ceil_div(length, most))};
+      return finish(By::kColumn, rows, cols, fold);
+    };
+    const Layout far = with_rows(f64() ? kColumnRows / 2 : kColumnRows);
+    if (!needs_near_blocks(far)) return far;
+    const int64_t bound = size_ <= kNearBlock ? kNearBlock / 16 : kNearBlock;  // for the stack
+    return with_rows(
+        std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), 1, kColumnRows / 2));
+  }
+
+  // How many rows of `width` to take as one: whole groups of vectors, if that is not too wide.
+  int64_t fold_for(int64_t width, int64_t rows, int64_t most) const {
+    const int64_t group = 4 * lanes_;
+    if (width >= 2 * group) return 1;
+    int64_t fold = group / std::gcd(width, group);
+    if (fold * width > kNarrowColumns) fold = 1;
+    fold *= ceil_div(2 * group, fold * width);
+    // Each slot needs rows enough to pay for it.
+    fold =
+        std::min({fold, most / width, std::max(rows / 32, ceil_div(2 * lanes_, width) + 1), rows});
+    if (f64()) fold = std::min(fold, kMostF64Slots);
+    // What folding leaves over goes as two half rows, which must each fill a vector.
+    return fold > 1 && (rows % fold == 0 || fold / 2 * width >= lanes_) ? fold : 1;
+  }
+
+  // Slots are columns and whole sets, from any kept dimensions. It suits every problem, by copying.
+  Layout gathered() const {
+    Draft cols, rows;
+    const int64_t bound = size_ <= kNearBlock ? kNearBlock / 16 : kNearBlock;  // for the stack
+    const int64_t width =
+        most_slots(std::clamp(kNearBlock / problem_.set_size, kSquareColumns, kNarrowColumns));
+    for (int place = nest_.rank - 1; place >= 0 && !cols.cut; --place) {
+      if (!is_reduced(place)) take(cols, place, width, cols.elements == 1 ? lanes_ : 4);
+    }
+    // A transposition is faster than copying a few elements at a time, and needs a long side.
+    if (cols.rank > 1 && cols.spans[0].extent < 8) {
+      std::swap(cols.spans[0],
+                *std::max_element(cols.spans.begin(), cols.spans.begin() + cols.rank,
+                                  [](Span a, Span b) { return a.extent < b.extent; }));
+    }
+    const int64_t height = nest_.rows_stand_alone
+                               ? problem_.set_size
+                               : std::min(bound / std::max(cols.elements, lanes_), kColumnRows / 2);
+    for (int place = nest_.rank - 1; place >= 0 && !rows.cut; --place) {
+      if (is_reduced(place)) take(rows, place, height);
+    }
+    return finish(By::kColumn, rows, cols);
+  }
+
+  // The length of the contiguous stretches of an operand that a block touches.
+  static int64_t stretch(const Layout& layout, const View& view) {
+    int64_t length = 1;
+    for (bool grew = true; grew;) {
+      grew = false;
+      for (int i = 0; i < layout.rank; ++i) {
+        if (layout.spans[i].extent == 1 || std::abs(layout.stride(view, i)) != length) continue;
+        length *= layout.spans[i].extent;
+        grew = true;
+      }
+    }
+    return length;
+  }
+
+  double data_cost(const Layout& layout, const View& view) const {
+    const Addressing lie = layout.addressing(problem_, view);
+    if (!lie.by_row || !lie.by_column) return 0;
+    const int64_t length = stretch(layout, view);
+    const double touching = kPerStretch / static_cast<double>(length);
+    if (lie.is_rows() && layout.cols() >= lanes_) return touching;
+    if (layout.stride(view, layout.rank - 1) == 1) {
+      const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
+      return touching + kPerCopied + kPerSegment / segment;
+    }
+    return touching + (length > 1 ? kPerTransposed : kPerGathered);
+  }
+
+  double parameter_cost(const Layout& layout, Operand operand) const {
+    const Addressing lie = layout.addressing(problem_, problem_.views[operand]);
+    if (!lie.by_column) return 0;
+    const double share = lie.by_row ? 1 : 1 / static_cast<double>(layout.rows());
+    if (kGradients.has(operand)) return kPerColumnSum * share;
+    if (lie.is_rows() && operand != kMask) return 0;
+    return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
+  }
+
+  double cost(const Layout& layout) const {
+    const auto real = [](int64_t n) { return static_cast<double>(n); };
+    const int64_t rows = layout.rows(), cols = layout.cols();
+    const int64_t sets = layout.sets(problem_), slots = layout.slot_count();
+    const bool by_row = layout.slots == By::kRow;
+    if ((by_row && cols < lanes_) || (f64() && slots > kMostF64Slots * sets)) {
+      return std::numeric_limits<double>::max();
+    }
+    const double tile = real(sets) * real(problem_.set_size);
+    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
+                    (by_row ? kPerSummedRow : kPerOtherRow) / real(cols) +
+                    kPerLane * real(round_up(cols, lanes_)) / real(cols);
+    if (!by_row) cycles += kPerColumnSum / real(rows);
+    if (slots > sets)
+      cycles += kPerSpareSlot * real(slots) / std::min(tile, real(2 * kFarBlock * 8));
+    if (tile * real(size_of(limits_.storage)) > kTileBytesInL2) cycles += kPerSecondRead;
+    for (const Operand operand : problem_.present& Operands::up_to(kDbeta)) {
+      cycles += kData.has(operand) ? data_cost(layout, problem_.views[operand])
+                                   : parameter_cost(layout, operand);
+    }
+    return cycles;
+  }
+
+  const Problem& problem_;
+  const Nest& nest_;
+  const Constraints& limits_;
+  const int64_t lanes_;
+  const int64_t size_ = problem_.sets * problem_.set_size;
+  int trailing_ = 0;  // the reduced dimensions that are innermost
+  Layout best_;
+  double least_cost_ = std::numeric_limits<double>::infinity();
+};
+
+}  // namespace
+
+Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints& constraints) {
+  return Chooser(problem, nest, constraints).choose();
+}
+
+}  // namespace axn

@@ -1,0 +1,122 @@
+// The shape of a block: which dimensions make up its rows and its columns, and how much of each.
+//
+//                              rows               columns            a slot is
+//   layer norm                 tokens             features           a row
+//   batch norm, NCHW           channels           H x W              a row
+//   group norm, NCHW           groups x channels  H x W              a row
+//   batch norm, NHWC           N x H x W          channels           a column
+//   batch norm, 3 channels     N x H x W / fold   fold x channels    a column
+//
+// Slots may span kept and reduced dimensions alike. The other direction is always reduced.
+#pragma once
+
+#include "plan/problem.h"
+
+namespace axn {
+
+// A folded dimension appears twice.
+inline constexpr int kMaxSpans = kMaxDims + 1;
+
+// So much of one dimension.
+struct Span {
+  int dim;
+  int64_t extent;
+};
+
+// How an operand lies in a block.
+struct Addressing {
+  bool by_row = false;     // it differs from row to row
+  bool by_column = false;  // or from column to column
+  bool even_rows = true;   // its rows are `pitch` elements apart
+  bool dense_columns = true;
+  int64_t pitch = 0;
+
+  bool is_rows() const { return even_rows && dense_columns; }
+};
+
+struct Layout {
+  By slots = By::kRow;
+  int rank = 0;
+  int row_rank = 0;  // the spans of the rows come first; each list is outermost first
+  // Above 1, so many neighbours along the last span of the rows are the first span of the columns.
+  int64_t fold = 1;
+  std::array<Span, kMaxSpans> spans;
+
+  int first_slot_span() const { return slots == By::kRow ? 0 : row_rank; }
+  int end_slot_span() const { return slots == By::kRow ? row_rank : rank; }
+
+  int64_t product(int first, int end) const {
+    int64_t elements = 1;
+    for (int i = first; i < end; ++i) elements *= spans[i].extent;
+    return elements;
+  }
+  int64_t rows() const { return product(0, row_rank); }
+  int64_t cols() const { return product(row_rank, rank); }
+  int64_t slot_count() const { return product(first_slot_span(), end_slot_span()); }
+
+  int64_t sets(const Problem& problem) const {
+    int64_t count = 1;
+    for (int i = 0; i < rank; ++i) count *= problem.is_reduced(spans[i].dim) ? 1 : spans[i].extent;
+    return count;
+  }
+
+  int64_t stride(const View& view, int span) const {
+    return view.strides[spans[span].dim] * (span + 1 == row_rank ? fold : 1);
+  }
+
+  // What it says holds for every block, if this is the largest.
+  Addressing addressing(const Problem& problem, const View& view) const {
+    Addressing found;
+    int64_t step = 1;
+    found.dense_columns =
+        is_line(problem, view, row_rank, rank, step, found.by_column) && step == 1;
+    found.even_rows = is_line(problem, view, 0, row_rank, found.pitch, found.by_row);
+    return found;
+  }
+
+ private:
+  // Whether some spans are one evenly strided line. Sets `step` to that, if they have two elements.
+  bool is_line(const Problem& problem, const View& view, int first, int end, int64_t& step,
+               bool& moves) const {
+    bool even = true, whole = true;
+    int64_t length = 1;
+    for (int i = end - 1; i >= first; --i) {
+      if (spans[i].extent == 1) continue;
+      const int64_t along = stride(view, i);
+      moves |= along != 0;
+      if (length == 1) step = along;
+      even &= whole && along == step * length;
+      whole = spans[i].extent == problem.extents[spans[i].dim];
+      length *= spans[i].extent;
+    }
+    return even;
+  }
+};
+
+// A problem's dimensions in x's memory order, outermost first, with those of extent 1 left out.
+struct Nest {
+  int rank = 0;
+  std::array<int, kMaxDims> dims;
+  // Each set is one contiguous row, which must get the same bits alone as in a batch. Whatever
+  // orders its additions may then depend on the reduced dimensions only.
+  bool rows_stand_alone = false;
+};
+
+// What the choice of a layout depends on, beside the problem.
+struct Constraints {
+  Type storage;
+  int64_t lanes;
+  bool has_steps;  // so that blocks must stay near L1 even if no operand is copied
+  bool one_pass;   // whole rows are read from memory once, in any size of block
+};
+
+// The largest block of the cheapest way to walk a problem that has elements.
+Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints& constraints);
+
+// The most sets in a tile of a small tensor, whose tables must fit on the stack.
+inline constexpr int64_t kSmallTile = 64;
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace axn

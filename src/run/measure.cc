@@ -1,0 +1,167 @@
+// Welford's recurrence, a round of blocks at a time.
+//
+// Each set's deviations from a pivot are summed, with their squares. That is accurate only if the
+// pivot is near the mean, which the sums themselves reveal. A round in which it was not is summed
+// again around the mean, and one whose squares left their type's range again with a prescale. The
+// means are the next round's pivots, so most data is read once.
+#include <cmath>
+#include <limits>
+
+#include "run/extremes.h"
+#include "run/passes.h"
+
+namespace axn {
+namespace {
+
+// With the mean of this many elements for a pivot, about one set in a million needs a better one.
+constexpr int64_t kSample = 192;
+
+template <typename T>
+class Measurement {
+ public:
+  Measurement(Workspace& work, bool sum_stored)
+      : work_(work),
+        stores_sum_(work.problem.has(kStoredSum) && !work.problem.distributed && !sum_stored),
+        use_(work.problem.distributed ? Use::kHold : Use::kReadBack) {}
+
+  void run(int64_t first, int64_t end, Table total) {
+    std::fill_n(pivots(), padded_, T{0});
+    for (int64_t begin = first; begin < end; begin += plan_.round) {
+      const int64_t stop = std::min(begin + plan_.round, end);
+      for (int64_t block = begin; stores_sum_ && block < stop; ++block) {
+        work_.load_input(block, Use::kStore);
+      }
+      const Table moments = begin == first ? total : Table{work_.part[kMomentRows], total.pitch};
+      std::fill_n(prescales(), padded_, T{1});
+      if (begin == first && plan_.pilots) pilot(begin, stop);
+      measure_round(begin, stop, moments);
+      if (stop < end && work_.problem.kind == Kind::kStandard) follow_means(moments);
+      if (begin != first) merge_moments(work_, total, moments);
+    }
+  }
+
+ private:
+  T* pivots() const { return work_.sets.scales.row<T>(kPivot); }
+  T* prescales() const { return work_.sets.scales.row<T>(kPrescale); }
+
+  void measure_round(int64_t first, int64_t end, Table moments) {
+    const Sets sets{work_.sets.sums, moments, {}, work_.sets.scales};
+    bool prescaled = false;
+    for (int round = 1;; ++round) {
+      sum_blocks(first, end, 1, prescaled, /*samples=*/false);
+      const int findings = work_.kernels.review(work_.job.norm, sets, sets_);
+      if (findings == 0 || round == kMostRounds) break;
+      prescaled |= (findings & kPrescaled) != 0;
+    }
+    if (!prescaled) return;
+    // Double has room for the moments of any f32.
+    if (sizeof(T) == 4) {
+      drop_units(moments, sets_);
+    } else {
+      work_.has_units = true;
+    }
+  }
+
+  // Sets the pivots from a few elements of some blocks, spread over the round.
+  void pilot(int64_t first, int64_t end) {
+    const int64_t each = plan_.layout.rows() * plan_.layout.cols() / plan_.sets;
+    const int64_t blocks = ceil_div(kSample, each);
+    sum_blocks(first, end, std::max<int64_t>((end - first) / blocks, 1), false, /*samples=*/true);
+    const Table sums = work_.sets.sums;
+    for (int64_t set = 0; set < sets_; ++set) {
+      set_pivot(set, sums[kSum][set] / std::max(sums[kTerms][set], 1.0));
+    }
+  }
+
+  void follow_means(Table moments) {
+    for (int64_t set = 0; set < sets_; ++set) {
+      const bool telling = moments[kCount][set] > 0 && moments[kUnit][set] == 1;
+      set_pivot(set, telling ? moments[kMean][set] : 0);
+    }
+  }
+
+  void set_pivot(int64_t set, double mean) const {
+    pivots()[set] = std::abs(mean) <= std::numeric_limits<T>::max() ? static_cast<T>(mean) : 0;
+  }
+
+  // Thins a block out to about kSample elements for each set.
+  void take_sample(Block& block) const {
+    const int64_t wanted = ceil_div(kSample * sets_, work_.place.slots());  // for each slot
+    if (block.slots == By::kRow) {
+      block.cols = std::min(block.cols, round_up(wanted, plan_.lanes));
+    } else if (block.rows >= 2 * wanted) {
+      const int64_t every = block.rows / wanted;
+      block.rows = wanted, block.x.pitch *= every, block.counted.pitch *= every;
+    }
+  }
+
+  // Leaves the sums of every `every`-th block in the sets' table.
+  void sum_blocks(int64_t first, int64_t end, int64_t every, bool prescaled, bool samples) {
+    const int64_t joined = samples ? 1 : plan_.joined_rows, lanes = plan_.lanes;
+    const bool by_set = joined > 1 || plan_.slots == plan_.sets, masked = work_.problem.masked();
+    const Table set_sums = work_.sets.sums, sums = by_set ? set_sums : work_.slot_sums;
+    if (joined == 1) work_.spread_scales(kPivot, kPivot);
+    if (joined == 1 && (masked || prescaled)) work_.spread_scales(kPrescale, kPrescale);
+    fill(sums, masked ? kSumRows : kTerms, by_set ? sets_ : work_.place.slots(), lanes);
+
+    ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
+    int64_t elements = 0;
+    for (int64_t index = first; index < end; index += every) {
+      work_.load_input(index, use_);
+      Block block = work_.block;
+      if (prescaled) block.extras = Extras::kGuarded;
+      block.ahead = samples ? 0 : work_.job.hints.summing.inputs;
+      if (samples) take_sample(block);
+      elements += block.rows * std::min(block.cols, work_.place.cols());
+      if (joined > 1) {
+        block.rows /= joined, block.cols *= joined, block.x.pitch *= joined;
+        block.scales = work_.sets.scales;
+      }
+      // A block with fewer columns than the last must not widen its own alone.
+      if (block.cols != cols_) widen(totals);
+      cols_ = block.cols;
+      work_.kernels.sum_deviations(block, totals);
+      if (masked) work_.kernels.count(block, sums[kTerms]);
+    }
+    widen(totals);
+
+    if (!by_set) {
+      fill(set_sums, kSumRows, sets_, lanes);
+      for (int row = 0; row < (masked ? kSumRows : kTerms); ++row) {
+        work_.add_by_set(sums[row], set_sums[row]);
+      }
+    }
+    if (!masked) std::fill_n(set_sums[kTerms], padded_, static_cast<double>(elements / sets_));
+  }
+
+  void widen(ColumnSums& totals) const {
+    if (totals.pending > 0) work_.kernels.widen(totals, cols_, plan_.compute);
+  }
+
+  Workspace& work_;
+  const Plan& plan_ = work_.plan;
+  const bool stores_sum_;
+  const Use use_;
+  const int64_t sets_ = work_.place.sets(), padded_ = sets_ + plan_.lanes - 1;
+  int64_t cols_ = 0;  // of the latest block
+};
+
+}  // namespace
+
+void measure(Workspace& work, int64_t chunk, Table moments, bool sum_stored) {
+  const Grid& blocks = work.plan.blocks;
+  const int64_t first = blocks.first_of(chunk), end = blocks.first_of(chunk + 1);
+  if (first == end) return clear_moments(moments, work.place.sets(), work.plan.lanes);
+  if (work.plan.compute == Type::kF64) {
+    Measurement<double>(work, sum_stored).run(first, end, moments);
+  } else {
+    Measurement<float>(work, sum_stored).run(first, end, moments);
+  }
+}
+
+void merge_moments(Workspace& work, Table into, Table from) {
+  if (work.has_units) align_units(into, from, work.place.sets());
+  work.kernels.merge(into, from, work.place.sets());
+}
+
+}  // namespace axn

@@ -1,0 +1,239 @@
+// The sums of backward: for each set what flows back through its statistics, and dgamma and dbeta.
+#include <cmath>
+#include <limits>
+
+#include "run/passes.h"
+
+namespace axn {
+namespace {
+
+SumRow row_of(Operand gradient) { return gradient == kDgamma ? kDot : kSum; }
+
+class Projection {
+ public:
+  Projection(Workspace& work, int64_t cell, int64_t chunk)
+      : work_(work), parameter_sums_(work, cell, chunk) {}
+
+  void run(int64_t first, int64_t end, Table totals) {
+    fill(totals, kSumRows, work_.place.sets(), plan_.lanes);
+    double elements = 0;
+    for (int64_t begin = first; begin < end; begin += plan_.gradient_round) {
+      const int64_t stop = std::min(begin + plan_.gradient_round, end);
+      elements += static_cast<double>(sum_blocks(begin, stop, sums_, 1, /*again=*/false));
+      if (plan_.shares_sums) {
+        mend_range(begin, stop);
+        parameter_sums_.add_slots(sums_, stop == begin + 1);
+        if (!projects_) continue;
+        plan_.compute == Type::kF64 ? weigh<double>(begin, stop) : weigh<float>(begin, stop);
+      }
+      for (int row = 0; projects_ && row < (masked_ ? kSumRows : kTerms); ++row) {
+        work_.add_by_set(sums_[row], totals[row]);
+      }
+    }
+    const int64_t sets = work_.place.sets();
+    if (!masked_) std::fill_n(totals[kTerms], sets, elements / static_cast<double>(sets));
+  }
+
+ private:
+  // Leaves each slot's sums in a table, and returns the number of elements.
+  int64_t sum_blocks(int64_t first, int64_t end, Table sums, double dy_factor, bool again) {
+    const bool counts = masked_ && projects_ && !again;
+    fill(sums, counts ? kSumRows : kTerms, slots_, plan_.lanes);
+    ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
+    Block& block = work_.block;
+    int64_t elements = 0, cols = 0;
+    for (int64_t index = first; index < end; ++index) {
+      work_.load_input(index, Use::kHold);
+      work_.load_parameters();
+      block.ahead = work_.job.hints.summing.inputs;
+      work_.load_gradient(again ? Use::kReadBack : Use::kStore);
+      elements += work_.place.rows() * work_.place.cols();
+      if (again) block.extras = Extras::kGuarded;
+      if (!masked_ && !work_.irregular && !again)
+        block.extras = std::min(block.extras, Extras::kFused);
+
+      if (block.cols != cols) work_.kernels.widen(totals, cols, plan_.compute);
+      cols = block.cols;
+      block.weighted = !plan_.shares_sums;
+      block.dy_factor = dy_factor;
+      if (plan_.shares_sums || projects_) work_.kernels.sum_gradients(block, block.slots, totals);
+      block.dy_factor = 1;
+      if (counts) work_.kernels.count(block, sums[kTerms]);
+      if (plan_.shares_sums) continue;
+      work_.kernels.widen(totals, cols, plan_.compute);  // the parameters' sums need the chains
+      parameter_sums_.add_block();
+    }
+    work_.kernels.widen(totals, cols, plan_.compute);
+    return elements;
+  }
+
+  // Shared sums are of dy alone, which may be near the ends of the type though gamma * dy is not.
+  // Such slots take the sums of a second pass over a scaled dy. In f64 they then stay scaled until
+  // they are weighed, as there is no wider type to hold them.
+  void mend_range(int64_t first, int64_t end) {
+    const bool wide = plan_.compute == Type::kF64;
+    const double least = wide ? 0x1p-960 : 0x1p-100, most = std::numeric_limits<double>::max();
+    const auto factor_for = [&](int64_t slot) {
+      const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
+      return size <= most ? (size < least && size > 0 ? kLift : 1) : 1 / kLift;
+    };
+    int odd = 0;
+    for (int64_t slot = 0; slot < slots_; ++slot) {
+      const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
+      odd |= static_cast<int>(!(size <= most)) |
+             (static_cast<int>(size < least) & static_cast<int>(size > 0));
+    }
+    mended_ = odd != 0;
+    if (!mended_) return;
+
+    const Table spare = work_.spare_sums;
+    double* const factors = spare[kTerms];
+    for (int64_t slot = 0; slot < slots_; ++slot) factors[slot] = factor_for(slot);
+    for (const double factor : {kLift, 1 / kLift}) {
+      if (std::find(factors, factors + slots_, factor) == factors + slots_) continue;
+      sum_blocks(first, end, spare, factor, /*again=*/true);
+      for (int64_t slot = 0; slot < slots_; ++slot) {
+        // Sums that were tiny only because their terms cancelled may overflow when lifted.
+        const bool better = factors[slot] == factor &&
+                            (factor < 1 || std::isfinite(spare[kSum][slot] + spare[kDot][slot]));
+        for (const SumRow row : {kSum, kDot}) {
+          scaled_[row][slot] = better ? spare[row][slot] : scaled_[row][slot];
+          if (better) sums_[row][slot] = spare[row][slot] / factor;
+        }
+        if (factors[slot] == factor && !better) factors[slot] = 1;
+      }
+    }
+  }
+
+  // Multiplies each slot's sums by its gamma.
+  template <typename T>
+  void weigh(int64_t first, int64_t end) {
+    // The block with the most slots has all their gammas.
+    const Block& block = work_.block;
+    for (int64_t index = first; index + 1 < end && block.slot_count() < slots_; ++index) {
+      work_.load_input(index, Use::kHold);
+      work_.load_parameters();
+    }
+    const int64_t step = block.slots == By::kRow ? block.gamma.pitch : int64_t{sizeof(T)};
+    const double* const factors = work_.spare_sums[kTerms];
+    for (int64_t slot = 0, n = std::min(slots_, block.slot_count()); slot < n; ++slot) {
+      const double gamma = *reinterpret_cast<const T*>(block.gamma.data + slot * step);
+      const bool scaled = mended_ && factors[slot] != 1;
+      for (const SumRow row : {kSum, kDot}) {
+        double& sum = sums_[row][slot];
+        sum = scaled ? scaled_[row][slot] * gamma / factors[slot] : sum * gamma;
+      }
+    }
+  }
+
+  // Brings the least subnormal, or the sum of many of the largest numbers, well into range.
+  static constexpr double kLift = 0x1p64;
+
+  Workspace& work_;
+  const Plan& plan_ = work_.plan;
+  const bool projects_ = work_.job.projects(), masked_ = work_.problem.masked();
+  const int64_t slots_ = work_.place.slots();
+  const Table sums_ = work_.slot_sums;
+  const Table scaled_{plan_.shares_sums ? work_.spare_sums[kSumRows] : nullptr,
+                      work_.spare_sums.pitch};
+  bool mended_ = false;
+  ParameterSums parameter_sums_;
+};
+
+}  // namespace
+
+void project(Workspace& work, int64_t cell, int64_t chunk, Table sums) {
+  const Grid& blocks = work.plan.blocks;
+  Projection(work, cell, chunk).run(blocks.first_of(chunk), blocks.first_of(chunk + 1), sums);
+}
+
+ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : work_(work) {
+  const Problem& problem = work.problem;
+  const Plan& plan = work.plan;
+  const int64_t copy =
+      (plan.cell_copies > 1 ? cell : 0) * plan.chunk_copies + (plan.chunk_copies > 1 ? chunk : 0);
+  for (const Operand operand : problem.present& kGradients) {
+    View& view = copies_[operand - kDgamma] = problem.views[operand];
+    view.data = as_rows(work.job.gradients[operand - kDgamma][static_cast<int>(copy)]).data;
+    view.type = Type::kF64;
+  }
+  const auto& strides = copies_[0].strides;
+  alike_ = !problem.has(kDgamma) || !problem.has(kDbeta) ||
+           std::equal(strides.begin(), strides.begin() + problem.rank, copies_[1].strides.begin());
+}
+
+void ParameterSums::add_slots(Table sums, bool one_block) {
+  for (const Operand operand : work_.problem.present& kGradients) {
+    add_to(work_.place.slots_of(copies_[operand - kDgamma], one_block), sums[row_of(operand)]);
+  }
+}
+
+ColumnSums* ParameterSums::for_columns() {
+  const Operands wanted = work_.problem.present & kGradients;
+  if (!wanted.any() || !alike_) return nullptr;
+  const Addressing lie = work_.plan.layout.addressing(work_.problem, copies_[*wanted - kDgamma]);
+  return lie.by_column && !lie.by_row ? &open(wanted) : nullptr;
+}
+
+void ParameterSums::add_block() {
+  const Operands wanted = work_.problem.present & kGradients;
+  if (alike_ && wanted.any()) return add_block(wanted);
+  for (const Operand operand : wanted) add_block({operand});
+}
+
+// Sums along whichever direction the gradients broadcast in.
+void ParameterSums::add_block(Operands gradients) {
+  const Kernels& kernels = work_.kernels;
+  const Table sums = work_.parameter_sums;
+  const Addressing lie = work_.plan.layout.addressing(work_.problem, copies_[*gradients - kDgamma]);
+  Block block = work_.block;
+  block.weighted = false;
+  block.ahead = 0;
+  if (lie.by_column && !lie.by_row) {
+    ColumnSums& totals = open(gradients);
+    kernels.sum_gradients(block, By::kColumn, totals);
+    // The slots' own sums use the same chains.
+    if (block.slots == By::kColumn) kernels.widen(totals, block.cols, work_.plan.compute);
+    return;
+  }
+  flush();
+  const int64_t cols = work_.place.cols();
+  fill(sums, 2, block.rows * (lie.by_column ? cols : 1), work_.plan.lanes);
+  for (int64_t r = 0; r < (lie.by_column ? block.rows : 1); ++r) {
+    ColumnSums totals{sums[kSum] + r * cols, sums[kDot] + r * cols, work_.chains, 0};
+    kernels.sum_gradients(lie.by_column ? block.row_slice(r, 1) : block,
+                          lie.by_column ? By::kColumn : By::kRow, totals);
+    kernels.widen(totals, block.cols, work_.plan.compute);
+  }
+  for (const Operand operand : gradients) {
+    add_to(work_.place.block_of(copies_[operand - kDgamma], true, lie.by_column),
+           sums[row_of(operand)]);
+  }
+}
+
+ColumnSums& ParameterSums::open(Operands gradients) {
+  const View& view = copies_[*gradients - kDgamma];
+  const int64_t offset = work_.place.offset(view), cols = work_.place.cols();
+  if (open_ != gradients || offset != offset_ || cols != target_.cols) {
+    flush();
+    open_ = gradients, offset_ = offset;
+    target_ = work_.place.block_of(view, false, true);
+    const Table sums = work_.parameter_sums;
+    fill(sums, 2, cols, work_.plan.lanes);
+    columns_ = {gradients.has(kDbeta) ? sums[kSum] : nullptr,
+                gradients.has(kDgamma) ? sums[kDot] : nullptr, work_.chains, 0};
+  }
+  return columns_;
+}
+
+void ParameterSums::flush() {
+  if (!open_.any()) return;
+  work_.kernels.widen(columns_, std::max(target_.cols, work_.plan.lanes), work_.plan.compute);
+  for (const Operand operand : open_) {
+    target_.data = copies_[operand - kDgamma].data + offset_ * size_of(Type::kF64);
+    add_to(target_, work_.parameter_sums[row_of(operand)]);
+  }
+  open_ = {};
+}
+
+}  // namespace axn

@@ -1,0 +1,241 @@
+#include "run/workspace.h"
+
+#include <cstring>
+#include <limits>
+
+namespace axn {
+namespace {
+
+// As wide as any vector.
+constexpr int kMaskWords = 32;
+struct alignas(kCacheLine) MaskLanes {
+  constexpr explicit MaskLanes(int64_t word) {
+    for (int64_t& each : words) each = word;
+  }
+  int64_t words[kMaskWords] = {};
+};
+constexpr MaskLanes kAllLanes(-1), kNoLanes(0);
+
+std::byte* bytes_of(const void* constant) {
+  return static_cast<std::byte*>(const_cast<void*>(constant));
+}
+
+// What an absent gamma or beta stands for. Adding -0 leaves every value as it was.
+const View& neutral(Operand parameter, Type compute) {
+  static constexpr float kFloats[] = {1, -0.F};
+  static constexpr double kDoubles[] = {1, -0.};
+  static constexpr auto view = [](const void* value, Type type) {
+    return View{static_cast<std::byte*>(const_cast<void*>(value)), type, {}};
+  };
+  static const View kViews[2][2] = {{view(kFloats, Type::kF32), view(kFloats + 1, Type::kF32)},
+                                    {view(kDoubles, Type::kF64), view(kDoubles + 1, Type::kF64)}};
+  return kViews[compute == Type::kF64][parameter == kBeta];
+}
+
+}  // namespace
+
+Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(problem, plan) {
+  take_tables(arena);
+  if (plan.blocks.size > 0) prepare_stages(arena);
+  block.type = plan.storage;
+  block.slots = plan.layout.slots;
+  block.parameters = plan.parameters;
+  block.only_scales = problem.kind != Kind::kStandard && !problem.has_any({kBeta, kDbeta});
+  block.keeps_nan = problem.skips_nan;
+  block.ceiling =
+      problem.activation == Activation::kRelu6 ? 6 : std::numeric_limits<double>::infinity();
+  block.counted = block.kept = all();
+  // The loops may read a parameter that they have no use for.
+  block.gamma = block.beta = {bytes_of(&kNoLanes), 0};
+}
+
+void Workspace::take_tables(Arena& arena) {
+  const int64_t lanes = plan.lanes, size = size_of(plan.compute);
+  constexpr int kValueRows = 3;
+  const bool has_parts = plan.blocks.size > 1 || problem.distributed || problem.stream != nullptr;
+  const Table tables = arena.take_table(
+      kSumRows + kMomentRows + kStatRows + kValueRows + (has_parts ? 2 * kMomentRows : 0),
+      plan.sets, lanes);
+  sets.scales = block.scales = arena.take_rows(kScaleRows, plan.sets, lanes, size);
+  if (arena.fits()) {
+    sets.sums = slot_sums = tables;
+    sets.moments = {sets.sums[kSumRows], tables.pitch};
+    sets.stats = {sets.moments[kMomentRows], tables.pitch};
+    values = {sets.stats[kStatRows], tables.pitch};
+    part = {values[kValueRows], tables.pitch};
+  }
+  if (plan.route == Route::kRows && problem.forward()) return;
+
+  const int64_t rows = plan.layout.rows(), cols = plan.layout.cols();
+  if (plan.slots > plan.sets || cols < lanes) {
+    block.scales = arena.take_rows(kScaleRows, plan.slots, lanes, size);
+  }
+  if (plan.slots > plan.sets || problem.backward()) {
+    slot_sums = arena.take_table(kSumRows, plan.slots, lanes);
+  }
+  const bool by_parameter = problem.has_any(kGradients) && !plan.shares_sums;
+  if (plan.layout.slots == By::kColumn || by_parameter) {
+    chains = arena.take_rows(2, cols, lanes, size);
+    if (arena.fits()) std::memset(chains.data, 0, static_cast<size_t>(2 * chains.pitch));
+  }
+  if (problem.backward() && plan.shares_sums)
+    spare_sums = arena.take_table(kSumRows + 2, plan.slots, lanes);
+  if (by_parameter) {
+    int64_t entries = 0;
+    for (const Operand operand : problem.present& kGradients) {
+      const Addressing lie = plan.layout.addressing(problem, problem.views[operand]);
+      entries = std::max(entries, lie.by_column ? cols * (lie.by_row ? rows : 1) : rows);
+    }
+    parameter_sums = arena.take_table(2, entries, lanes);
+  }
+}
+
+void Workspace::prepare_stages(Arena& arena) {
+  for (const Operand operand : problem.present& Operands::up_to(kMask)) {
+    if (operand == kStoredSum) continue;
+    const bool is_field = operand == kResidual || !kData.has(operand);
+    stages_[operand].prepare(staging, arena, problem.views[operand],
+                             kData.has(operand) ? plan.storage : plan.compute,
+                             is_field ? Width::kField : Width::kColumns);
+  }
+  for (const Operand operand : {kGamma, kBeta}) {
+    const bool wanted = problem.forward() || (problem.backward() && operand == kGamma) ||
+                        problem.activation != Activation::kNone;
+    if (!wanted) continue;
+    const bool given = problem.has(operand);
+    stages_[operand].prepare(
+        staging, arena, given ? problem.views[operand] : neutral(operand, plan.compute),
+        plan.compute, plan.parameters == By::kRow ? Width::kScalar : Width::kColumns,
+        given && operand == kGamma ? problem.gamma_offset : 0);
+  }
+  if (plan.adds || plan.gates) {
+    // Without an output, the result has only its scratch.
+    const bool stored = problem.has(kStoredSum) || plan.stashes;
+    if (!stored) own_view_ = {nullptr, plan.storage, {}};
+    const bool holds = !problem.has(kStoredSum) || problem.distributed || problem.frozen;
+    result_.prepare(staging, arena,
+                    stored ? problem.views[plan.adds ? kStoredSum : kOut] : own_view_, plan.storage,
+                    Width::kColumns, 0, holds);
+  }
+  for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
+    masks_[i] = arena.take(plan.layout.rows() * std::max(plan.layout.cols(), plan.lanes) *
+                           size_of(plan.compute));
+  }
+  staging.spare = arena.take(staging.spare_bytes);
+}
+
+Field Workspace::all() const { return {{bytes_of(&kAllLanes), 0}, 0}; }
+
+Rows Workspace::mask_scratch(int index) const {
+  return {masks_[index], block.cols * size_of(plan.compute)};
+}
+
+Field Workspace::numbers() {
+  if (!problem.skips_nan) return all();
+  if (!problem.has(kMask)) return {mask_scratch(0), -1};
+  kernels.find_numbers(block, all(), mask_scratch(1));
+  return {mask_scratch(1), -1};
+}
+
+Rows Workspace::input(Use use) {
+  if (!plan.adds) return stages_[kX].read(staging);
+  if (!problem.has(kStoredSum)) use = Use::kHold;
+  if (use == Use::kReadBack) return result_.read(staging);
+  if (use == Use::kHold && held_visit_ == place.visit()) return held_;
+
+  Block step = block;
+  step.x = stages_[kX].read(staging);
+  step.out = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
+  step.ahead = job.hints.summing.inputs;
+  kernels.add(step, problem.has(kResidual) ? stages_[kResidual].read(staging) : Field{},
+              problem.has(kBias) ? stages_[kBias].read(staging) : Field{});
+  if (use == Use::kStore) {
+    result_.flush(staging);
+    return result_.read(staging);  // as it was rounded
+  }
+  result_.round(staging);
+  held_visit_ = place.visit();
+  return held_ = step.out;
+}
+
+void Workspace::load_input(int64_t index, Use sum_use) {
+  place.go_to_block(index);
+  block.rows = place.rows();
+  block.cols = std::max(place.cols(), plan.lanes);
+  block.x = input(sum_use);
+  block.extras = problem.masked() ? Extras::kGuarded : Extras::kNone;
+  block.counted = problem.has(kMask) ? stages_[kMask].read(staging) : all();
+  if (problem.skips_nan) {
+    kernels.find_numbers(block, block.counted, mask_scratch(0));
+    block.counted = {mask_scratch(0), -1};
+  }
+}
+
+void Workspace::load_parameters() {
+  const bool zeroes = problem.has(kMask) && problem.mask_zeroes;
+  if (problem.forward()) {
+    block.kept = zeroes ? stages_[kMask].read(staging) : all();
+  } else {
+    block.kept = zeroes ? block.counted : numbers();
+    // Fixed statistics do not depend on any element.
+    if (problem.frozen) block.counted = {{bytes_of(&kNoLanes), 0}, 0};
+  }
+  const Operand addend = problem.forward() ? kPostAdd : kDsum;
+  block.addend = problem.has(addend) ? stages_[addend].read(staging) : Rows{};
+  block.clamps = is_clamp(problem.activation) && !plan.gates;
+  block.irregular = irregular;
+
+  const bool guards = irregular || (problem.forward() ? zeroes && !plan.activates
+                                                      : problem.masked() || problem.frozen);
+  const bool fuses = block.clamps || problem.has(addend);
+  block.extras = guards ? Extras::kGuarded : (fuses ? Extras::kFused : Extras::kNone);
+
+  block.gamma = stages_[kGamma].read(staging);
+  const bool plain_rms = block.only_scales && block.extras == Extras::kNone &&
+                         block.slots == By::kRow && block.parameters == By::kColumn;
+  if (problem.forward() ? !plain_rms : problem.activation != Activation::kNone) {
+    block.beta = stages_[kBeta].read(staging);
+  }
+}
+
+Rows Workspace::gated(Use use) {
+  if (use == Use::kReadBack) return result_.read(staging);
+  if (use == Use::kHold && held_visit_ == place.visit()) return held_;
+  Block step = block;
+  step.out = result_.scratch(staging);
+  step.streams = false;
+  step.out_ahead = 0;
+  if (problem.activation != Activation::kNone) {
+    step.addend = problem.has(kPostAdd) ? stages_[kPostAdd].read(staging) : Rows{};
+    step.extras = irregular ? Extras::kGuarded : Extras::kFused;
+    kernels.write_output(step);
+    step.x = step.out;
+  }
+  step.dy = stages_[kDy].read(staging);
+  if (use == Use::kStore) step.out = result_.target(staging);
+  kernels.gate(step, problem.activation, problem.negative_slope);
+  if (use == Use::kStore) result_.flush(staging);
+  held_visit_ = use == Use::kHold ? place.visit() : 0;
+  return held_ = step.out;
+}
+
+void Workspace::load_gradient(Use gate_use) {
+  block.dy = plan.gates ? gated(plan.stashes ? gate_use : Use::kHold) : stages_[kDy].read(staging);
+}
+
+void Workspace::spread_scales(ScaleRow first, ScaleRow last) {
+  if (block.scales.data == sets.scales.data) return;
+  const int64_t size = size_of(plan.compute), slots = place.slots();
+  for (int row = first; row <= last; ++row) {
+    std::byte* const to = block.scales.row(row);
+    gather(kernels, place.sets_by_slot(sets.scales.row(row), plan.compute), {to, 0}, plan.compute);
+    // Zeros in the lanes past a narrow block make its xhat 0 there.
+    if (slots < plan.lanes) std::fill(to + slots * size, to + plan.lanes * size, std::byte{});
+  }
+}
+
+void Workspace::add_by_set(const double* by_slot, double* by_set) const {
+  add_to(place.sets_by_slot(as_rows(by_set).data, Type::kF64), by_slot);
+}
+
+}  // namespace axn

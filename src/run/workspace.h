@@ -1,0 +1,82 @@
+// One thread's scratch, and the prologue of every pass: it turns the place that the thread is at
+// into a Block for the loops.
+#pragma once
+
+#include <algorithm>
+
+#include "run/stage.h"
+
+namespace axn {
+
+// What becomes of a block that a step computes from the inputs: forward's sum, or the gated dy.
+enum class Use : uint8_t {
+  kHold,      // it stays in scratch
+  kStore,     // it goes to its output, and may thereby replace an input
+  kReadBack,  // it has been stored
+};
+
+class Workspace {
+ public:
+  Workspace(const Job& shared, Arena& arena);
+
+  const Job& job;
+  const Problem& problem = job.problem;
+  const Plan& plan = job.plan;
+  const Kernels& kernels = job.kernels;
+  Place place;
+  Staging staging{job, place};
+  Block block;
+
+  // By set. The scales are those of block.scales unless a set has several slots.
+  Sets sets;
+  Table part;    // moments or sums on their way into the totals
+  Table values;  // three rows for whatever is read or written per set
+  // By slot.
+  Table slot_sums, spare_sums;
+  Rows chains;
+  // By column or by element, for dgamma and dbeta of parameters that vary within a slot.
+  Table parameter_sums;
+
+  bool irregular = false;  // some set of the tile needs the guarded loops
+  bool has_units = false;  // some set's moments may have a unit other than 1
+
+  Stage& stage(Operand operand) { return stages_[operand]; }
+
+  // Goes to a block, and sets its size, x and `counted`. Its extras are the least that these need.
+  void load_input(int64_t index, Use sum_use);
+  // After that: the parameters, `kept`, and the extras that normalizing needs.
+  void load_parameters();
+  // After that, in backward: dy.
+  void load_gradient(Use gate_use);
+
+  // Passes some rows of the sets' scales on to their slots.
+  void spread_scales(ScaleRow first, ScaleRow last);
+  // Adds each slot's value to its set's.
+  void add_by_set(const double* by_slot, double* by_set) const;
+
+  // A mask of every element, and one of those that are not skipped as NaNs.
+  Field all() const;
+  Field numbers();
+
+ private:
+  void prepare_stages(Arena& arena);
+  void take_tables(Arena& arena);
+  Rows input(Use use);
+  Rows gated(Use use);
+  Rows mask_scratch(int index) const;
+
+  std::array<Stage, kBeta + 1> stages_;
+  // Of the step's result, and where the place was when that was last computed.
+  Stage result_;
+  View own_view_;
+  Rows held_;
+  int64_t held_visit_ = 0;
+  std::byte* masks_[2] = {};
+};
+
+// Sets n entries of some rows to a value, and the rest of their last vector.
+inline void fill(Table table, int rows, int64_t n, int64_t lanes, double value = 0) {
+  for (int row = 0; row < rows; ++row) std::fill_n(table[row], n + lanes - 1, value);
+}
+
+}  // namespace axn

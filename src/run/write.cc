@@ -1,0 +1,200 @@
+// The pass that writes y or dx, and the epilogue of steps that follows its loop.
+#include <cmath>
+#include <limits>
+
+#include "run/passes.h"
+#include "run/statistics.h"
+
+namespace axn {
+namespace {
+
+void aim_at_output(Workspace& work) {
+  Block& block = work.block;
+  const Hints& hints = work.job.hints;
+  Stage& out = work.stage(kOut);
+  block.out = out.target(work.staging);
+  // Streamed pairs must be aligned. Rows find their own first line, but columns share theirs.
+  const auto steps =
+      reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
+  const bool aligned = steps % kCacheLine == 0;
+  const bool finds_lines = block.slots == By::kRow && hints.streams_ragged &&
+                           !(work.plan.route == Route::kRows && work.problem.backward());
+  block.streams = hints.streams && out.in_place() && (aligned || finds_lines);
+  block.ahead = hints.writing.inputs;
+  block.out_ahead = out.in_place() && !block.streams ? hints.writing.out : 0;
+}
+
+void activate(Workspace& work) {
+  if (!work.plan.activates) return;
+  Block step = work.block;
+  step.x = step.out;
+  step.rows = work.place.rows();
+  work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);
+}
+
+// Raises each slot's largest |value| by those of the block in `out`.
+void find_largest(Workspace& work) {
+  Block step = work.block;
+  step.counted = work.numbers();
+  step.x = step.out;
+  step.rows = work.place.rows();
+  work.kernels.find_largest(step, work.slot_sums[kSum]);
+}
+
+// Writes y_scale, and leaves each set's largest |value| in the first row of the values.
+void publish_y_scale(Workspace& work) {
+  const int64_t n = work.place.sets();
+  double *const largest = work.values[0], *const scales = work.values[1];
+  std::fill_n(largest, n, 0.0);
+  work.place.sets_by_slot(nullptr, Type::kF64)
+      .for_each_line([&](int64_t set, int64_t slot, int64_t count, int64_t stride) {
+        for (int64_t i = 0; i < count; ++i) {
+          double& most = largest[set + i * stride];
+          most = std::max(most, work.slot_sums[kSum][slot + i]);
+        }
+      });
+  const double range = work.problem.views[kOut].type == Type::kI8 ? 127 : 448;
+  for (int64_t set = 0; set < n; ++set) {
+    const double size =
+        std::isinf(largest[set]) ? std::numeric_limits<double>::quiet_NaN() : largest[set];
+    scales[set] = size / range;
+    largest[set] = size;
+  }
+  write_sets(work, kYScale, scales);
+}
+
+// Divides the block in `out` by its sets' scales.
+template <typename T>
+void scale_to_range(Workspace& work) {
+  Block step = work.block;
+  step.x = step.out;
+  step.rows = work.place.rows();
+  const int64_t n = work.place.sets();
+  const double range = work.problem.views[kOut].type == Type::kI8 ? 127 : 448;
+  const double* const largest = work.values[0];
+  // The reciprocal of a tiny scale would overflow, so such a set is lifted first.
+  const auto lift = [&](int64_t set) {
+    return largest[set] > 0 && largest[set] < 0x1p16 * std::numeric_limits<T>::min() ? 0x1p64 : 1;
+  };
+  bool lifts = false;
+  for (int64_t set = 0; set < n; ++set) lifts |= lift(set) != 1;
+  for (const bool lifting : {true, false}) {
+    if (lifting && !lifts) continue;
+    // Forward has no other use for this row of the scales.
+    T* const factors = work.sets.scales.row<T>(kMeanG);
+    for (int64_t set = 0; set < n; ++set) {
+      const double rest = largest[set] == 0 ? 0 : range / (largest[set] * lift(set));
+      factors[set] = static_cast<T>(lifting ? lift(set) : rest);
+    }
+    work.spread_scales(kMeanG, kMeanG);
+    work.kernels.scale(step, step.scales.row(kMeanG));
+  }
+}
+
+void finish_output(Workspace& work) {
+  if (work.problem.has(kYScale)) {
+    work.plan.compute == Type::kF64 ? scale_to_range<double>(work) : scale_to_range<float>(work);
+  }
+  work.stage(kOut).flush(work.staging);
+}
+
+// Leaves a block's values where the output's stage has them.
+void compute_output(Workspace& work, int64_t index, Use sum_use) {
+  work.load_input(index, sum_use);
+  work.load_parameters();
+  aim_at_output(work);
+  work.kernels.write_output(work.block);
+  activate(work);
+}
+
+void write_forward(Workspace& work, int64_t first, int64_t end) {
+  const Problem& problem = work.problem;
+  // Measuring has stored the sum, unless it did not run or could write nothing yet.
+  Use sum_use = problem.frozen || problem.distributed ? Use::kStore : Use::kReadBack;
+  if (problem.has(kYScale)) {
+    fill(work.slot_sums, 1, work.place.slots(), work.plan.lanes);
+    for (int64_t index = first; index < end; ++index) {
+      compute_output(work, index, sum_use);
+      find_largest(work);
+    }
+    publish_y_scale(work);
+    if (end == first + 1) return finish_output(work);
+    sum_use = Use::kReadBack;
+  }
+  for (int64_t index = first; index < end; ++index) {
+    compute_output(work, index, sum_use);
+    finish_output(work);
+  }
+}
+
+void load_backward(Workspace& work, int64_t index) {
+  work.load_input(index, Use::kHold);
+  work.load_parameters();
+  work.load_gradient(Use::kReadBack);
+  if (work.problem.has(kDpostAdd)) work.stage(kDpostAdd).write(work.staging, work.block.dy);
+}
+
+void write_backward(Workspace& work, int64_t first, int64_t end) {
+  for (int64_t index = first; index < end; ++index) {
+    load_backward(work, index);
+    if (!work.problem.has(kOut)) continue;
+    aim_at_output(work);
+    work.kernels.write_gradient(work.block);
+    work.stage(kOut).flush(work.staging);
+  }
+}
+
+}  // namespace
+
+void write(Workspace& work, int64_t first, int64_t end) {
+  // Backwards, to start with what the last pass left in cache.
+  for (int64_t chunk = end - 1; chunk >= first; --chunk) {
+    (work.problem.forward() ? write_forward : write_backward)(
+        work, work.plan.blocks.first_of(chunk), work.plan.blocks.first_of(chunk + 1));
+  }
+}
+
+void normalize_rows(Workspace& work) {
+  work.irregular = work.has_units = false;
+  work.load_input(0, Use::kStore);
+  work.load_parameters();
+  aim_at_output(work);
+  const int64_t rows = work.block.rows;
+  const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets);
+  if (done > 0) {
+    if (done < rows) work.place.keep_rows(0, done);
+    publish(work);
+    activate(work);
+    if (work.problem.has(kYScale)) {
+      fill(work.slot_sums, 1, done, work.plan.lanes);
+      find_largest(work);
+      publish_y_scale(work);
+    }
+    finish_output(work);
+  }
+  if (done == rows) return;
+  // The passes can guard a row, and give the others the same bits.
+  work.place.keep_rows(done, rows - done);
+  measure(work, 0, work.sets.moments, /*sum_stored=*/true);
+  set_scales(work, /*measured=*/true);
+  publish(work);
+  write(work, 0, 1);
+}
+
+void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
+  load_backward(work, 0);
+  const Table sums = work.sets.sums;
+  const bool masked = work.problem.masked();
+  std::fill_n(sums[kTerms], work.block.rows, masked ? 0 : static_cast<double>(work.block.cols));
+  if (masked) work.kernels.count(work.block, sums[kTerms]);
+  set_shares(work);
+
+  ColumnSums* const columns = parameter_sums.for_columns();
+  if (columns == nullptr) parameter_sums.add_block();
+  aim_at_output(work);
+  work.kernels.differentiate_rows(work.block, work.sets.stats[kShare],
+                                  work.problem.kind == Kind::kStandard, columns);
+  work.stage(kOut).flush(work.staging);
+}
+
+}  // namespace axn
