@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "axnorm.h"
+#include "element.h"
 #include "op.h"
 #include "operand.h"
 #include "runner.h"
@@ -19,7 +20,9 @@ constexpr int64_t kBriefElements = 8192;
 // What is needed of PyTorch, which the module does not link to. Never freed.
 struct Torch {
   nb::handle tensor, parameter, empty_strided, is_grad_enabled, get_num_threads;
-  nb::handle is_cpu, requires_grad, dtype, data_ptr;  // attributes' names
+  nb::handle is_neg, storage_offset, data_ptr;  // methods, looked up once
+  nb::handle requires_grad, dtype;              // attributes' names
+  LendView lend_view = nullptr;
 };
 
 const Torch& torch() {
@@ -27,13 +30,15 @@ const Torch& torch() {
   static Torch found;
   if (!found.tensor.is_valid()) {
     const nb::module_ module = nb::module_::import_("torch");
+    const nb::object tensor = module.attr("Tensor");
     const auto keep = [](nb::object object) { return object.release(); };
-    found = {keep(module.attr("Tensor")), keep(module.attr("nn").attr("Parameter")),
+    found = {keep(tensor), keep(module.attr("nn").attr("Parameter")),
              // What torch.compile's own code allocates with, in half the time of empty_like.
              keep(module.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cpu")),
              keep(module.attr("is_grad_enabled")), keep(module.attr("get_num_threads")),
-             PyUnicode_InternFromString("is_cpu"), PyUnicode_InternFromString("requires_grad"),
-             PyUnicode_InternFromString("dtype"), PyUnicode_InternFromString("data_ptr")};
+             keep(tensor.attr("is_neg")), keep(tensor.attr("storage_offset")),
+             keep(tensor.attr("data_ptr")), PyUnicode_InternFromString("requires_grad"),
+             PyUnicode_InternFromString("dtype"), lender_of(tensor)};
   }
   return found;
 }
@@ -49,6 +54,30 @@ bool are_plain_constants(std::initializer_list<nb::handle> tensors) {
     const bool plain = tensor.type().is(api.tensor) || tensor.type().is(api.parameter);
     return plain && !(recording && is_true(tensor.attr(api.requires_grad)));
   });
+}
+
+// False unless the tensor's values are the floats in its memory, on the CPU. Unlike an Operand this
+// neither explains nor repairs, and so takes half the time.
+bool read(nb::handle tensor, axn_tensor& into, const axn_tensor*& argument) {
+  if (tensor.is_none()) return true;
+  const Torch& api = torch();
+  nb::dlpack::dltensor view;
+  if (api.lend_view(tensor.ptr(), &view) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  if (view.device.device_type != nb::device::cpu::value || view.ndim > AXN_MAX_RANK) return false;
+  into.data = static_cast<char*>(view.data) + view.byte_offset;
+  into.dtype = library_type(view.dtype);
+  into.rank = view.ndim;
+  std::copy_n(view.shape, view.ndim, into.shape);
+  std::copy_n(view.strides, view.ndim, into.strides);
+  argument = &into;
+  // Without storage, a slice's address is its offset from null.
+  const auto offset = nb::cast<intptr_t>(api.storage_offset(tensor)) * (view.dtype.bits / 8);
+  return (into.dtype == AXN_F32 || into.dtype == AXN_F64 || into.dtype == AXN_F16 ||
+          into.dtype == AXN_BF16) &&
+         reinterpret_cast<intptr_t>(into.data) != offset && !is_true(api.is_neg(tensor));
 }
 
 int64_t elements(const axn_tensor& x) {
@@ -114,29 +143,23 @@ nb::object infer(const nb::tuple& fields, nb::handle x, nb::handle gamma, nb::ha
                  const nb::tuple& normalized_shape, nb::handle running_mean,
                  nb::handle running_var) {
   const Torch& api = torch();
-  if (!are_plain_constants({x, gamma, beta, running_mean, running_var}) ||
-      !is_true(x.attr(api.is_cpu))) {
+  axn_tensor views[5] = {};
+  axn_forward_args args{};
+  if (api.lend_view == nullptr || x.is_none() ||
+      !are_plain_constants({x, gamma, beta, running_mean, running_var}) ||
+      !read(x, views[0], args.x) || !read(gamma, views[1], args.gamma) ||
+      !read(beta, views[2], args.beta) || !read(running_mean, views[3], args.running_mean) ||
+      !read(running_var, views[4], args.running_var)) {
     return nb::none();
   }
   try {
     const axn_op op = read_op(fields);
-    const Operand inputs[] = {{"x", x},
-                              {"gamma", gamma},
-                              {"beta", beta},
-                              {"running_mean", running_mean},
-                              {"running_var", running_var}};
-    axn_forward_args args{};
-    args.x = inputs[0].get();
-    args.gamma = inputs[1].get();
-    args.beta = inputs[2].get();
-    args.running_mean = inputs[3].get();
-    args.running_var = inputs[4].get();
     if (!is_ordinary(op, args, normalized_shape)) return nb::none();
 
     axn_tensor output = *args.x;
     nb::object y = api.empty_strided(as_tuple(output.shape, output.rank),
                                      as_tuple(output.strides, output.rank), x.attr(api.dtype));
-    output.data = PyLong_AsVoidPtr(y.attr(api.data_ptr)().ptr());
+    output.data = PyLong_AsVoidPtr(api.data_ptr(y).ptr());
     args.y = &output;
     const auto forward = [&](const axn_exec* exec) { return axn_forward(&op, &args, exec); };
     if (elements(output) <= kBriefElements) {
@@ -158,8 +181,9 @@ nb::object infer(const nb::tuple& fields, nb::handle x, nb::handle gamma, nb::ha
 
 void define_torch_inference(nb::module_& module) {
   using nb::arg;
-  module.def("torch_inference", infer, arg("op"), arg("x"), arg("gamma").none(), arg("beta").none(),
-             arg("normalized_shape"), arg("running_mean").none(), arg("running_var").none());
+  module.def("torch_inference", infer, arg("op"), arg("x").none(), arg("gamma").none(),
+             arg("beta").none(), arg("normalized_shape"), arg("running_mean").none(),
+             arg("running_var").none());
 }
 
 }  // namespace axnorm::python

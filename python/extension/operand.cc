@@ -13,19 +13,11 @@ struct ExchangeTable {
   uint32_t minor_version;
   const void* older_table;
   void (*unused[3])();
-  int (*lend_view)(void* array, nb::dlpack::dltensor* view);  // may be null
+  LendView lend_view;  // may be null
 };
 
 // Python caches a type's attributes only under interned names. These are never freed.
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
-
-const ExchangeTable* exchange_table_of(nb::handle array) {
-  static const nb::handle attribute = interned("__dlpack_c_exchange_api__");
-  const nb::object capsule = nb::getattr(array.type(), attribute, nb::none());
-  if (!nb::isinstance<nb::capsule>(capsule)) return nullptr;
-  const auto* table = static_cast<const ExchangeTable*>(nb::borrow<nb::capsule>(capsule).data());
-  return table->major_version == 1 && table->lend_view != nullptr ? table : nullptr;
-}
 
 bool accepts(Operand::Types types, axn_dtype dtype) {
   if (dtype == AXN_F32 || dtype == AXN_F64 || dtype == AXN_F16 || dtype == AXN_BF16) return true;
@@ -44,6 +36,14 @@ bool accepts(Operand::Types types, axn_dtype dtype) {
 }
 
 }  // namespace
+
+LendView lender_of(nb::handle type) {
+  static const nb::handle attribute = interned("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(type, attribute, nb::none());
+  if (!nb::isinstance<nb::capsule>(capsule)) return nullptr;
+  const auto* table = static_cast<const ExchangeTable*>(nb::borrow<nb::capsule>(capsule).data());
+  return table->major_version == 1 ? table->lend_view : nullptr;
+}
 
 Operand::Operand(const char* name, nb::handle array, Use use, Types types)
     : name_(name), use_(use), array_(nb::borrow(array)) {
@@ -111,10 +111,10 @@ void Operand::read_dlpack() {
 }
 
 bool Operand::read_exchange_table() {
-  const ExchangeTable* table = exchange_table_of(array_);
-  if (table == nullptr) return false;
+  const LendView lend_view = lender_of(array_.type());
+  if (lend_view == nullptr) return false;
   nb::dlpack::dltensor view;
-  if (table->lend_view(array_.ptr(), &view) != 0) {
+  if (lend_view(array_.ptr(), &view) != 0) {
     nb::python_error cause;
     nb::raise_from(cause, PyExc_TypeError, "%s cannot be viewed; expected a dense CPU tensor",
                    name_);

@@ -12,6 +12,10 @@ namespace axnorm::python {
 
 namespace nb = nanobind;
 
+// Describes an array of `type` with no Python call, or returns nonzero with an exception set.
+using LendView = int (*)(void* array, nb::dlpack::dltensor* view);
+LendView lender_of(nb::handle type);  // null if the type has none
+
 // One argument of a call. It keeps the memory exported while it lives, and needs the GIL to be made
 // and destroyed.
 class Operand {

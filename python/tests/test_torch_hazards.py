@@ -34,7 +34,8 @@ for layer in (axt.LayerNorm(8), axt.RMSNorm(8), axt.BatchNorm1d(8), axt.GroupNor
     x = torch.randn(3, 8, requires_grad=True)
     torch.cat([torch.randn(3, 8), layer(x)]).sgn().sum().backward()
     zeros = torch._efficientzerotensor(6, 8)[3:]
-    print(x.grad.any().item(), layer.weight.grad.any().item(), layer(zeros).any().item())
+    with torch.no_grad():
+        print(x.grad.any().item(), layer.weight.grad.any().item(), layer(zeros).any().item())
 """
     assert run_python("-c", program).split() == ["False"] * 12
 
@@ -75,6 +76,8 @@ def test_lazily_negated_operands(name, arguments, shape, training):
     x, dy = torch.randn(2, *shape)
     got = step(ours.train(training), negated(x), negated(dy))
     assert_agree(got, step(stock.train(training), x, dy))
+    with torch.no_grad():
+        torch.testing.assert_close(ours(x), stock(x))
 
 
 @pytest.mark.parametrize("name", ["BatchNorm1d", "InstanceNorm1d"])
