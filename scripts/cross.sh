@@ -50,8 +50,11 @@ for part in "${parts[@]}"; do
       ;;
     arm)
       need catch2 qemu-user g++-aarch64-linux-gnu
-      build aarch64 axnorm_tests add_rms_norm
+      build aarch64 axnorm_tests axnorm_host_tests add_rms_norm
       root=/usr/aarch64-linux-gnu
+      # SVE's longest vectors, 256 bytes.
+      qemu-aarch64 -L $root -E LD_LIBRARY_PATH=$root/lib -cpu max,sve-default-vector-length=256 \
+        build/aarch64/tests/host/axnorm_host_tests '[vector_length]'
       emulate_each aarch64 qemu-aarch64 -L $root -E LD_LIBRARY_PATH=$root/lib <<< "${arm_cpus[*]}"
       ;;
     clang | no-openmp | newest)

@@ -4,10 +4,30 @@ add_executable(best_isa best_isa.c)
 target_link_libraries(best_isa PRIVATE axnorm::axnorm)
 axnorm_warnings(best_isa)
 
+add_executable(axnorm_host_tests idle_test.cc vector_length_test.cc)
+target_compile_options(axnorm_host_tests PRIVATE -O0) # Catch's macros are slow to optimize.
+target_link_libraries(axnorm_host_tests PRIVATE axnorm_test_harness)
+axnorm_warnings(axnorm_host_tests)
+
+function(axnorm_host_test tag)
+  add_test(NAME host_${tag} COMMAND axnorm_host_tests "[${tag}]")
+  set_tests_properties(host_${tag} PROPERTIES LABELS host TIMEOUT 120)
+endfunction()
+axnorm_host_test(idle)
+axnorm_host_test(vector_length)
+
 # Sanitizers take over the heap, the stack and the loader.
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CROSSCOMPILING
    OR "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize")
   return()
+endif()
+
+target_sources(axnorm_host_tests PRIVATE stack_test.cc)
+if(CMAKE_BUILD_TYPE MATCHES "Rel") # Unoptimized frames are far larger.
+  axnorm_host_test(stack_need)
+endif()
+if(AXNORM_HAS_STACK_PROBES)
+  axnorm_host_test(stack_guard)
 endif()
 
 add_library(plugin MODULE plugin.c)
