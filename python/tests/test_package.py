@@ -30,13 +30,21 @@ def test_metadata():
     assert tops == {"axnorm", f"axnorm-{axnorm.__version__}.dist-info"}
 
 
+@pytest.mark.parametrize(
+    ("name", "holder"), [("highway", "Google"), ("nanobind", "Jakob"), ("robin-map", "Planchon")]
+)
+def test_notices(name, holder):
+    assert holder in (Path(axnorm.__file__).parent / f"notices/{name}.txt").read_text()
+
+
 def test_readme_example_runs_without_torch(run_python):
     (example,) = python_blocks("README.md")
     assert run_python("-c", f"import sys; sys.modules['torch'] = None\n{example}")
 
 
-def test_manual_examples_run(run_python):
-    assert run_python("-c", "\n".join(python_blocks("docs/python.md")))
+@pytest.mark.parametrize("page", ["python", "statistics"])
+def test_manual_examples_run(run_python, page):
+    assert run_python("-c", "\n".join(python_blocks(f"docs/{page}.md")))
 
 
 def test_padded_sentences(run_python, tmp_path):

@@ -37,7 +37,7 @@ def as_floats(name: str, value: Any, integers: bool = False) -> Readable | None:
 
 def as_x(value: Input) -> Readable:
     """`as_floats` for the one input that cannot be absent, and may be integers."""
-    x = as_floats("x", value)
+    x = as_floats("x", value, integers=True)
     if x is None:
         raise TypeError("x is None; expected an array")
     return x
