@@ -60,6 +60,15 @@ TEST_CASE("an extreme dy works under every kind", "[range][corner]") {
   });
 }
 
+TEST_CASE("a tiny dy keeps its bits in dgamma where gamma differs in a set", "[range][corner]") {
+  for (const int64_t pixels : {1, 24, 300}) {
+    Case c = Case::plain(kBackward, axn_group_norm(2, 3, kEps), {4, pixels, 6});
+    c.add({kGamma}).retype(kDgamma, AXN_F64).operands.at(kGamma).data.spread = 1e10;
+    c.operands.at(kDy).data = {kUniform, 0, 1e-42};
+    expect_right(c);
+  }
+}
+
 TEST_CASE("an Inf in x spoils neither an extreme dy's dbeta nor other sets", "[range][corner]") {
   for_extreme_dy([](Case c) {
     c.poison = {kInf};
