@@ -24,6 +24,7 @@ add_library(
   api/calls.cc
   api/constructors.cc
   api/settings.cc
+  api/small.cc
   api/views.cc
   run/error.cc
   run/extremes.cc

@@ -2,6 +2,7 @@
 // to the schedule.
 #include "api/binder.h"
 #include "api/settings.h"
+#include "api/small.h"
 #include "run/float_mode.h"
 #include "run/ranks.h"
 #include "run/schedule.h"
@@ -131,6 +132,15 @@ axn_status view_result(const Rule& rule, const axn_tensor* tensor, int64_t sets,
 using namespace axn;  // NOLINT(google-build-using-namespace): C linkage needs the global scope
 
 axn_status axn_forward(const axn_op* op, const axn_forward_args* args, const axn_exec* exec) {
+  const Small progress = forward_small(op, args, or_default(exec));
+  if (progress == Small::kDone) return AXN_OK;
+  axn_forward_args rest;
+  if (progress == Small::kSummed) {
+    rest = *args;
+    rest.x = args->sum != nullptr ? args->sum : args->y;
+    rest.residual = rest.sum = nullptr;
+    args = &rest;
+  }
   return call(Task::kForward, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {
     AXN_TRY(bind_arguments(*op, args, kForwardArguments, binder, problem));
     if (args->sum != nullptr && args->residual == nullptr && args->bias == nullptr) {

@@ -64,19 +64,6 @@ bool identical(const axn_tensor& a, const axn_tensor& b) {
   return true;
 }
 
-// The elements of a row-major tensor that has any, or else 0. Nearly every tensor is one.
-int64_t dense_size(const axn_tensor& tensor) {
-  int64_t size = 1;
-  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
-    const int64_t extent = tensor.shape[axis];
-    if (extent == 1) continue;
-    // Both factors are then small enough not to overflow.
-    if (extent < 1 || (extent | size) >> 24 != 0 || tensor.strides[axis] != size) return 0;
-    size *= extent;
-  }
-  return size;
-}
-
 axn_status check_shape(const char* name, const axn_tensor& tensor, int64_t& size) {
   // The other extents of an empty tensor still count, since they may be its sets.
   int64_t bound = 1;

@@ -15,6 +15,19 @@ inline constexpr int64_t kMaxSize = int64_t{1} << 48;
 // The two enums have one order.
 inline Type type_of(axn_dtype dtype) { return static_cast<Type>(dtype - AXN_F32); }
 
+// The elements of a row-major tensor that has any, or else 0. Nearly every tensor is one.
+inline int64_t dense_size(const axn_tensor& tensor) {
+  int64_t size = 1;
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    const int64_t extent = tensor.shape[axis];
+    if (extent == 1) continue;
+    // Both factors are then small enough not to overflow.
+    if (extent < 1 || (extent | size) >> 24 != 0 || tensor.strides[axis] != size) return 0;
+    size *= extent;
+  }
+  return size;
+}
+
 // The tensors of one call.
 class Views {
  public:

@@ -15,7 +15,7 @@ enum StatRow { kCentre, kCentreLo, kFactor, kShare, kStatRows };
 
 // The rows of Block::scales, which hold each slot's statistics in the compute type:
 //   xhat = (x * prescale - pivot) * rstd + shift
-//   dx   = (g - mean_g - xhat * mean_gx) * rstd * gain,  where g = dy * gamma
+//   dx   = (g - mean_g - xhat * mean_gx) * gain * rstd,  where g = dy * gamma
 // The prescale and the gain are 1 unless the set is near the ends of the type's range.
 enum ScaleRow { kPivot, kRstd, kShift, kPrescale, kGain, kMeanG, kMeanGx, kScaleRows };
 
@@ -119,7 +119,8 @@ struct Kernels {
   // out = dx + addend
   void (*write_gradient)(const Block&);
   // For unmasked rows that are whole sets: everything from sum_deviations to write_output, with the
-  // same bits. It stops before a row that needs guarding, and returns how many it did.
+  // same bits. It stops before a row that needs guarding, and returns how many it did. Without
+  // an `out` it only finds their scales.
   int64_t (*normalize_rows)(const Block&, const Norm&, const Sets&);
   // For rows that are whole sets, with parameters by column: from their sums to write_gradient.
   void (*differentiate_rows)(const Block&, const double* shares, bool centred,
@@ -134,7 +135,7 @@ struct Kernels {
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept
   void (*gate)(const Block&, Activation, double slope);
-  // out = x * its slot's factor
+  // out = x * its slot's factor, or 0 where not kept
   void (*scale)(const Block&, const std::byte* factors);
   // A mask of what is counted and is not NaN in x, which has any type that has loops.
   void (*find_numbers)(const Block&, Field counted, Rows mask);

@@ -40,6 +40,11 @@ constexpr bool is_clamp(Activation activation) {
   return activation == Activation::kRelu || activation == Activation::kRelu6;
 }
 
+// Views of memory serve inputs and outputs alike.
+inline std::byte* as_bytes(const void* data) {
+  return static_cast<std::byte*>(const_cast<void*>(data));
+}
+
 // Rows of contiguous elements, `pitch` bytes apart. A pitch of 0 repeats the first row.
 struct Rows {
   std::byte* data = nullptr;

@@ -12,6 +12,9 @@ namespace axn {
 // A cache line: no vector straddles two, and no two threads share one.
 inline constexpr int64_t kAlignment = kCacheLine;
 
+// Holds the scratch of a 4096-wide row with both parameters converted, and suits a 64 KB stack.
+inline constexpr int64_t kStackScratch = 37 << 10;
+
 class Arena {
  public:
   Arena(std::byte* memory, int64_t capacity) : memory_(memory), capacity_(capacity) {}

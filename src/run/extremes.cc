@@ -60,7 +60,8 @@ void write_scales(Wide mean, Wide mean_lo, Wide rstd, int limit, Rows scales, in
   const int rstd_size = rstd.value == 0 ? 0 : std::ilogb(rstd.value) + rstd.exponent;
 
   int power = 0;
-  if (rstd_size < -limit) power = rstd_size + kLeft;
+  // As the gain, it should stay a normal number for as long as rstd can.
+  if (rstd_size < -limit) power = std::max(rstd_size + kLeft, std::min(-kTop, rstd_size + kTop));
   if (rstd_size >= limit) power = std::min(rstd_size - kLeft, kTop);
   // x - mean could overflow.
   if (mean_size + power >= limit) power = std::min(std::min(power, 0) - 2, kTop - mean_size);

@@ -24,7 +24,7 @@ class Projection {
         mend_range(begin, stop);
         parameter_sums_.add_slots(sums_, stop == begin + 1);
         if (!projects_) continue;
-        plan_.compute == Type::kF64 ? weigh<double>(begin, stop) : weigh<float>(begin, stop);
+        plan_.compute == Type::kF64 ? weigh<double>() : weigh<float>();
       }
       for (int row = 0; projects_ && row < (masked_ ? kSumRows : kTerms); ++row) {
         work_.add_by_set(sums_[row], totals[row]);
@@ -48,6 +48,9 @@ class Projection {
       block.ahead = work_.job.hints.summing.inputs;
       work_.load_gradient(again ? Use::kReadBack : Use::kStore);
       elements += work_.place.rows() * work_.place.cols();
+      if (index == first || block.slot_count() > widest_slots_) {
+        widest_ = index, widest_slots_ = block.slot_count();
+      }
       if (again) block.extras = Extras::kGuarded;
       if (!masked_ && !work_.irregular && !again)
         block.extras = std::min(block.extras, Extras::kFused);
@@ -67,56 +70,53 @@ class Projection {
     return elements;
   }
 
+  // What brings a slot's sums into range: 1 unless they have overflowed or lost bits.
+  double factor_for(int64_t slot) const {
+    const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
+    const double least = plan_.compute == Type::kF64 ? 0x1p-960 : 0x1p-100;
+    if (size >= least) return size <= std::numeric_limits<double>::max() ? 1 : 1 / kLift;
+    return size == 0 ? 1 : (size > 0 ? kLift : 1 / kLift);
+  }
+
   // Shared sums are of dy alone, which may be near the ends of the type though gamma * dy is not.
-  // Such slots take the sums of a second pass over a scaled dy. In f64 they then stay scaled until
-  // they are weighed, as there is no wider type to hold them.
+  // Such slots take the sums of a second pass over a scaled dy. Those are kept as they are until
+  // they are weighed, since f64 has no wider type to hold them.
   void mend_range(int64_t first, int64_t end) {
-    const bool wide = plan_.compute == Type::kF64;
-    const double least = wide ? 0x1p-960 : 0x1p-100, most = std::numeric_limits<double>::max();
-    const auto factor_for = [&](int64_t slot) {
-      const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
-      return size <= most ? (size < least && size > 0 ? kLift : 1) : 1 / kLift;
-    };
-    int odd = 0;
-    for (int64_t slot = 0; slot < slots_; ++slot) {
-      const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
-      odd |= static_cast<int>(!(size <= most)) |
-             (static_cast<int>(size < least) & static_cast<int>(size > 0));
-    }
-    mended_ = odd != 0;
+    int64_t slot = 0;
+    while (slot < slots_ && factor_for(slot) == 1) ++slot;
+    mended_ = slot < slots_;
     if (!mended_) return;
 
     const Table spare = work_.spare_sums;
     double* const factors = spare[kTerms];
-    for (int64_t slot = 0; slot < slots_; ++slot) factors[slot] = factor_for(slot);
+    for (slot = 0; slot < slots_; ++slot) factors[slot] = factor_for(slot);
     for (const double factor : {kLift, 1 / kLift}) {
       if (std::find(factors, factors + slots_, factor) == factors + slots_) continue;
       sum_blocks(first, end, spare, factor, /*again=*/true);
-      for (int64_t slot = 0; slot < slots_; ++slot) {
+      for (slot = 0; slot < slots_; ++slot) {
+        if (factors[slot] != factor) continue;
         // Sums that were tiny only because their terms cancelled may overflow when lifted.
-        const bool better = factors[slot] == factor &&
-                            (factor < 1 || std::isfinite(spare[kSum][slot] + spare[kDot][slot]));
+        if (factor > 1 && !std::isfinite(spare[kSum][slot] + spare[kDot][slot])) factors[slot] = 1;
         for (const SumRow row : {kSum, kDot}) {
-          scaled_[row][slot] = better ? spare[row][slot] : scaled_[row][slot];
+          scaled_[row][slot] = spare[row][slot];
+          const bool better = factors[slot] > 1 || !std::isfinite(sums_[row][slot]);
           if (better) sums_[row][slot] = spare[row][slot] / factor;
         }
-        if (factors[slot] == factor && !better) factors[slot] = 1;
       }
     }
   }
 
   // Multiplies each slot's sums by its gamma.
   template <typename T>
-  void weigh(int64_t first, int64_t end) {
-    // The block with the most slots has all their gammas.
+  void weigh() {
     const Block& block = work_.block;
-    for (int64_t index = first; index + 1 < end && block.slot_count() < slots_; ++index) {
-      work_.load_input(index, Use::kHold);
+    if (block.slot_count() < widest_slots_) {
+      work_.load_input(widest_, Use::kHold);
       work_.load_parameters();
     }
     const int64_t step = block.slots == By::kRow ? block.gamma.pitch : int64_t{sizeof(T)};
     const double* const factors = work_.spare_sums[kTerms];
-    for (int64_t slot = 0, n = std::min(slots_, block.slot_count()); slot < n; ++slot) {
+    for (int64_t slot = 0, n = std::min(slots_, widest_slots_); slot < n; ++slot) {
       const double gamma = *reinterpret_cast<const T*>(block.gamma.data + slot * step);
       const bool scaled = mended_ && factors[slot] != 1;
       for (const SumRow row : {kSum, kDot}) {
@@ -137,6 +137,8 @@ class Projection {
   const Table scaled_{plan_.shares_sums ? work_.spare_sums[kSumRows] : nullptr,
                       work_.spare_sums.pitch};
   bool mended_ = false;
+  // The block of the round that has the most slots, and so all their gammas.
+  int64_t widest_ = 0, widest_slots_ = 0;
   ParameterSums parameter_sums_;
 };
 
@@ -154,7 +156,7 @@ ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : wor
       (plan.cell_copies > 1 ? cell : 0) * plan.chunk_copies + (plan.chunk_copies > 1 ? chunk : 0);
   for (const Operand operand : problem.present& kGradients) {
     View& view = copies_[operand - kDgamma] = problem.views[operand];
-    view.data = as_rows(work.job.gradients[operand - kDgamma][static_cast<int>(copy)]).data;
+    view.data = as_bytes(work.job.gradients[operand - kDgamma][static_cast<int>(copy)]);
     view.type = Type::kF64;
   }
   const auto& strides = copies_[0].strides;

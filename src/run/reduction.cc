@@ -35,7 +35,7 @@ void add_part(Workspace& work, Reduction reduction) {
 // The tile's sets in one part.
 Region part_of(const Workspace& work, Reduction reduction, const Partials& partials, int64_t part) {
   View view = work.problem.views[kSetIndex];
-  view.data = as_rows(partials.data).data + part * partial_bytes(reduction, work.problem);
+  view.data = as_bytes(partials.data) + part * partial_bytes(reduction, work.problem);
   return work.place.sets_of(view, saved_rows(reduction), work.problem.sets);
 }
 

@@ -8,6 +8,7 @@
 #include <hwy/cache_control.h>
 
 #include "run/memory.h"
+#include "run/norm.h"
 #include "run/ranks.h"
 #include "run/reduction.h"
 #include "run/statistics.h"
@@ -19,23 +20,6 @@ namespace {
 // The least of x that a thread takes: about 5 microseconds. Handing work to another core, and
 // waiting for it, takes 2 or 3.
 constexpr int64_t kElementsPerThread = 28672;
-// Holds the scratch of a 4096-wide row with both parameters converted, and suits a 64 KB stack.
-constexpr int64_t kStackBytes = 37 << 10;
-
-Norm norm_of(const Problem& problem, const Plan& plan) {
-  Norm norm{problem.kind, plan.compute, true, problem.eps, 0.125};
-  // Squares that underflow f32 are below 2^-126, and invisible beside any usual eps. Variances that
-  // are stored must be exact however small they are, if their type can show it.
-  const bool shows = problem.has(kRunningVar) && problem.views[kRunningVar].type == Type::kF64;
-  norm.tiny_matters = shows || problem.eps < (problem.kind == Kind::kL2 ? 0x1p-30 : 0x1p-90);
-  // A small set's mean is often this far from 0, and its short chains can afford the cancellation.
-  const auto size = static_cast<double>(std::max<int64_t>(problem.set_size, 1));
-  if (size < 128) {
-    const bool in_lanes = plan.layout.slots == By::kRow && plan.lanes >= 8;
-    norm.tolerance = std::max(norm.tolerance, in_lanes ? std::min(16 / size, 0.375) : 2 / size);
-  }
-  return norm;
-}
 
 template <class Object>
 void prefetch_object(const Object& object) {
@@ -93,8 +77,8 @@ class Schedule {
  private:
   // Returns false, having done nothing, if the scratch does not fit.
   AXN_NOINLINE bool run_on_stack() {
-    alignas(kAlignment) std::byte stack[kStackBytes];
-    Arena arena(stack, kStackBytes);
+    alignas(kAlignment) std::byte stack[kStackScratch];
+    Arena arena(stack, kStackScratch);
     take_shared(arena);
     Workspace work(job_, arena);
     if (!arena.fits()) return false;
@@ -308,7 +292,10 @@ axn_status execute(Problem& problem, const Kernels& kernels, const axn_exec& exe
   drop_unused(problem);
   Plan plan;
   make_plan(problem, kernels, plan);
-  Job job{problem, kernels, plan, norm_of(problem, plan), {}, {}};
+  const bool shows_tiny = problem.has(kRunningVar) && problem.views[kRunningVar].type == Type::kF64;
+  const Norm norm =
+      make_norm(problem, plan.compute, problem.set_size, plan.layout.slots, plan.lanes, shows_tiny);
+  Job job{problem, kernels, plan, norm, {}, {}};
   return Schedule(job, exec, streaming).run();
 }
 

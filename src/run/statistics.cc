@@ -21,7 +21,7 @@ double largest_finite(Type type) {
 
 void read_sets(Workspace& work, Operand operand, double* values) {
   gather(work.kernels, work.place.sets_of(work.problem.views[operand]), as_rows(values), Type::kF64,
-         0, as_rows(work.values[kSpare]).data);
+         0, as_bytes(work.values[kSpare]));
 }
 
 // Whether backward was given statistics as precise as its arithmetic. Those of L2 are not enough:
@@ -107,7 +107,7 @@ void fold_into_stream(Workspace& work) {
 void write_sets(Workspace& work, Operand operand, const double* values) {
   if (!work.problem.has(operand)) return;
   scatter(work.kernels, as_rows(values), Type::kF64,
-          work.place.sets_of(work.problem.views[operand]), as_rows(work.values[kSpare]).data);
+          work.place.sets_of(work.problem.views[operand]), as_bytes(work.values[kSpare]));
 }
 
 bool needs_moments(Workspace& work) {

@@ -243,10 +243,10 @@ void write_in_order(const Kernels& kernels, double* values, int64_t first, int64
     Region piece(whole.data + offset * size_of(to.type), to.type);
     piece.add_column_axis(count, stride);
     if (accumulates) {
-      gather(kernels, piece, as_rows(old), Type::kF64, 0, as_rows(spare).data);
+      gather(kernels, piece, as_rows(old), Type::kF64, 0, as_bytes(spare));
       for (int64_t i = 0; i < count; ++i) values[done + i] += old[i];
     }
-    scatter(kernels, as_rows(values + done), Type::kF64, piece, as_rows(spare).data);
+    scatter(kernels, as_rows(values + done), Type::kF64, piece, as_bytes(spare));
     done += count;
   }
 }

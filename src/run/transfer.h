@@ -78,7 +78,7 @@ void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to
 void add_to(const Region& to, const double* values);
 
 inline Rows as_rows(const double* values, int64_t pitch = 0) {
-  return {reinterpret_cast<std::byte*>(const_cast<double*>(values)), pitch * size_of(Type::kF64)};
+  return {as_bytes(values), pitch * size_of(Type::kF64)};
 }
 
 // The most values that write_in_order takes at once.

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <limits>
 
+#include "run/norm.h"
+
 namespace axn {
 namespace {
 
@@ -15,22 +17,6 @@ struct alignas(kCacheLine) MaskLanes {
   int64_t words[kMaskWords] = {};
 };
 constexpr MaskLanes kAllLanes(-1), kNoLanes(0);
-
-std::byte* bytes_of(const void* constant) {
-  return static_cast<std::byte*>(const_cast<void*>(constant));
-}
-
-// What an absent gamma or beta stands for. Adding -0 leaves every value as it was.
-const View& neutral(Operand parameter, Type compute) {
-  static constexpr float kFloats[] = {1, -0.F};
-  static constexpr double kDoubles[] = {1, -0.};
-  static constexpr auto view = [](const void* value, Type type) {
-    return View{static_cast<std::byte*>(const_cast<void*>(value)), type, {}};
-  };
-  static const View kViews[2][2] = {{view(kFloats, Type::kF32), view(kFloats + 1, Type::kF32)},
-                                    {view(kDoubles, Type::kF64), view(kDoubles + 1, Type::kF64)}};
-  return kViews[compute == Type::kF64][parameter == kBeta];
-}
 
 }  // namespace
 
@@ -46,7 +32,7 @@ Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(probl
       problem.activation == Activation::kRelu6 ? 6 : std::numeric_limits<double>::infinity();
   block.counted = block.kept = all();
   // The loops may read a parameter that they have no use for.
-  block.gamma = block.beta = {bytes_of(&kNoLanes), 0};
+  block.gamma = block.beta = {as_bytes(&kNoLanes), 0};
 }
 
 void Workspace::take_tables(Arena& arena) {
@@ -103,10 +89,11 @@ void Workspace::prepare_stages(Arena& arena) {
                         problem.activation != Activation::kNone;
     if (!wanted) continue;
     const bool given = problem.has(operand);
-    stages_[operand].prepare(
-        staging, arena, given ? problem.views[operand] : neutral(operand, plan.compute),
-        plan.compute, plan.parameters == By::kRow ? Width::kScalar : Width::kColumns,
-        given && operand == kGamma ? problem.gamma_offset : 0);
+    View& neutral = neutrals_[operand - kGamma];
+    if (!given) neutral = {neutral_parameter(operand, plan.compute), plan.compute, {}};
+    stages_[operand].prepare(staging, arena, given ? problem.views[operand] : neutral, plan.compute,
+                             plan.parameters == By::kRow ? Width::kScalar : Width::kColumns,
+                             given && operand == kGamma ? problem.gamma_offset : 0);
   }
   if (plan.adds || plan.gates) {
     // Without an output, the result has only its scratch.
@@ -124,7 +111,7 @@ void Workspace::prepare_stages(Arena& arena) {
   staging.spare = arena.take(staging.spare_bytes);
 }
 
-Field Workspace::all() const { return {{bytes_of(&kAllLanes), 0}, 0}; }
+Field Workspace::all() const { return {{as_bytes(&kAllLanes), 0}, 0}; }
 
 Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
@@ -178,7 +165,7 @@ void Workspace::load_parameters() {
   } else {
     block.kept = zeroes ? block.counted : numbers();
     // Fixed statistics do not depend on any element.
-    if (problem.frozen) block.counted = {{bytes_of(&kNoLanes), 0}, 0};
+    if (problem.frozen) block.counted = {{as_bytes(&kNoLanes), 0}, 0};
   }
   const Operand addend = problem.forward() ? kPostAdd : kDsum;
   block.addend = problem.has(addend) ? stages_[addend].read(staging) : Rows{};
@@ -235,7 +222,7 @@ void Workspace::spread_scales(ScaleRow first, ScaleRow last) {
 }
 
 void Workspace::add_by_set(const double* by_slot, double* by_set) const {
-  add_to(place.sets_by_slot(as_rows(by_set).data, Type::kF64), by_slot);
+  add_to(place.sets_by_slot(as_bytes(by_set), Type::kF64), by_slot);
 }
 
 }  // namespace axn

@@ -66,6 +66,7 @@ class Workspace {
   Rows mask_scratch(int index) const;
 
   std::array<Stage, kBeta + 1> stages_;
+  std::array<View, 2> neutrals_;  // for an absent gamma or beta
   // Of the step's result, and where the place was when that was last computed.
   Stage result_;
   View own_view_;

@@ -12,52 +12,60 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// Writes one row: first its groups of vectors, which another loop may ask for, and then the rest.
-template <class F>
+// Writes rows of one length: first their groups of vectors, which another loop may ask for, and
+// then the rest.
+template <typename S>
 class RowWriter {
  public:
-  using S = typename F::S;
-  using D = Tag<typename F::T>;
+  using D = Tag<Compute<S>>;
 
-  HWY_INLINE RowWriter(S* out, int64_t cols, Stores stores)
-      : out_(out), cols_(cols), stores_(stores) {
-    const int64_t n = lanes_of(D());
-    if (stores.stream) head_ = (-reinterpret_cast<uintptr_t>(out) & (kCacheLine - 1)) / sizeof(S);
-    // A ragged row keeps back a whole vector, which its last one overlaps and must read first.
-    const int64_t body = cols - head_;
-    grouped_ = std::max<int64_t>((body & (n - 1)) == 0 ? body : body - n, 0) & -(kGroup * n);
+  HWY_INLINE explicit RowWriter(int64_t cols) : cols_(cols), grouped_(grouped_of(cols)) {}
+
+  // Makes the groups of a row start at its first cache line, as streaming needs.
+  HWY_INLINE void align_to(const S* out) {
+    head_ = (0 - reinterpret_cast<uintptr_t>(out)) % kCacheLine / sizeof(S);
+    grouped_ = grouped_of(cols_ - head_);
   }
 
   int64_t grouped() const { return grouped_; }
+  bool has_rest() const { return grouped_ != cols_; }
 
   // For each multiple of a group's length below grouped().
-  template <class Value>
-  HWY_INLINE void write_group(int64_t c, const Value& value) const {
+  template <bool kMayStream, class Value>
+  HWY_INLINE void write_group(S* out, int64_t c, Stores stores, const Value& value) const {
     const int64_t n = lanes_of(D());
-    c += head_;
-    store_pair(D(), value(c), value(c + n), out_ + c, stores_);
-    store_pair(D(), value(c + 2 * n), value(c + 3 * n), out_ + c + 2 * n, stores_);
+    if (kMayStream) c += head_;
+    stores.stream &= kMayStream;
+    const auto first = value(c), second = value(c + n);
+    store_pair(D(), first, second, out + c, stores);
+    const auto third = value(c + 2 * n), fourth = value(c + 3 * n);
+    store_pair(D(), third, fourth, out + c + 2 * n, stores);
   }
 
   template <class Value>
-  HWY_INLINE void write_rest(const Value& value) const {
-    if (grouped_ == cols_) return;
+  HWY_INLINE void write_rest(S* out, const Value& value) const {
     const D d;
     const int64_t n = lanes_of(d), last = cols_ - n;
     const auto end = value(last);
-    for (int64_t c = head_ > 0 ? 0 : grouped_; c < last;) {
-      store(d, value(c), out_ + c);
-      c = c < head_ && c + n >= head_ ? head_ + grouped_ : c + n;
+    int64_t c = head_ > 0 ? 0 : grouped_;
+    // Once for what follows the groups, and before that for the head if there is one.
+    for (int64_t stop = head_ > 0 ? head_ : last;; c = head_ + grouped_, stop = last) {
+      for (; c < stop; c += n) store(d, value(c), out + c);
+      if (HWY_LIKELY(stop == last)) break;
     }
-    store(d, end, out_ + last);
+    store(d, end, out + last);
   }
 
  private:
-  S* const out_;
+  // A ragged row keeps back a whole vector, which its last one overlaps and must read first.
+  static HWY_INLINE int64_t grouped_of(int64_t length) {
+    const int64_t n = lanes_of(D());
+    return std::max<int64_t>((length & (n - 1)) == 0 ? length : length - n, 0) & -(kGroup * n);
+  }
+
   const int64_t cols_;
-  const Stores stores_;
-  int64_t head_ = 0;  // the elements before the first cache line, if the stores stream
   int64_t grouped_;
+  int64_t head_ = 0;
 };
 
 // Prefetches for kVectors vectors. Lines that are streamed are not read first.
@@ -70,17 +78,22 @@ HWY_INLINE void prefetch_for_map(const Block& block, const Row<F>& row, int64_t 
 }
 
 template <class F, bool kBackward, class Value>
-HWY_INLINE void write_row(const Block& block, const Row<F>& row, Stores stores,
-                          const Value& value) {
+HWY_INLINE void map_rows(const Block& block, Stores stores, const Value& value) {
   const int64_t group = kGroup * lanes_of(Tag<typename F::T>());
-  const RowWriter<F> writer(row.out(), block.cols, stores);
-  for (int64_t c = 0; c < writer.grouped(); c += group) {
-    prefetch_for_map<kGroup, kBackward>(block, row, c);
-    writer.write_group(c, value);
+  RowWriter<typename F::S> writer(block.cols);
+  Row<F> row(block, 0);
+  const auto at = [&](int64_t c) HWY_ATTR { return value(row, c); };
+  for (int64_t r = 0; r < block.rows; ++r, row.advance()) {
+    row.load_lines();
+    if (HWY_UNLIKELY(stores.stream)) writer.align_to(row.out());
+    for (int64_t c = 0; c < writer.grouped(); c += group) {
+      prefetch_for_map<kGroup, kBackward>(block, row, c);
+      writer.template write_group<true>(row.out(), c, stores, at);
+    }
+    if (!writer.has_rest()) continue;
+    prefetch_for_map<kGroup, kBackward>(block, row, block.cols - group);
+    writer.write_rest(row.out(), at);
   }
-  if (writer.grouped() == block.cols) return;
-  prefetch_for_map<kGroup, kBackward>(block, row, block.cols - group);
-  writer.write_rest(value);
 }
 
 // Writes two rows side by side, which may be the same one, so that what they share is loaded once.
@@ -116,11 +129,7 @@ template <class F, bool kBackward, class Value>
 HWY_INLINE void map_block(const Block& block, const Value& value) {
   const Stores stores{block.streams};
   if constexpr (F::kSlots == By::kRow) {
-    for (int64_t r = 0; r < block.rows; ++r) {
-      const Row<F> row(block, r);
-      write_row<F, kBackward>(block, row, stores,
-                              [&](int64_t c) HWY_ATTR { return value(row, c); });
-    }
+    map_rows<F, kBackward>(block, stores, value);
   } else {
     for (int64_t r = 0; r < block.rows; r += 2) {
       const Row<F> upper(block, r), lower(block, std::min(r + 1, block.rows - 1));

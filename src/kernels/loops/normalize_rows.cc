@@ -49,62 +49,91 @@ HWY_NOINLINE bool scale_with_care(Block batch, const Norm& norm, Sets sets) {
   return set_scales(norm, sets.stats, n, sets.scales) == 0;
 }
 
-template <class F>
-HWY_NOINLINE int64_t normalize_rows_as(const Block& shared, const Norm& norm, const Sets& sets) {
-  using S = typename F::S;
-  using T = typename F::T;
+// The loop itself. It sums `count` rows from `first` on, and writes as many from `written` on,
+// unless that is negative.
+template <class F, bool kShort>
+HWY_NOINLINE void take_batch(const Block& shared, int64_t first, int64_t count, int64_t written,
+                             RowSums<typename F::T>& sums) {
   const Block block = shared;
-  const Tag<T> d;
+  using S = typename F::S;
+  const Tag<typename F::T> d;
   const Stores stores{block.streams};
-  const Table stats = sets.stats, first_sums = sets.sums;
+  const bool writes = written >= 0, far = block.ahead != 0 || block.streams;
+  RowWriter<S> writer(block.cols);
+  // The groups that take the shortest way.
+  const int64_t near = writes && !far ? writer.grouped() : 0;
+
+  Row<F> earlier(block, std::max<int64_t>(written, 0));
+  const auto output = [&](int64_t c) HWY_ATTR { return earlier.output(c); };
+  const std::byte* row = block.x.row(first);
+  for (int64_t i = 0; i < count; ++i, row += block.x.pitch, earlier.advance()) {
+    const S* const x = reinterpret_cast<const S*>(row);
+    earlier.load_lines();
+    if (!kShort && stores.stream) writer.align_to(earlier.out());
+    sums.template take<!F::kOnlyScales, false, kShort>(
+        i, block.cols, [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = load(d, x + c); },
+        [&](int64_t c) HWY_ATTR {
+          if (HWY_LIKELY(c < near)) {
+            writer.template write_group<false>(earlier.out(), c, stores, output);
+          } else if (far) {
+            prefetch<kGroup>(x + c, block.ahead);
+            if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
+            if (writes && c < writer.grouped()) {
+              writer.template write_group<true>(earlier.out(), c, stores, output);
+            }
+          }
+        });
+    if (writes && writer.has_rest()) writer.write_rest(earlier.out(), output);
+  }
+}
+
+template <typename T>
+using TakeBatch = void (*)(const Block&, int64_t, int64_t, int64_t, RowSums<T>&);
+
+template <typename T, bool kCentred>
+HWY_NOINLINE int64_t run_batches(const Block& block, const Norm& norm, const Sets& sets,
+                                 RowSums<T>& sums, TakeBatch<T> take) {
   const OrdinarySets<T> ordinary(norm, block.cols);
   int64_t batch = RowSums<T>::kBatch;
-  while (batch > 1 && batch * block.cols * int64_t{sizeof(S)} > kBatchBytes) batch /= 2;
-  const int64_t lag = 2 * batch;
+  while (batch > 1 && batch * block.cols * size_of(block.type) > kBatchBytes) batch /= 2;
+  const int64_t lag = block.out.data != nullptr ? 2 * batch : block.rows;
 
-  RowSums<T> sums(block.cols);
   int64_t scaled = 0, written = 0;
   while (scaled < block.rows) {
     const int64_t count = std::min(batch, block.rows - scaled);
-    const bool writes = scaled >= lag;
-    for (int64_t i = 0; i < count; ++i) {
-      const S* const x = block.x.row<const S>(scaled + i);
-      const Row<F> earlier(block, written);
-      const auto output = [&](int64_t c) HWY_ATTR { return earlier.output(c); };
-      const RowWriter<F> writer(earlier.out(), block.cols, stores);
-      const int64_t grouped = writes ? writer.grouped() : 0;
-      sums.template take<!F::kOnlyScales>(
-          i, [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = load(d, x + c); },
-          [&](int64_t c) HWY_ATTR {
-            if (block.ahead != 0) {
-              prefetch<kGroup>(x + c, block.ahead);
-              if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
-            }
-            if (HWY_LIKELY(c < grouped)) writer.write_group(c, output);
-          });
-      if (writes) writer.write_rest(output), ++written;
-    }
+    take(block, scaled, count, scaled - lag, sums);
+    if (scaled >= lag) written += count;
 
     bool all_ordinary = true;
-    sums.template finish<!F::kOnlyScales>(count, [&](int64_t i, VecD sum, VecD squares) HWY_ATTR {
-      store(Doubles(), sum, first_sums[kSum] + i);
-      store(Doubles(), squares, first_sums[kDot] + i);
+    sums.template finish<kCentred>(count, [&](int64_t i, VecD sum, VecD squares) HWY_ATTR {
+      store(Doubles(), sum, sets.sums[kSum] + i);
+      store(Doubles(), squares, sets.sums[kDot] + i);
       all_ordinary &=
-          ordinary.template scale<!F::kOnlyScales>(sum, squares, stats, block.scales, scaled + i);
+          ordinary.template scale<kCentred>(sum, squares, sets.stats, block.scales, scaled + i);
     });
     if (HWY_UNLIKELY(!all_ordinary)) {
       const Sets own{sets.sums, sets.moments, sets.stats.from(scaled), {}};
-      if (!scale_with_care(shared.row_slice(scaled, count), norm, own)) break;
+      if (!scale_with_care(block.row_slice(scaled, count), norm, own)) break;
     }
     scaled += count;
   }
-
-  // The last rows have no sums to be written beside.
-  for (; written < scaled; ++written) {
-    const Row<F> row(block, written);
-    write_row<F, false>(block, row, stores, [&](int64_t c) HWY_ATTR { return row.output(c); });
-  }
+  if (block.out.data == nullptr || written == scaled) return scaled;
+  // The last rows have no sums to be written beside. A guarded loop may stand in for a fused one.
+  const Block last = block.row_slice(written, scaled - written);
+  if (last.extras != Extras::kNone) fill(last.scales.row<T>(kPrescale), last.rows, 1);
+  write_output(last);
   return scaled;
+}
+
+template <class F>
+int64_t normalize_rows_as(const Block& block, const Norm& norm, const Sets& sets) {
+  using T = typename F::T;
+  RowSums<T> sums(block.cols);
+  TakeBatch<T> take = take_batch<F, false>;
+  if constexpr (sizeof(T) == 4 && !kFrugal && !F::kFused) {
+    if (sums.is_short()) take = take_batch<F, true>;
+  }
+  return run_batches<T, !F::kOnlyScales>(block, norm, sets, sums, take);
 }
 
 }  // namespace

@@ -64,13 +64,20 @@ HWY_INLINE void with_shared_parameters(const Block& block, const Loop& loop) {
 template <typename T, By kBy>
 class Line {
  public:
-  HWY_INLINE explicit Line(const T* values, bool wanted = true) : values_(values) {
-    if (kBy == By::kRow && wanted) value_ = *values;
-  }
+  HWY_INLINE explicit Line(const T* values) : values_(values) {}
 
   template <class D>
   HWY_INLINE hn::Vec<D> operator()(D d, int64_t c) const {
     return kBy == By::kRow ? hn::Set(d, value_) : hn::LoadU(d, values_ + c);
+  }
+
+  // Moves on by some bytes.
+  HWY_INLINE void skip(int64_t bytes) {
+    values_ = reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(values_) + bytes);
+  }
+  // Loads the row's value ahead of the stores, which the compiler must assume to change it.
+  HWY_INLINE void load() {
+    if (kBy == By::kRow) value_ = *values_;
   }
 
  private:
@@ -101,7 +108,26 @@ class Row {
   using D = Tag<T>;
   using V = hn::Vec<D>;
 
-  HWY_INLINE Row(const Block& block, int64_t index) : block_(block), r_(index) {}
+  HWY_INLINE Row(const Block& block, int64_t index) : block_(block), r_(index) { load_lines(); }
+
+  // Goes to the next row, which is cheaper than making one. load_lines() must follow before use.
+  HWY_INLINE void advance() {
+    static_assert(F::kSlots == By::kRow);
+    ++r_;
+    const auto skip = [](auto*& row, const Rows& rows) {
+      row = reinterpret_cast<std::remove_reference_t<decltype(row)>>(as_bytes(row) + rows.pitch);
+    };
+    skip(x_, block_.x), skip(dy_, block_.dy), skip(addend_, block_.addend), skip(out_, block_.out);
+    gamma_.skip(block_.gamma.pitch), beta_.skip(block_.beta.pitch);
+    pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
+    prescale_ = scale(kPrescale), gain_ = scale(kGain);
+    mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
+  }
+
+  HWY_INLINE void load_lines() {
+    pivot_.load(), rstd_.load(), shift_.load(), prescale_.load(), gain_.load();
+    mean_g_.load(), mean_gx_.load(), gamma_.load(), beta_.load();
+  }
 
   const S* x() const { return x_; }
   const S* dy() const { return dy_; }
@@ -157,10 +183,10 @@ class Row {
     const V indirect = F::kOnlyScales ? hn::Mul(normalized, mean_gx_(d, c))
                                       : hn::MulAdd(normalized, mean_gx_(d, c), mean_g_(d, c));
     V dx = hn::MulSub(upstream(normalized, c), gamma(c), where(block_.counted, c, indirect));
-    dx = hn::Mul(dx, rstd_(d, c));
     if (F::kGuarded && block_.irregular) {
       dx = hn::IfThenZeroElse(hn::Eq(rstd_(d, c), hn::Zero(d)), hn::Mul(dx, gain_(d, c)));
     }
+    dx = hn::Mul(dx, rstd_(d, c));
     dx = where(block_.kept, c, dx);
     return F::kFused && block_.addend.data != nullptr ? hn::Add(dx, load(d, addend_ + c)) : dx;
   }
@@ -169,8 +195,8 @@ class Row {
   using Scale = Line<T, F::kSlots>;
   using Parameter = Line<T, F::kParameters>;
 
-  HWY_INLINE Scale scale(ScaleRow row, bool wanted = true) const {
-    return Scale(block_.scales.row<const T>(row) + (F::kSlots == By::kRow ? r_ : 0), wanted);
+  HWY_INLINE Scale scale(ScaleRow row) const {
+    return Scale(block_.scales.row<const T>(row) + (F::kSlots == By::kRow ? r_ : 0));
   }
 
   HWY_INLINE Parameter parameter(const Rows& values) const {
@@ -192,15 +218,15 @@ class Row {
   }
 
   const Block& block_;
-  const int64_t r_;
-  const S* const x_ = block_.x.row<const S>(r_);
-  const S* const dy_ = block_.dy.row<const S>(r_);
-  const S* const addend_ = block_.addend.row<const S>(r_);
-  S* const out_ = block_.out.row<S>(r_);
-  const Scale pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
-  const Scale prescale_ = scale(kPrescale, F::kGuarded), gain_ = scale(kGain, F::kGuarded);
-  const Scale mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
-  const Parameter gamma_ = parameter(block_.gamma), beta_ = parameter(block_.beta);
+  int64_t r_;
+  const S* x_ = block_.x.row<const S>(r_);
+  const S* dy_ = block_.dy.row<const S>(r_);
+  const S* addend_ = block_.addend.row<const S>(r_);
+  S* out_ = block_.out.row<S>(r_);
+  Scale pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
+  Scale prescale_ = scale(kPrescale), gain_ = scale(kGain);
+  Scale mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
+  Parameter gamma_ = parameter(block_.gamma), beta_ = parameter(block_.beta);
   const T ceiling_ = static_cast<T>(block_.ceiling);
   // The number below the ceiling, which stays Inf if that is.
   const T last_open_ = ceiling_ * (1 - std::numeric_limits<T>::epsilon() / 2);

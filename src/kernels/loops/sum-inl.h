@@ -46,17 +46,23 @@ class RowSums {
 
   HWY_INLINE explicit RowSums(int64_t cols) : cols_(cols) {}
 
+  // Chains of 4 leave room to add the lanes in f32 too, which takes a third of the instructions.
+  HWY_INLINE bool is_short() const {
+    return kTwoHalves<Tag<T>> && cols_ <= 4 * kGroup * lanes_of(Tag<T>());
+  }
+
   // Sums row i of the batch, and calls beside(c) after the group of vectors at each c.
-  template <bool kWantsSum = true, bool kCompact = false, class Terms, class Beside>
-  HWY_INLINE void take(int64_t i, const Terms& terms, const Beside& beside) {
+  // With kShort the caller has found is_short(), which spares the set-up of the rounds.
+  template <bool kWantsSum, bool kCompact, bool kShort, class Terms, class Beside>
+  HWY_INLINE void take(int64_t i, int64_t cols, const Terms& terms, const Beside& beside) {
     const D d;
-    const int64_t n = lanes_of(d), cols = cols_;
+    const int64_t n = lanes_of(d);
     VecD total_sum = hn::Zero(Doubles()), total_dot = total_sum;
     for (int64_t c = 0;;) {
       V sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
       V dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0, a, b;
-      const int64_t end = std::min(c + kChain * kGroup * n, cols);
-      for (; c + kGroup * n <= end; c += kGroup * n) {
+      const int64_t end = kShort ? cols : std::min(c + kChain * kGroup * n, cols);
+      for (const int64_t grouped = end & -(kGroup * n); c < grouped; c += kGroup * n) {
         terms(c, a, b), add_term(a, b, sum0, dot0);
         terms(c + n, a, b), add_term(a, b, sum1, dot1);
         terms(c + 2 * n, a, b), add_term(a, b, sum2, dot2);
@@ -87,7 +93,7 @@ class RowSums {
       }
       const V sum = hn::Add(hn::Add(sum0, sum1), hn::Add(sum2, sum3));
       const V dot = hn::Add(hn::Add(dot0, dot1), hn::Add(dot2, dot3));
-      if (is_short()) {
+      if (kShort || is_short()) {
         if (kWantsSum) hn::Store(sum, d, as<T>(sums_) + i * n);
         return hn::Store(dot, d, as<T>(dots_) + i * n);
       }
@@ -130,9 +136,6 @@ class RowSums {
     return reinterpret_cast<U*>(partials);
   }
 
-  // Chains of 4 leave room to add the lanes in f32 too, which takes a third of the instructions.
-  HWY_INLINE bool is_short() const { return kTwoHalves<D> && cols_ <= 4 * kGroup * lanes_of(D()); }
-
   const int64_t cols_;
   HWY_ALIGN double sums_[kBatch * hn::MaxLanes(Doubles())];
   HWY_ALIGN double dots_[kBatch * hn::MaxLanes(Doubles())];
@@ -150,8 +153,8 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
     for (int64_t i = 0; i < count; ++i) {
       const Row<F> row(block, first + i);
       if (block.ahead != 0) fetch(row, block.cols - kGroup * lanes_of(Tag<typename F::T>()));
-      batch.template take<true, F::kGuarded>(
-          i, [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); },
+      batch.template take<true, F::kGuarded, false>(
+          i, block.cols, [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); },
           [&](int64_t c) HWY_ATTR {
             if (block.ahead != 0) fetch(row, c);
           });

@@ -127,10 +127,12 @@ void scale(const Block& block, const std::byte* factors) {
     with_by(block.slots, [&](auto slots) HWY_ATTR {
       constexpr By kSlots = decltype(slots)::value;
       transform<T>(block, block.out, [&](int64_t r) HWY_ATTR {
-        const Line<T, kSlots> factor(reinterpret_cast<const T*>(factors) +
-                                     (kSlots == By::kRow ? r : 0));
-        return [x = block.x.row<const T>(r), factor](int64_t c)
-                   HWY_ATTR { return hn::Mul(load(Tag<T>(), x + c), factor(Tag<T>(), c)); };
+        Line<T, kSlots> factor(reinterpret_cast<const T*>(factors) + (kSlots == By::kRow ? r : 0));
+        factor.load();
+        return [x = block.x.row<const T>(r), factor,
+                kept = field_row(Tag<T>(), block.kept, r)](int64_t c) HWY_ATTR {
+          return hn::And(kept(c), hn::Mul(load(Tag<T>(), x + c), factor(Tag<T>(), c)));
+        };
       });
     });
   });

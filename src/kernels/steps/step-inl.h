@@ -15,15 +15,17 @@ namespace axn::HWY_NAMESPACE {
 // Writes each row of `out`. `in_row(r)` returns that row's function from a column to its vector.
 template <typename S, class InRow>
 HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row) {
-  using F = Form<S, By::kRow, By::kRow, Extras::kNone>;
   const int64_t rows = shared.rows, cols = shared.cols;
   const int64_t group = kGroup * lanes_of(Tag<Compute<S>>());
   const Stores stores;
+  const RowWriter<S> writer(cols);
   for (int64_t r = 0; r < rows; ++r) {
     const auto value = in_row(r);
-    const RowWriter<F> writer(out.row<S>(r), cols, stores);
-    for (int64_t c = 0; c < writer.grouped(); c += group) writer.write_group(c, value);
-    writer.write_rest(value);
+    S* const row = out.row<S>(r);
+    for (int64_t c = 0; c < writer.grouped(); c += group) {
+      writer.template write_group<false>(row, c, stores, value);
+    }
+    if (writer.has_rest()) writer.write_rest(row, value);
   }
 }
 

@@ -1,0 +1,21 @@
+// Forward layer and RMS norm of a few dense rows, as in decoding, where binding and planning in
+// full would take longer than the arithmetic. It calls the same kernels, and so gives the same
+// bits.
+//
+// It never refuses: whatever is not plainly valid, or has an operand that it does not know, is left
+// to the full checks.
+#pragma once
+
+#include "axnorm.h"
+
+namespace axn {
+
+enum class Small {
+  kDeclined,  // nothing is written
+  kSummed,    // only the residual is added: into `sum` if there is one, and otherwise into y
+  kDone,
+};
+
+Small forward_small(const axn_op* op, const axn_forward_args* args, const axn_exec& exec);
+
+}  // namespace axn
