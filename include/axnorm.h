@@ -40,7 +40,8 @@
  *            guard page, if the compiler has -fstack-clash-protection.
  * Small      A call on under 32768 elements starts no thread. One on up to 256 allocates nothing,
  *            nor does forward layer or RMS norm of up to 4096 contiguous f32, f16 or bf16 elements
- *            with y of x's type and no mask.
+ *            with no activation or skip_nan, whose only other operands are y of x's type, gamma and
+ *            beta of the row's shape, mean and rstd.
  *
  * Fields named `reserved` must be zero, so that later versions can give them a meaning.
  */
@@ -354,9 +355,10 @@ typedef struct axn_backward_args {
  *                             to the sums but not to n.
  *
  * g * xhat must stay below 1e36 in f32 and 1e305 in f64, and a g below 1e-37 or 1e-307 loses bits
- * as any subnormal does. dy alone may be any finite value for dx, and for dgamma and dbeta of
- * batch, group and instance norm with a parameter per channel. Other dgamma and dbeta need
- * dy * xhat itself in that range. */
+ * as any subnormal does. For dx, dy alone may be any finite value. In f32 that holds too for dgamma
+ * and dbeta of batch, group and instance norm with a parameter per channel. Other dgamma and dbeta
+ * need dy * xhat itself in that range, and in f64, where no wider type holds the totals,
+ * sum(|dy| * m) as well. */
 AXN_API axn_status axn_backward(const axn_op* op, const axn_backward_args* args,
                                 const axn_exec* exec);
 

@@ -25,10 +25,10 @@ endif()
 axnorm_warnings(axnorm_test_harness)
 
 add_executable(axnorm_tests
-  activation_test.cc fusion_test.cc quantized_test.cc range_test.cc real_data_test.cc
-  api_test.cc bounds_test.cc conversion_test.cc guest_test.cc known_answers_test.cc
-  large_output_test.cc loops_test.cc random_test.cc ranks_test.cc reference_test.cc refusal_test.cc
-  same_bits_test.cc size_test.cc streaming_test.cc worst_inputs_test.cc)
+  activation_test.cc api_test.cc bounds_test.cc conversion_test.cc fusion_test.cc guest_test.cc
+  known_answers_test.cc large_output_test.cc loops_test.cc quantized_test.cc random_test.cc
+  range_test.cc ranks_test.cc real_data_test.cc reference_test.cc refusal_test.cc same_bits_test.cc
+  size_test.cc streaming_test.cc worst_inputs_test.cc)
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
 target_link_libraries(axnorm_tests PRIVATE axnorm_test_harness)
@@ -48,9 +48,8 @@ target_link_libraries(axnorm_hunt PRIVATE axnorm_test_support)
 axnorm_warnings(axnorm_hunt)
 
 # One CTest entry per tag. Nothing runs at build time, so this works under an emulator too.
-foreach(tag activation fusion quantized range real_data
-    api bounds conversion guest known large_output loops pool random ranks reference refusal
-    same_bits size streaming unknown_isa worst)
+foreach(tag activation api bounds conversion fusion guest known large_output loops pool quantized
+    random range ranks real_data reference refusal same_bits size streaming unknown_isa worst)
   add_test(NAME ${tag} COMMAND axnorm_tests "[${tag}]")
 endforeach()
 set_tests_properties(unknown_isa PROPERTIES ENVIRONMENT AXNORM_ISA=Z80)

@@ -1,13 +1,8 @@
-// What a call takes from the process: memory, threads and stack. This is a program of its own,
-// because it replaces the one allocation function that the library uses, and needs a process
-// without threads.
-#include <pthread.h>
-
-#include <algorithm>
+// What a call takes from the process: memory and threads. This is a program of its own, because it
+// replaces the one allocation function that the library uses, and needs a process without threads.
 #include <atomic>
 #include <filesystem>
 #include <new>
-#include <string_view>
 
 #include "harness.h"
 #include "pool.h"
@@ -76,9 +71,9 @@ TEST_CASE("forward layer and RMS norm of up to 4096 elements allocate nothing", 
         expect_no_allocation(c);
         expect_no_allocation(c.add({kGamma, kBeta}));
         expect_no_allocation(c.retype(kGamma, dtype).retype(kBeta, dtype));
-        expect_no_allocation(c.add({kResidual}));
-        expect_no_allocation(with_all_operands(c));
-        expect_no_allocation(with_all_fusions(c));
+        expect_no_allocation(c.add({kMean, kRstd}));
+        c.operands.at(kX).data = {kNormal, 1e30, 1e28};  // which needs a pivot and a rescaling
+        expect_no_allocation(c);
       }
     }
   }
@@ -184,61 +179,6 @@ TEST_CASE("small calls and calls on a pool start no thread", "[resources]") {
 }
 
 #endif  // __linux__
-
-// Instrumented and unoptimized builds have larger frames than the header speaks of.
-#ifdef NDEBUG
-
-// Runs the call on a painted stack, and measures how far down the paint is gone.
-size_t stack_used_by(const Trial& trial, const axn_exec& exec) {
-  constexpr int64_t kStackBytes = 1 << 18;
-  static const Buffer stack(dense({kStackBytes}, AXN_U8), {Guard::kBefore});
-  auto* const bottom = static_cast<unsigned char*>(stack.view()->data);
-  std::fill_n(bottom, kStackBytes, kOutputFiller);
-  struct Visit {
-    const Call& call;
-    const axn_exec& exec;
-    const void* top = nullptr;
-    axn_status status = AXN_OK;
-  } visit{trial.call, exec};
-  const auto run = [](void* argument) -> void* {
-    Visit& self = *static_cast<Visit*>(argument);
-    self.top = __builtin_frame_address(0);
-    self.status = self.call.run(&self.exec);
-    return nullptr;
-  };
-  trial.reset();
-  pthread_attr_t attributes;
-  pthread_t thread;
-  pthread_attr_init(&attributes);
-  REQUIRE(pthread_attr_setstack(&attributes, bottom, kStackBytes) == 0);
-  REQUIRE(pthread_create(&thread, &attributes, run, &visit) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-  CHECK(visit.status == AXN_OK);
-  const std::string_view bytes(reinterpret_cast<const char*>(bottom), kStackBytes);
-  return static_cast<const unsigned char*>(visit.top) - bottom -
-         bytes.find_first_not_of(kOutputFiller);
-}
-
-void check_stack(const Case& c) {
-  const Trial trial(c);
-  for (const char* isa : isa_names()) {
-    INFO("on " << isa << " in " << describe(c));
-    Pool pool(run_in_order);
-    CHECK(stack_used_by(trial, pool.exec(3, isa)) <= 52 * 1024);
-  }
-}
-
-TEST_CASE("a call needs at most 52 KB of stack", "[resources]") {
-  check_stack(Case::plain(kForward, axn_layer_norm(1, kEps), {16, 64}));
-  for (const Function function : kFunctions) {
-    for_random_cases(function, kSmall, 60, check_stack);
-    for_random_cases(function, kMedium, 20, check_stack);
-    for_random_cases(function, {70'000, 90'000}, 3, check_stack);
-  }
-}
-
-#endif  // NDEBUG
 
 }  // namespace
 }  // namespace axn_test

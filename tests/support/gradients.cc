@@ -67,6 +67,7 @@ class Gradients {
     const Indices parameter_of = model_.geometry.parameter_indices(shape_of(view));
     std::vector<Sum> sums(elements_in(shape_of(view)));
     Results out(sums.size());
+    Values weights(sums.size());
     // The header promises f64 gradients only f32's bounds. They are held to more: f64's units, and
     // the roundings of a plain sum in double.
     const Real terms = static_cast<Real>(dy_.size()) / std::max<size_t>(sums.size(), 1);
@@ -83,7 +84,8 @@ class Gradients {
       sums[parameter_of[i]].add(dy_[i].value * factor);
       Real& bound = out[parameter_of[i]].bound;
       bound += (error * (spared ? size : range_.raised(size)) + dy_[i].bound) * m;
-      if (!spared && size * m >= range_.most) bound = kInf;
+      const Real weight = weights[parameter_of[i]] += size * m;
+      if (!spared && (model_.compute == AXN_F64 ? weight : size * m) >= range_.most) bound = kInf;
     }
     const Values old = op_.accumulate == 1 ? read(view) : Values(out.size());
     for (size_t p = 0; p < out.size(); ++p) {
@@ -97,8 +99,9 @@ class Gradients {
  private:
   bool dropped(size_t i) const { return model_.zeroed(i) || model_.skipped(i); }
 
-  // Whether this is batch, group or instance norm with a parameter per channel.
+  // Whether this is batch, group or instance norm in f32 with a parameter per channel.
   bool takes_any_dy() const {
+    if (model_.compute == AXN_F64) return false;
     if (op_.sets == AXN_OVER_AXES || op_.sets == AXN_OVER_TRAILING) return false;
     const Sets& geometry = model_.geometry;
     const Shape per_channel = geometry.expand_parameter(geometry.parameter_shape());
