@@ -31,6 +31,10 @@ def tensors_in(*arguments):
     return [t for t in torch.utils._pytree.tree_leaves(arguments) if isinstance(t, torch.Tensor)]
 
 
+def strided(x):
+    return torch.stack([x, x], -1)[..., 0].detach().requires_grad_(x.requires_grad)
+
+
 def outcome(function, args, kwargs, widen):
     """y, the gradients and the state afterwards, or the type of the refusal."""
     function, args, kwargs = copy.deepcopy((function, args, kwargs))
@@ -59,10 +63,12 @@ def compare(ours, stock, args, kwargs, dtype):
         got = outcome(ours, args, kwargs, widen=False)
     if isinstance(verdict, type) or isinstance(got, type):
         assert got == verdict
-        return 0
+        return
     assert got["0"].dtype == verdict["0"].dtype
     assert_agree(got, outcome(stock, args, kwargs, widen=True), max(TOLERANCES[dtype], 1e-9))
-    return bool(calls)
+    # Some samples have a negative eps or momentum, which only PyTorch takes.
+    negative = any(isinstance(value, float) and value < 0 for value in (*args, *kwargs.values()))
+    assert calls or negative or got["0"].numel() == 0
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -75,7 +81,8 @@ def test_module_db(samples, name, dtype, training):
         made, given = sample.constructor_input, sample.forward_input
         stock = info.module_cls(*made.args, **made.kwargs).to(dtype).train(training)
         ours = axt.replace_norms(copy.deepcopy(stock))
-        assert compare(ours, stock, given.args, given.kwargs, dtype), sample.desc
+        for args in (given.args, [strided(x) for x in given.args]):
+            compare(ours, stock, args, given.kwargs, dtype)
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -100,8 +107,7 @@ def test_op_db(samples, name, dtype):
     inputs = list(info.reference_inputs("cpu", dtype, requires_grad=True))
     if info.error_inputs_func and dtype == torch.float32:
         inputs += [error.sample_input for error in info.error_inputs("cpu")]
-    on_kernels = sum(
-        compare(getattr(axt, name), getattr(F, name), (s.input, *s.args), s.kwargs, dtype)
-        for s in inputs
-    )
-    assert on_kernels > 0
+    assert inputs
+    for sample in inputs:
+        for x in (sample.input, strided(sample.input)):
+            compare(getattr(axt, name), getattr(F, name), (x, *sample.args), sample.kwargs, dtype)

@@ -270,3 +270,11 @@ def test_what_must_not_be_fused():
 def test_manual_examples_run(capsys):
     exec("\n".join(python_blocks("docs/pytorch.md")), {"__name__": "manual"})
     assert "Fused with silu: 1" in capsys.readouterr().out
+
+
+def test_a_scripted_sync_batch_norm_evaluates_and_refuses_to_train(x):
+    layer = axt.SyncBatchNorm.convert_sync_batchnorm(randomize(nn.BatchNorm2d(6)).double())
+    program = torch.jit.script(layer)
+    torch.testing.assert_close(program.eval()(x), layer.eval()(x))
+    with pytest.raises(torch.jit.Error, match="cannot be synchronized"):
+        program.train()(x)

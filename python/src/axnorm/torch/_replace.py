@@ -95,7 +95,7 @@ def restore_norms(model: Model) -> Model:
     kept = []
     for name, module in model.named_modules():
         state = vars(module)
-        if isinstance(module, Derived) and Derived not in type(module).__bases__[0].__bases__:
+        if isinstance(module, Derived) and "_original" not in vars(type(module)):
             kept.append(f"{name}, which was parametrized after its conversion")
         elif isinstance(module, Derived):
             module.__class__ = module._original  # type: ignore[assignment]

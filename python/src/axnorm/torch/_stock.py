@@ -35,7 +35,7 @@ def fits(op: Op, inputs: Inputs, normalized_shape: Sequence[int]) -> bool:
         return True
     # PyTorch refuses statistics of one value.
     if op.sets == "group":
-        return x.numel() != op.groups
+        return x.numel() != op.groups and 0 not in shape[2:]  # and empty samples
     return x.numel() != shape[1] * (shape[0] if op.sets == "instance" else 1) or x.numel() == 0
 
 

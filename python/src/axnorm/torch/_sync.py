@@ -66,6 +66,7 @@ class SyncBatchNorm(BatchNormBase):
         return _forwards.batch_norm(self, x, extras, Ranks(self.process_group))
 
     def _by_stock(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        self._check_input_dim(x)
         if self.training:
             raise NotImplementedError("a scripted batch norm cannot be synchronized")
         y: Tensor = self._by_stock_alone(x, mask)
