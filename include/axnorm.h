@@ -355,10 +355,8 @@ typedef struct axn_backward_args {
  *                             to the sums but not to n.
  *
  * g * xhat must stay below 1e36 in f32 and 1e305 in f64, and a g below 1e-37 or 1e-307 loses bits
- * as any subnormal does. For dx, dy alone may be any finite value. In f32 that holds too for dgamma
- * and dbeta of batch, group and instance norm with a parameter per channel. Other dgamma and dbeta
- * need dy * xhat itself in that range, and in f64, where no wider type holds the totals,
- * sum(|dy| * m) as well. */
+ * as any subnormal does. For dx, dy alone may be any finite value. dgamma and dbeta need dy * xhat
+ * itself in that range, and in f64, where no wider type holds the totals, sum(|dy| * m) too. */
 AXN_API axn_status axn_backward(const axn_op* op, const axn_backward_args* args,
                                 const axn_exec* exec);
 

@@ -68,7 +68,7 @@ TEST_CASE("the gaps of strided operands are neither used nor written", "[bounds]
 
 // Three channels are walked four pixels to a row. With these strides no axes merge, so a line of
 // five pixels leaves only parts of rows, of unequal widths.
-TEST_CASE("gamma reaches every part of a line too short for a whole row", "[bounds][corner]") {
+TEST_CASE("gamma reaches every part of a line too short for a whole row", "[bounds]") {
   Case c = Case::plain(kBackward, axn_batch_norm(-1, kEps), {5, 2, 4, 5, 3}, AXN_F64).add({kGamma});
   c.operands.at(kDy).layout.strides = {-720, -360, 90, -18, -3};
   c.operands.at(kDx).layout.strides = {102, -15, 510, 3, 33};

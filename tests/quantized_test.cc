@@ -78,7 +78,7 @@ TEST_CASE("y_scale leaves out what is masked or skipped", "[quantized]") {
   }
 }
 
-TEST_CASE("a masked y is 0 even under a scale of NaN", "[quantized][corner]") {
+TEST_CASE("a masked y is 0 even under a scale of NaN", "[quantized]") {
   for (const int64_t copies : {1, 67}) {
     expect_answers(rows_of({1, kNan, 2}, copies, AXN_F8_E4M3).set(kMask, {1, 1, 0}),
                    {{kYScale, {{kNan}}}, {kY, {{kNan, kNan, 0}}}});

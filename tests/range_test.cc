@@ -23,8 +23,7 @@ TEST_CASE("dy may be huge or tiny as long as gamma * dy is in range", "[range]")
       c.add({kGamma}).operands.at(kGamma).data = {kNormal, extreme.gamma, extreme.gamma / 4};
       c.operands.at(kDy).data = {kNormal, extreme.dy, extreme.dy / 4};
       expect_right(c);
-      // In f64 these neither overflow nor underflow where the sums of f32 would.
-      expect_right(c.retype(kDgamma, AXN_F64).retype(kDbeta, AXN_F64).add({kMean, kRstd}));
+      expect_right(c.add({kDgamma, kDbeta, kMean, kRstd}));
     });
   }
 }
@@ -51,7 +50,7 @@ void for_extreme_dy(const std::function<void(Case)>& visit) {
   }
 }
 
-TEST_CASE("an extreme dy works under every kind", "[range][corner]") {
+TEST_CASE("an extreme dy works under every kind", "[range]") {
   for_extreme_dy([](Case c) {
     for (const axn_kind kind : {AXN_RMS, AXN_L2}) {
       c.op.kind = kind;
@@ -60,16 +59,20 @@ TEST_CASE("an extreme dy works under every kind", "[range][corner]") {
   });
 }
 
-TEST_CASE("a tiny dy keeps its bits in dgamma where gamma differs in a set", "[range][corner]") {
-  for (const int64_t pixels : {1, 24, 300}) {
-    Case c = Case::plain(kBackward, axn_group_norm(2, 3, kEps), {4, pixels, 6});
-    c.add({kGamma}).retype(kDgamma, AXN_F64).operands.at(kGamma).data.spread = 1e10;
-    c.operands.at(kDy).data = {kUniform, 0, 1e-42};
-    expect_right(c);
+// More than the header promises for dgamma and dbeta, which come from the same sums as dx here.
+TEST_CASE("batch norm's dgamma and dbeta survive an extreme dy", "[range]") {
+  for (const auto& [dy, gamma] : {std::pair<Real, Real>{0x3p123L, 1e-5}, {0x3p-141L, 1e10}}) {
+    for (const int64_t channels : {1, 19}) {
+      Case c = Case::plain(kBackward, axn_batch_norm(1, 0), {256, channels}).set(kGamma, {gamma});
+      c.set(kX, stretched({1, 3}, channels)).set(kDy, stretched({dy, 2 * dy}, channels));
+      const Real bound = 2 * kAtOne * 384 * dy;
+      expect_answers(c.retype(kDgamma, AXN_F64).retype(kDbeta, AXN_F64),
+                     {{kDgamma, {{128 * dy}, bound}}, {kDbeta, {{384 * dy}, bound}}});
+    }
   }
 }
 
-TEST_CASE("an Inf in x spoils neither an extreme dy's dbeta nor other sets", "[range][corner]") {
+TEST_CASE("an Inf in x spoils neither an extreme dy's dbeta nor other sets", "[range]") {
   for_extreme_dy([](Case c) {
     c.poison = {kInf};
     expect_right(c);
@@ -79,7 +82,7 @@ TEST_CASE("an Inf in x spoils neither an extreme dy's dbeta nor other sets", "[r
   });
 }
 
-TEST_CASE("data that needs rescaling may be differentiated in place", "[range][corner]") {
+TEST_CASE("data that needs rescaling may be differentiated in place", "[range]") {
   for (const double spread : {1e30, 1e-30}) {
     for_ops_and_layouts(kBackward, AXN_F32, [&](Case c) {
       c.operands.at(kX).data = {kNormal, 1000 * spread, spread};
@@ -94,7 +97,7 @@ TEST_CASE("data that needs rescaling may be differentiated in place", "[range][c
   }
 }
 
-TEST_CASE("dx may be in range where rstd is not", "[range][corner]") {
+TEST_CASE("dx may be in range where rstd is not", "[range]") {
   for (const auto& [var, dy] : {std::pair<Real, Real>{1e120, 3e31}, {1e-120, 3e-31}}) {
     for_ops_and_layouts(kBackward, AXN_F32, [&, var = var, dy = dy](Case c) {
       if (c.op.kind != AXN_STANDARD) return;

@@ -73,19 +73,16 @@ class Gradients {
     const Real terms = static_cast<Real>(dy_.size()) / std::max<size_t>(sums.size(), 1);
     const Real error = kParameterGradientUnits * model_.unit +
                        (model_.compute == AXN_F64 ? terms * DBL_EPSILON / 2 : 0);
-    const bool any_dy = takes_any_dy();
     for (size_t i = 0; i < dy_.size(); ++i) {
       if (dropped(i)) continue;
       const Real factor = role == kDgamma ? model_.xhat(i).value : 1;
       const Real m = at_least_one(factor);
       const Real size = abs(dy_[i].value);
-      const Real g = abs(scaled(i).value);
-      const bool spared = any_dy && g >= range_.least && g * m < range_.most;
       sums[parameter_of[i]].add(dy_[i].value * factor);
       Real& bound = out[parameter_of[i]].bound;
-      bound += (error * (spared ? size : range_.raised(size)) + dy_[i].bound) * m;
+      bound += (error * range_.raised(size) + dy_[i].bound) * m;
       const Real weight = weights[parameter_of[i]] += size * m;
-      if (!spared && (model_.compute == AXN_F64 ? weight : size * m) >= range_.most) bound = kInf;
+      if ((model_.compute == AXN_F64 ? weight : size * m) >= range_.most) bound = kInf;
     }
     const Values old = op_.accumulate == 1 ? read(view) : Values(out.size());
     for (size_t p = 0; p < out.size(); ++p) {
@@ -98,18 +95,6 @@ class Gradients {
 
  private:
   bool dropped(size_t i) const { return model_.zeroed(i) || model_.skipped(i); }
-
-  // Whether this is batch, group or instance norm in f32 with a parameter per channel.
-  bool takes_any_dy() const {
-    if (model_.compute == AXN_F64) return false;
-    if (op_.sets == AXN_OVER_AXES || op_.sets == AXN_OVER_TRAILING) return false;
-    const Sets& geometry = model_.geometry;
-    const Shape per_channel = geometry.expand_parameter(geometry.parameter_shape());
-    return std::all_of(model_.call.views.begin(), model_.call.views.end(), [&](const auto& entry) {
-      return !is_parameter(entry.first) ||
-             geometry.expand_parameter(shape_of(entry.second)) == per_channel;
-    });
-  }
 
   // dy after the mask and the activation's derivative.
   Bounded gated(size_t i, Real dy) const {
