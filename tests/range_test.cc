@@ -98,8 +98,8 @@ TEST_CASE("data that needs rescaling may be differentiated in place", "[range]")
 }
 
 TEST_CASE("dx may be in range where rstd is not", "[range]") {
-  for (const auto& [var, dy] : {std::pair<Real, Real>{1e120, 3e31}, {1e-120, 3e-31}}) {
-    for_ops_and_layouts(kBackward, AXN_F32, [&, var = var, dy = dy](Case c) {
+  for (const auto& [v, g] : {std::pair<Real, Real>{1e120, 3e31}, {1e-120, 3e-31}}) {
+    for_ops_and_layouts(kBackward, AXN_F32, [&, var = v, dy = g](Case c) {
       if (c.op.kind != AXN_STANDARD) return;
       c.set(kX, {0}).set(kDy, {dy}).set(kRunningMean, {0}).set(kRunningVar, {var});
       c.op.stats = AXN_STATS_RUNNING;

@@ -3,8 +3,13 @@
 
 // Each target multiplies build time and size, so only those that earn it are kept.
 #define AXN_NEON (HWY_NEON | (HWY_NEON << 1))
+#ifdef __linux__
+#define AXN_SVE HWY_SVE
+#else
+#define AXN_SVE 0  // no other system is asked whether the CPU has it
+#endif
 #define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_SVE | AXN_NEON | HWY_EMU128 | HWY_SCALAR))
+  (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | AXN_SVE | AXN_NEON | HWY_EMU128 | HWY_SCALAR))
 // Nothing here encrypts, so CPUs without AES qualify too.
 #define HWY_DISABLE_PCLMUL_AES
 // Highway's assertions are the only part of it that would need libhwy at run time.
