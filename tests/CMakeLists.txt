@@ -26,13 +26,23 @@ axnorm_warnings(axnorm_test_harness)
 
 add_executable(axnorm_tests
   activation_test.cc api_test.cc bounds_test.cc conversion_test.cc fusion_test.cc guest_test.cc
-  known_answers_test.cc large_output_test.cc loops_test.cc quantized_test.cc random_test.cc
+  known_answers_test.cc large_output_test.cc quantized_test.cc random_test.cc
   range_test.cc ranks_test.cc real_data_test.cc reference_test.cc refusal_test.cc same_bits_test.cc
   size_test.cc streaming_test.cc worst_inputs_test.cc)
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
 target_link_libraries(axnorm_tests PRIVATE axnorm_test_harness)
 axnorm_warnings(axnorm_tests)
+
+# These look below the C API, and so take the library's objects.
+add_executable(axnorm_engine_tests $<TARGET_OBJECTS:axnorm>
+  engine/loops_test.cc engine/plan_test.cc engine/planned.cc engine/stores_test.cc)
+target_include_directories(axnorm_engine_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(axnorm_engine_tests PRIVATE axnorm_test_harness ${CMAKE_DL_LIBS})
+axnorm_warnings(axnorm_engine_tests)
+foreach(tag loops plan stores)
+  add_test(NAME ${tag} COMMAND axnorm_engine_tests "[${tag}]")
+endforeach()
 
 # ThreadSanitizer's operator new cannot be replaced, and these tests give it nothing to watch.
 if(NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize=thread")
@@ -48,7 +58,7 @@ target_link_libraries(axnorm_hunt PRIVATE axnorm_test_support)
 axnorm_warnings(axnorm_hunt)
 
 # One CTest entry per tag. Nothing runs at build time, so this works under an emulator too.
-foreach(tag activation api bounds conversion fusion guest known large_output loops pool quantized
+foreach(tag activation api bounds conversion fusion guest known large_output pool quantized
     random range ranks real_data reference refusal same_bits size streaming unknown_isa worst)
   add_test(NAME ${tag} COMMAND axnorm_tests "[${tag}]")
 endforeach()

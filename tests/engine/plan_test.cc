@@ -1,0 +1,109 @@
+// The planner on its own: which way each class of shapes goes, and what must hold of any plan.
+#include <algorithm>
+
+#include "engine/planned.h"
+#include "run/place.h"
+
+namespace axn_test {
+namespace {
+
+Case forward(const axn_op& op, const Shape& shape, const Shape& order = {}) {
+  return Case::plain(kForward, op, shape, AXN_F32, order);
+}
+
+Case backward(const axn_op& op, const Shape& shape, const Shape& order = {}) {
+  return Case::plain(kBackward, op, shape, AXN_F32, order).add({kGamma, kDgamma, kDbeta});
+}
+
+TEST_CASE("transformer rows take the row kernels, in place", "[plan]") {
+  const axn_op layer = axn_layer_norm(1, kEps);
+  expect_plan(forward(layer, {4, 32, 768}).add({kGamma, kBeta}),
+              "rows-kernel !staged:x !staged:out cells");
+  expect_plan(backward(layer, {256, 768}), "rows-kernel !shared-sums cells copies");
+  expect_plan(forward(layer, {64, 768}).add({kResidual, kSum}), "rows-kernel adds !staged:x");
+  expect_plan(forward(layer, {64, 768}).add({kMask}), "passes by-row !pilots");
+  expect_plan(forward(layer, {1, 200'000}), "passes by-row tiles=1 chunks pilots");
+  expect_plan(forward(layer, {1000, 3}), "passes by-column staged:x !spare-slots");
+}
+
+TEST_CASE("heads sliced from a wider block are rows too", "[plan]") {
+  Case c = forward(axn_rms_norm(1, kEps), {256, 4, 64}).add({kGamma});
+  c.operands.at(kX).layout.strides = {768, 64, 1};
+  expect_plan(c, "rows-kernel !staged:x");
+  c.operands.at(kGamma).layout = dense({1, 4, 64});
+  expect_plan(c, "rows-kernel !staged:x");
+}
+
+TEST_CASE("feature maps go by row or by column as they lie", "[plan]") {
+  const axn_op batch = axn_batch_norm(1, kEps), group = axn_group_norm(1, 8, kEps);
+  expect_plan(forward(batch, {4, 16, 56, 56}), "passes by-row !staged:x pilots");
+  expect_plan(backward(batch, {4, 256, 14, 14}, kChannelsLast),
+              "by-column !staged:x !folded shared-sums");
+  expect_plan(forward(batch, {4, 3, 112, 112}, kChannelsLast), "by-column folded !staged:x chunks");
+  expect_plan(forward(group, {2, 80, 32, 32}).add({kGamma}), "by-row joined !staged:x");
+  expect_plan(forward(group, {2, 80, 32, 32}, kChannelsLast).add({kGamma}),
+              "by-column spare-slots !staged:x");
+  expect_plan(forward(group, {256, 128, 2, 2}).add({kGamma}), "rows-kernel !staged:x");
+}
+
+TEST_CASE("a clamp is part of the loops, and other activations are steps", "[plan]") {
+  for (const auto& [activation, step] :
+       {std::pair{AXN_RELU, false}, {AXN_RELU6, false}, {AXN_GELU, true}}) {
+    Case there = forward(axn_batch_norm(1, kEps), {8, 4, 56, 56});
+    Case back = backward(axn_batch_norm(1, kEps), {8, 4, 56, 56});
+    there.op.activation = back.op.activation = activation;
+    expect_plan(there, step ? "activates" : "!activates");
+    expect_plan(back, step ? "gates stashes" : "!gates");
+  }
+}
+
+// Walks the plan with an operand whose offsets number the elements.
+void check_cover(const Case& c) {
+  const Trial trial(c);
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
+    axn::Problem problem = problem_of(trial.call);
+    std::vector<int> visits(problem.sets * problem.set_size);
+    if (visits.empty()) return;
+    axn::Plan plan;
+    axn::make_plan(problem, **isa, plan);
+    axn::View numbering{nullptr, axn::Type::kU8, {}};
+    int64_t step = 1;
+    const auto number = [&](int dim) {
+      if (numbering.strides[dim] == 0)
+        numbering.strides[dim] = std::exchange(step, step * problem.extents[dim]);
+    };
+    for (int i = 0; i < plan.layout.rank; ++i) number(plan.layout.spans[i].dim);
+    for (const axn::Grid* grid : {&plan.tiles, &plan.blocks}) {
+      for (int i = 0; i < grid->rank; ++i) number(grid->axes[i].dim);
+    }
+    REQUIRE(step == static_cast<int64_t>(visits.size()));
+
+    axn::Place place(problem, plan);
+    numbering.data = axn::as_bytes(visits.data());
+    bool within_bounds = true;
+    for (int64_t i = 0; i < plan.tiles.size * plan.blocks.size; ++i) {
+      if (i % plan.blocks.size == 0) place.go_to_tile(i / plan.blocks.size);
+      place.go_to_block(i % plan.blocks.size);
+      within_bounds &= place.rows() <= plan.layout.rows() && place.cols() <= plan.layout.cols();
+      // A block is narrower than a vector only if all are, since scratch is set aside for that.
+      within_bounds &= place.cols() >= std::min(plan.lanes, plan.layout.cols()) ||
+                       plan.layout.cols() < plan.lanes;
+      place.block_of(numbering).for_each_line([&](int64_t at, int64_t, int64_t n, int64_t stride) {
+        for (int64_t k = 0; k < n; ++k) ++visits.at(place.offset(numbering) + at + k * stride);
+      });
+    }
+    CHECK(within_bounds);
+    CHECK(std::count(visits.begin(), visits.end(), 1) == step);
+  }
+}
+
+TEST_CASE("the blocks of any plan cover each element once", "[plan]") {
+  for (const Function function : kFunctions) {
+    for_random_cases(function, kSmall, 500, check_cover);
+    for_random_cases(function, kMedium, 40, check_cover);
+  }
+}
+
+}  // namespace
+}  // namespace axn_test

@@ -1,0 +1,68 @@
+// Stores that bypass the caches. The library uses them only on CPUs where they pay, so this asks
+// for them, and watches the kernels' table to see that the loops were told to.
+#include "engine/planned.h"
+#include "run/schedule.h"
+
+namespace axn_test {
+namespace {
+
+const axn::Kernels* real_kernels;
+int64_t streamed_blocks;
+
+template <auto kEntry, class... Rest>
+auto watched(const axn::Block& block, Rest... rest) {
+  streamed_blocks += block.streams ? 1 : 0;
+  return (real_kernels->*kEntry)(block, rest...);
+}
+
+void check_streamed(Case c, int64_t misalignment) {
+  c.operands.at(c.function == kForward ? kY : kDx).placement.misalignment = misalignment;
+  const Trial trial(c);
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
+    const axn_exec exec = exec_on((*isa)->name, 1);
+    const Bits ordinary = bits_after(trial, exec);
+
+    using axn::Kernels;
+    Kernels kernels = *(real_kernels = *isa);
+    kernels.write_output = watched<&Kernels::write_output>;
+    kernels.write_gradient = watched<&Kernels::write_gradient>;
+    kernels.normalize_rows = watched<&Kernels::normalize_rows>;
+    kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
+    streamed_blocks = 0;
+    trial.reset();
+    axn::Problem problem = problem_of(trial.call);
+    REQUIRE(axn::execute(problem, kernels, exec, axn::Streaming::kAlways) == AXN_OK);
+    CHECK(streamed_blocks > 0);
+    expect_no_fault(differences(trial.bits(), ordinary));
+  }
+}
+
+TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
+  for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
+    for (const Function function : {kForward, kBackward}) {
+      for (const axn_op& op :
+           {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+        for (const int64_t width : {64, 112, 768}) {
+          check_streamed(Case::plain(function, op, {71, width}, dtype).add({kGamma}), 0);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("long rows are streamed from their first whole line on", "[stores]") {
+  for (const int64_t width : {3200, 4099}) {
+    for (const int64_t misalignment : {0, 1, 7, 9, 15}) {
+      for (const Function function : {kForward, kBackward}) {
+        check_streamed(Case::plain(function, axn_layer_norm(1, kEps), {5, width}), misalignment);
+      }
+      check_streamed(
+          Case::plain(kForward, axn_layer_norm(1, kEps), {5, width}).add({kGamma, kBeta}),
+          misalignment);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace axn_test
