@@ -4,6 +4,7 @@ set(kernels
   kernels/loops/forward.cc
   kernels/loops/normalize_rows.cc
   kernels/sets/sets.cc
+  kernels/sets/short_sets.cc
   kernels/steps/activate.cc
   kernels/steps/convert.cc
   kernels/steps/elementwise.cc

@@ -42,6 +42,7 @@ int review(const Norm& norm, const Sets& sets, int64_t n);
 void merge(Table into, Table from, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 int set_scales(const Norm& norm, Table stats, int64_t n, Rows scales);
+bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales);
 void set_slopes(const Norm& norm, const Sets& sets, int64_t n);
 
 }  // namespace axn::HWY_NAMESPACE

@@ -24,6 +24,8 @@ constexpr int64_t kRoundElements = 65536, kRoundSetElements = 512;
 constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;
 // For smaller sets, a sample that makes a good pivot would be most of a second pass.
 constexpr int64_t kLeastPilotedSet = 384;
+// With four chains, no square of a set this short goes through more than 7 additions.
+constexpr int64_t kLongestShortSet = 24;
 // With fixed statistics, a stretch this long pays for finding its scales again.
 constexpr int64_t kLeastFrozenRow = 256;
 
@@ -211,6 +213,12 @@ class Planner {
     const bool backward = problem_.backward() && problem_.has(kOut) && !plan_.shares_sums &&
                           !problem_.frozen && !problem_.distributed;
     if (rows_are_sets() && (forward || backward)) plan_.route = Route::kRows;
+
+    plan_.short_sets = layout_.slots == By::kColumn && plan_.blocks.size == 1 &&
+                       plan_.slots == plan_.sets && problem_.set_size <= kLongestShortSet &&
+                       plan_.compute == Type::kF32 && problem_.kind != Kind::kL2 &&
+                       (one_pass || (problem_.backward() && !problem_.masked() &&
+                                     !problem_.frozen && !problem_.distributed));
 
     // The gate is worth keeping only if dx holds it exactly, and nothing there is still needed.
     plan_.stashes =

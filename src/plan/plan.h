@@ -48,7 +48,8 @@ struct Plan {
   int64_t round = 1;            // blocks, in measuring
   // In measuring, so many neighbouring rows are one set's, and are summed as one.
   int64_t joined_rows = 1;
-  bool pilots = false;  // pivots come from a sample, as 0 is unlikely to do
+  bool pilots = false;      // pivots come from a sample, as 0 is unlikely to do
+  bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   By parameters = By::kRow;
 
   // The steps.

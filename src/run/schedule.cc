@@ -138,9 +138,13 @@ class Schedule {
     }
     ParameterSums parameter_sums(work, cell, 0);
     for_each_tile(work, cell, [&] {
-      const bool measured = needs_moments(work);
-      if (measured) reduce(work, Reduction::kMoments, cell);
-      if (normalizes()) set_scales(work, measured);
+      if (plan_.short_sets) {
+        scale_short_sets(work);
+      } else {
+        const bool measured = needs_moments(work);
+        if (measured) reduce(work, Reduction::kMoments, cell);
+        if (normalizes()) set_scales(work, measured);
+      }
       if (plan_.route == Route::kRows) return differentiate_rows(work, parameter_sums);
       if (job_.has_gradient_sums()) reduce(work, Reduction::kSums, cell);
       finish(work, 0, plan_.blocks.parts);

@@ -32,7 +32,7 @@ bool has_saved(const Workspace& work) {
     return problem.has(operand) &&
            size_of(problem.views[operand].type) >= size_of(work.plan.compute);
   };
-  return problem.backward() && !problem.frozen && precise(kSetSpread) &&
+  return problem.backward() && !problem.frozen && !work.plan.short_sets && precise(kSetSpread) &&
          (problem.kind == Kind::kRms || (problem.kind == Kind::kStandard && precise(kSetMean)));
 }
 
@@ -159,6 +159,30 @@ void set_scales(Workspace& work, bool measured) {
   const bool guarded = work.irregular || problem.masked() || problem.backward() ||
                        problem.has(kPostAdd) || is_clamp(problem.activation);
   work.spread_scales(kPivot, guarded ? kGain : kShift);
+}
+
+void scale_short_sets(Workspace& work) {
+  const Sets& sets = work.sets;
+  const int64_t n = work.place.sets();
+  const auto scale = [&](Use sum_use) {
+    work.load_input(0, sum_use);
+    return work.kernels.scale_short_sets(work.block, work.job.norm, n, sets.scales);
+  };
+  work.irregular = false;
+  if (!scale(Use::kStore)) {
+    // The other sets keep the bits that they have beside ordinary neighbours.
+    measure(work, 0, sets.moments, /*sum_stored=*/true);
+    set_scales(work, /*measured=*/true);
+    scale(Use::kReadBack);
+  }
+  work.spread_scales(kPivot, kPrescale);
+  if (!work.problem.forward() || !work.problem.has_any({kSetMean, kSetSpread})) return;
+  for (int64_t set = 0; set < n; ++set) {
+    const double offset = sets.scales.row<float>(kMeanG)[set];
+    if (std::isnan(offset)) continue;
+    sets.stats[kCentre][set] = sets.scales.row<float>(kPivot)[set] + offset;
+    sets.stats[kFactor][set] = sets.scales.row<float>(kRstd)[set];
+  }
 }
 
 void set_shares(Workspace& work) {

@@ -10,6 +10,8 @@ namespace axn {
 bool needs_moments(Workspace& work);
 // Comes after that, and sets the forward scales. `measured` says whether the moments are there.
 void set_scales(Workspace& work, bool measured);
+// In place of both, and of measuring, if the plan has short sets.
+void scale_short_sets(Workspace& work);
 // Sets the shares from the counts among the sets' sums. set_slopes() does that too.
 void set_shares(Workspace& work);
 void set_slopes(Workspace& work);

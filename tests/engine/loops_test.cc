@@ -141,7 +141,7 @@ TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]
         for (const Function function : {kForward, kBackward}) {
           check_with_variations(
               Case::plain(function, axn_layer_norm(1, kEps), {rows, width}, dtype).add({kGamma}),
-              width < 4 ? "by-column staged:x" : "", random);
+              width < 4 ? "by-column staged:x short-sets" : "", random);
         }
       }
     }

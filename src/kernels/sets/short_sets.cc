@@ -1,0 +1,85 @@
+// The scales of sets that are a few elements down a column. For those, the general arithmetic in
+// double would take several times as long as the loops, and their few roundings leave room for f32.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/sets/short_sets.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/entries-inl.h"
+#include "kernels/vec/storage-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+template <typename S>
+HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int64_t sets,
+                                      Rows scales) {
+  const Tag<float> d;
+  const Rows x = block.x;
+  const int64_t n = lanes_of(d), rows = block.rows, cols = block.cols;
+  const auto size = static_cast<double>(rows);
+  const auto zero = hn::Zero(d), count = hn::Set(d, static_cast<float>(size));
+  const bool centred = norm.kind == Kind::kStandard;
+  const auto share = hn::Set(d, static_cast<float>(1 / size));
+  const auto eps = hn::Set(d, static_cast<float>(std::min(norm.eps, 0x1p90) * size));
+  // Within these limits nothing comes near the ends of f32. Beside a real eps, 0 is as good.
+  const auto least = hn::Set(d, 0x1p-90F), most = hn::Set(d, norm.eps > 0x1p90 ? 0 : 0x1p120F);
+  const auto blank = hn::Set(d, norm.tiny_matters ? -1.F : 0.F);
+
+  auto odd = first_lanes(d, 0);
+  for (int64_t next = 0; next < cols; next += n) {
+    const int64_t c = std::min(next, cols - n);
+    auto pivot = zero;
+    for (int64_t r = 0; centred && r < rows; ++r)
+      pivot = hn::Add(pivot, load(d, x.row<const S>(r) + c));
+    pivot = hn::Mul(pivot, share);
+
+    // The squares take turns among four chains.
+    auto sum = zero, squares0 = zero, squares1 = zero, squares2 = zero, squares3 = zero;
+    for (int64_t r = 0; r < rows; ++r) {
+      const auto deviation = hn::Sub(load(d, x.row<const S>(r) + c), pivot);
+      const auto longer = hn::MulAdd(deviation, deviation, squares0);
+      sum = hn::Add(sum, deviation);
+      squares0 = squares1, squares1 = squares2, squares2 = squares3, squares3 = longer;
+    }
+    const auto squares = hn::Add(hn::Add(squares0, squares1), hn::Add(squares2, squares3));
+    const auto offset = centred ? hn::Mul(sum, share) : zero;
+    const auto m2 = hn::NegMulAdd(sum, offset, squares);
+    const auto rstd = hn::Sqrt(hn::Div(count, hn::Add(m2, eps)));
+
+    // The pivot is off only if the spread is a few ulps of the mean.
+    const auto near = hn::Ge(m2, hn::Mul(squares, hn::Set(d, 0.99F)));
+    const auto clear =
+        hn::Or(hn::Gt(squares, least), hn::Eq(hn::Add(squares, hn::Abs(sum)), blank));
+    const auto ordinary =
+        hn::And(hn::And(near, clear),
+                hn::Lt(hn::Add(squares, hn::Mul(hn::Abs(pivot), hn::Set(d, 0x1p30F))), most));
+    odd = hn::Or(odd, hn::AndNot(ordinary, first_lanes(d, sets - c)));
+    const auto set = [&](ScaleRow row, hn::Vec<Tag<float>> value) HWY_ATTR {
+      float* const at = scales.row<float>(row) + c;
+      store(d, hn::IfThenElse(ordinary, value, load(d, at)), at);
+    };
+    set(kPivot, pivot), set(kRstd, rstd), set(kShift, hn::Neg(hn::Mul(offset, rstd)));
+    set(kPrescale, hn::Set(d, 1));
+    store(d, hn::IfThenElse(ordinary, offset, hn::Set(d, std::numeric_limits<float>::quiet_NaN())),
+          scales.row<float>(kMeanG) + c);
+  }
+  return hn::AllFalse(d, odd);
+}
+
+}  // namespace
+
+bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales) {
+  return with_storage(block.type, [&](auto s) HWY_ATTR {
+    if constexpr (std::is_same_v<decltype(s), double>) {
+      return false;
+    } else {
+      return scale_short_sets_as<decltype(s)>(block, norm, sets, scales);
+    }
+  });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
