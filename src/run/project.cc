@@ -67,7 +67,18 @@ class Projection {
       parameter_sums_.add_block();
     }
     work_.kernels.widen(totals, cols, plan_.compute);
+    if (plan_.shares_sums && block.slot_count() < widest_slots_) {
+      work_.load_input(widest_, Use::kHold);
+      work_.load_parameters();
+    }
     return elements;
+  }
+
+  double gamma(int64_t slot) const {
+    const Block& block = work_.block;
+    const int64_t r = block.slots == By::kRow ? slot : 0, c = slot - r;
+    return plan_.compute == Type::kF64 ? block.gamma.row<double>(r)[c]
+                                       : block.gamma.row<float>(r)[c];
   }
 
   // What brings a slot's sums into range: 1 unless they have overflowed or lost bits.
@@ -75,7 +86,10 @@ class Projection {
     const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
     const double least = plan_.compute == Type::kF64 ? 0x1p-960 : 0x1p-100;
     if (size >= least) return size <= std::numeric_limits<double>::max() ? 1 : 1 / kLift;
-    return size == 0 ? 1 : (size > 0 ? kLift : 1 / kLift);
+    // Terms that rounded away or cancelled can matter only if gamma makes far more of them.
+    constexpr double kLargeGamma = 128;
+    if (size == 0) return slot < widest_slots_ && std::abs(gamma(slot)) > kLargeGamma ? kLift : 1;
+    return size > 0 ? kLift : 1 / kLift;
   }
 
   // Shared sums are of dy alone, which may be near the ends of the type though gamma * dy is not.
@@ -110,10 +124,6 @@ class Projection {
   template <typename T>
   void weigh() {
     const Block& block = work_.block;
-    if (block.slot_count() < widest_slots_) {
-      work_.load_input(widest_, Use::kHold);
-      work_.load_parameters();
-    }
     const int64_t step = block.slots == By::kRow ? block.gamma.pitch : int64_t{sizeof(T)};
     const double* const factors = work_.spare_sums[kTerms];
     for (int64_t slot = 0, n = std::min(slots_, widest_slots_); slot < n; ++slot) {
