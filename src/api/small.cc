@@ -179,14 +179,11 @@ Small SmallCall::run(const Kernels& kernels, const Arithmetic& arithmetic) const
                   block.scales};
 
   block.x = rows_of(kX);
-  if (adds) {
-    block.out = rows_of(stores_sum ? kStoredSum : kOut);
-    kernels.add(block, {rows_of(kResidual), -1}, {});
-    block.x = std::exchange(block.out, {});
-  }
+  const Summands summands{block.x, {adds ? rows_of(kResidual) : Rows{}, -1}, {}};
+  if (adds) block.x = rows_of(stores_sum ? kStoredSum : kOut);
   // All scales come first, so that the general route still has x if a row needs guarding.
   const Norm norm = make_norm(arithmetic, Type::kF32, cols_, By::kRow, lanes, false);
-  if (kernels.normalize_rows(block, norm, sets) < rows_)
+  if (kernels.normalize_rows(block, norm, sets, adds ? &summands : nullptr) < rows_)
     return adds ? Small::kSummed : Small::kDeclined;
   block.out = rows_of(kOut);
   kernels.write_output(block);

@@ -125,7 +125,7 @@ bool holds(Facts wanted) {
 }  // namespace
 
 bool cpu_runs(Isa isa) { return holds(fact(isa)); }
-bool cpu_is_amd() { return holds(kAmd); }
+bool cpu_streams_well() { return holds(kAmd) || holds(kConvertsToBf16); }
 bool cpu_converts_to_bf16() { return holds(kConvertsToBf16); }
 
 }  // namespace axn

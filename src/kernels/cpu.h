@@ -9,8 +9,9 @@ enum class Isa { kSse4, kAvx2, kAvx512, kSve, kRvv };
 // Whether it has every feature that the compiler may use in that target's code.
 bool cpu_runs(Isa isa);
 
-// AMD's cores, and Hygon's, which are AMD's design.
-bool cpu_is_amd();
+// Whether one core gains by storing past the caches: AMD's and Hygon's do, and Intel's since it has
+// bf16. Its older server cores gain nothing.
+bool cpu_streams_well();
 
 // Whether it runs AVX-512 with the BF16 extension.
 bool cpu_converts_to_bf16();

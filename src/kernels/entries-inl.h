@@ -17,12 +17,13 @@ void sum_gradients(const Block& block, By by, ColumnSums& totals);
 void widen_chains(ColumnSums& totals, int64_t cols, Type compute);
 void write_output(const Block& block);
 void write_gradient(const Block& block);
-int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets);
+int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
+                       const Summands* summands);
 void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums);
 
 // steps/
-void add(const Block& block, Field addend, Field bias);
+void add(const Block& block, const Summands& summands);
 void activate(const Block& block, Activation activation, double slope);
 void gate(const Block& block, Activation activation, double slope);
 void scale(const Block& block, const std::byte* factors);

@@ -8,7 +8,8 @@ namespace axn {
 
 // The rows of each kind of Table. A `Lo` is the rounding error of the row before it.
 enum SumRow { kSum, kDot, kTerms, kSumRows };  // sum(a), sum(a * b) and n
-// Moments are those of x * unit: a power of two that is 1 unless f64 would leave its range.
+// Moments are those of x * unit: 1, or kLargeUnit or its inverse if f64 would leave its range.
+inline constexpr double kLargeUnit = 0x1p600;
 enum MomentRow { kCount, kMean, kMeanLo, kM2, kUnit, kM2Lo, kMomentRows };
 // xhat = (x - centre) * factor. The share is what backward multiplies a set's sums by.
 enum StatRow { kCentre, kCentreLo, kFactor, kShare, kStatRows };
@@ -55,6 +56,12 @@ struct Block {
 
   int64_t slot_count() const { return slots == By::kRow ? rows : cols; }
   Block row_slice(int64_t first, int64_t count) const;
+};
+
+// What forward's input is the sum of. Either of the last two may be absent.
+struct Summands {
+  Rows x;
+  Field residual, bias;  // the bias is in the compute type
 };
 
 // How moments are taken and turned into a factor.
@@ -118,10 +125,10 @@ struct Kernels {
   void (*write_output)(const Block&);
   // out = dx + addend
   void (*write_gradient)(const Block&);
-  // For unmasked rows that are whole sets: everything from sum_deviations to write_output, with the
-  // same bits. It stops before a row that needs guarding, and returns how many it did. Without
-  // an `out` it only finds their scales.
-  int64_t (*normalize_rows)(const Block&, const Norm&, const Sets&);
+  // For unmasked rows that are whole sets: everything from their sums to write_output. It stops
+  // before a row that needs guarding, and returns how many it did. Without an `out` it only finds
+  // their scales. Given summands, it also writes all of x.
+  int64_t (*normalize_rows)(const Block&, const Norm&, const Sets&, const Summands*);
   // For rows that are whole sets, with parameters by column: from their sums to write_gradient.
   void (*differentiate_rows)(const Block&, const double* shares, bool centred,
                              ColumnSums* parameter_sums);
@@ -129,8 +136,8 @@ struct Kernels {
   // Steps. Each reads x and writes out, in the block's type, which is the compute type unless it
   // says otherwise.
 
-  // out = x + addend + bias, in any type that has loops. Either term may be absent.
-  void (*add)(const Block&, Field addend, Field bias);
+  // out = the sum, in any type that has loops
+  void (*add)(const Block&, const Summands&);
   // out = activation(x), or 0 where not kept
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept

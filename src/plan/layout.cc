@@ -18,8 +18,6 @@ namespace {
 constexpr int64_t kNearBlock = 4096;
 // A block that is read again from L2, or that only adds to the sums of a few slots.
 constexpr int64_t kFarBlock = 32768;
-// The longest row in one piece: the widest transformers' rows, and still a fraction of L2.
-constexpr int64_t kLongestRow = 16384;
 // Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors, and a set at this
 // many slots.
 constexpr int64_t kLongestF64Vectors = 256, kMostF64Slots = 16;

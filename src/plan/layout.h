@@ -113,6 +113,9 @@ struct Constraints {
 // The largest block of the cheapest way to walk a problem that has elements.
 Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints& constraints);
 
+// The longest row in one piece: the widest transformers' rows, and still a fraction of L2.
+inline constexpr int64_t kLongestRow = 16384;
+
 // The most sets in a tile of a small tensor, whose tables must fit on the stack.
 inline constexpr int64_t kSmallTile = 64;
 

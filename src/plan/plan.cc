@@ -92,6 +92,22 @@ Nest make_nest(Problem& problem) {
   return nest;
 }
 
+// A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
+// It is then added up once, and needs no scratch.
+void keep_sum_in_y(Problem& problem) {
+  if (!problem.has_any({kResidual, kBias}) || problem.has(kStoredSum) || problem.distributed ||
+      problem.frozen)
+    return;
+  const View &x = problem.views[kX], &y = problem.views[kOut];
+  const bool exact = y.type == (problem.wide ? Type::kF64 : Type::kF32);
+  const bool free = !problem.has(kPostAdd) || problem.views[kPostAdd].data != y.data;
+  if (!exact || !free ||
+      !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
+    return;
+  problem.views[kStoredSum] = y;
+  problem.present.add(kStoredSum);
+}
+
 class Planner {
  public:
   Planner(Problem& problem, const Kernels& kernels, Plan& plan)
@@ -102,7 +118,11 @@ class Planner {
     if (size_ == 0) return plan_empty();
     const bool one_pass = problem_.forward() && !problem_.frozen && !problem_.distributed &&
                           !problem_.masked() && !problem_.has_any({kRunningMean, kRunningVar});
-    const bool has_steps = plan_.adds || plan_.activates || plan_.gates || problem_.skips_nan;
+    // A sum that is stored as it is found can stay a part of the row kernel's loop.
+    const bool adds_as_step =
+        plan_.adds && !(one_pass && nest_.rows_stand_alone && problem_.has(kStoredSum) &&
+                        problem_.set_size <= kLongestRow);
+    const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
     layout_ = choose_layout(problem_, nest_, {plan_.storage, plan_.lanes, has_steps, one_pass});
     make_grids();
     choose_parameters();
@@ -342,6 +362,7 @@ class Planner {
 }  // namespace
 
 void make_plan(Problem& problem, const Kernels& kernels, Plan& plan) {
+  keep_sum_in_y(problem);
   Planner(problem, kernels, plan).run();
 }
 

@@ -132,7 +132,7 @@ void load_moments(const axn_moments& from, Table to, int64_t set) {
   to[kM2Lo][set] = 0;
   to[kUnit][set] = 1;
   // The limits at which measuring does the same.
-  if (std::abs(from.mean) > 0x1p400 || from.m2 > 0x1p900) set_unit(to, set, 0x1p-600);
+  if (std::abs(from.mean) > 0x1p400 || from.m2 > 0x1p900) set_unit(to, set, 1 / kLargeUnit);
 }
 
 axn_moments stored_moments(Table from, int64_t set) {

@@ -16,7 +16,7 @@ constexpr int64_t kNearBytes = 1 << 20;
 constexpr int64_t kFarBytes = 8 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
-// idle. Several threads share the way to memory, and gain later. Intel's server cores gain nothing.
+// idle. Several threads share the way to memory, and gain later.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kThreadedStreamBytes = 20 << 20;
 // The ends of a row that share their lines with other rows take ordinary stores, and changing
@@ -69,8 +69,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   const View& x = problem.views[kX];
   const int64_t ahead = ahead_in(problem, plan, x);
-  if (ahead == kAheadBytes && plan.route == Route::kRows && bytes <= kFarBytes &&
-      streaming == Streaming::kIfItPays) {
+  if (ahead == kAheadBytes && plan.route == Route::kRows && plan.layout.cols() > 16 * plan.lanes &&
+      bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
     return hints;
   }
   hints.summing.inputs = hints.writing.inputs = ahead;
@@ -84,7 +84,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     hints.writing.inputs = step_of(plan.tiles, x);
   }
 
-  const bool pays = bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_is_amd();
+  const bool pays =
+      bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_streams_well();
   hints.streams = (pays || streaming == Streaming::kAlways) && can_stream(problem, plan);
   const int64_t row = plan.layout.cols() * size_of(plan.storage);
   hints.streams_ragged = row >= kStreamRowBytes;

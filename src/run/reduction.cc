@@ -3,9 +3,30 @@
 namespace axn {
 namespace {
 
-// The low part of M2 does not travel.
+// Four doubles travel for each set, as docs/hooks.md says. Moments fold their unit into the count,
+// and leave out the low part of M2. Sums leave the fourth 0.
+constexpr int kSavedRows = 4;
+static_assert(kUnit == kSavedRows);
+
 int saved_rows(Reduction reduction) {
-  return reduction == Reduction::kMoments ? int{kM2Lo} : kSumRows;
+  return reduction == Reduction::kMoments ? kSavedRows : kSumRows;
+}
+
+// A count is below 2^64 and a unit is 1 or 2^(+-600), so their product tells both.
+void pack_units(Table moments, int64_t n) {
+  for (int64_t set = 0; set < n; ++set) moments[kCount][set] *= moments[kUnit][set];
+}
+
+// Returns whether some unit is not 1.
+bool unpack_units(Table moments, int64_t n) {
+  bool any = false;
+  for (int64_t set = 0; set < n; ++set) {
+    double& count = moments[kCount][set];
+    const double unit = count > 0x1p64 ? kLargeUnit : (count > 0 && count < 1 ? 1 / kLargeUnit : 1);
+    moments[kUnit][set] = unit;
+    if (unit != 1) count /= unit, any = true;
+  }
+  return any;
 }
 
 Table total_of(const Workspace& work, Reduction reduction) {
@@ -35,18 +56,21 @@ void add_part(Workspace& work, Reduction reduction) {
 // The tile's sets in one part.
 Region part_of(const Workspace& work, Reduction reduction, const Partials& partials, int64_t part) {
   View view = work.problem.views[kSetIndex];
-  view.data = as_bytes(partials.data) + part * partial_bytes(reduction, work.problem);
+  view.data = as_bytes(partials.data) + part * partial_bytes(work.problem);
   return work.place.sets_of(view, saved_rows(reduction), work.problem.sets);
 }
 
-void save(const Workspace& work, Table from, const Region& to) {
+void save(const Workspace& work, Reduction reduction, Table from, const Partials& partials,
+          int64_t part) {
+  if (reduction == Reduction::kMoments) pack_units(from, work.place.sets());
+  const Region to = part_of(work, reduction, partials, part);
   scatter(work.kernels, as_rows(from.data, from.pitch), Type::kF64, to);
 }
 
 }  // namespace
 
-int64_t partial_bytes(Reduction reduction, const Problem& problem) {
-  return saved_rows(reduction) * problem.sets * size_of(Type::kF64);
+int64_t partial_bytes(const Problem& problem) {
+  return kSavedRows * problem.sets * size_of(Type::kF64);
 }
 
 void reduce(Workspace& work, Reduction reduction, int64_t cell) {
@@ -66,10 +90,7 @@ void join(Workspace& work, Reduction reduction, const Partials& partials) {
            work.plan.lanes);
     gather(work.kernels, part_of(work, reduction, partials, part), as_rows(into.data, into.pitch),
            Type::kF64);
-    if (reduction == Reduction::kMoments) {
-      work.has_units |=
-          std::any_of(into[kUnit], into[kUnit] + n, [](double unit) { return unit != 1; });
-    }
+    if (reduction == Reduction::kMoments) work.has_units |= unpack_units(into, n);
     if (part > 0) add_part(work, reduction);
   }
 }
@@ -77,13 +98,13 @@ void join(Workspace& work, Reduction reduction, const Partials& partials) {
 void save_chunk(Workspace& work, Reduction reduction, int64_t cell, int64_t chunk,
                 const Partials& partials) {
   reduce_chunk(work, reduction, cell, chunk, work.part);
-  save(work, work.part, part_of(work, reduction, partials, chunk));
+  save(work, reduction, work.part, partials, chunk);
 }
 
 void save_total(Workspace& work, Reduction reduction, const Partials& partials) {
   join(work, reduction, partials);
   if (reduction == Reduction::kMoments) drop_low_part(work, work.sets.moments);
-  save(work, total_of(work, reduction), part_of(work, reduction, partials, 0));
+  save(work, reduction, total_of(work, reduction), partials, 0);
 }
 
 }  // namespace axn

@@ -16,7 +16,7 @@ struct Partials {
 };
 
 // Of one part.
-int64_t partial_bytes(Reduction reduction, const Problem& problem);
+int64_t partial_bytes(const Problem& problem);
 
 // Either of these sets the total of the tile that the workspace is at.
 void reduce(Workspace& work, Reduction reduction, int64_t cell);

@@ -44,9 +44,11 @@ class Schedule {
     job.hints = choose_hints(problem_, plan_, tasks_, streaming);
   }
 
-  axn_status run() {
-    if (tasks_ == 1 && !split_ && run_on_stack()) return AXN_OK;
+  axn_status run() { return tasks_ == 1 && !split_ && run_on_stack() ? AXN_OK : run_on_heap(); }
 
+ private:
+  // Neither is inlined, so that their frames are not on the stack together.
+  AXN_NOINLINE axn_status run_on_heap() {
     // An arena without memory counts what is taken from it.
     Arena arena(nullptr, 0);
     take_shared(arena);
@@ -74,7 +76,6 @@ class Schedule {
     return AXN_OK;
   }
 
- private:
   // Returns false, having done nothing, if the scratch does not fit.
   AXN_NOINLINE bool run_on_stack() {
     alignas(kAlignment) std::byte stack[kStackScratch];
@@ -98,8 +99,7 @@ class Schedule {
     }
     for (int i = 0; split_ && i < (problem_.backward() ? 2 : 1); ++i) {
       const auto take = [&](int64_t parts) {
-        std::byte* const data =
-            arena.take(parts * partial_bytes(static_cast<Reduction>(i), problem_));
+        std::byte* const data = arena.take(parts * partial_bytes(problem_));
         return Partials{reinterpret_cast<double*>(data), parts};
       };
       of_chunks_[i] = take(plan_.blocks.parts);
@@ -181,6 +181,9 @@ class Schedule {
   template <class Prepare>
   axn_status reduce_split(Reduction reduction, const Prepare& prepare) const {
     const Partials& chunks = of_chunks_[static_cast<int>(reduction)];
+    // No stale memory must leave the process.
+    if (problem_.distributed)
+      std::fill_n(as_bytes(chunks.data), partial_bytes(problem_), std::byte{});
     split_pass(tasks_, [&](Workspace& work, int64_t cell, int64_t first, int64_t end) {
       prepare(work);
       for (int64_t chunk = first; chunk < end; ++chunk)
@@ -191,7 +194,7 @@ class Schedule {
       save_total(work, reduction, chunks);
     });
     return gather_from_ranks(exec_, chunks.data, shares_[static_cast<int>(reduction)].data,
-                             static_cast<size_t>(partial_bytes(reduction, problem_)));
+                             static_cast<size_t>(partial_bytes(problem_)));
   }
 
   // The split schedule.

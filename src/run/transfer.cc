@@ -128,8 +128,8 @@ class BoxCopy {
 
   void transpose_stretches(std::byte* from, std::byte* to, const Stretch& reading,
                            const Stretch& writing) const {
-    // The most lines at a time. Their offsets take 2 KB of stack.
-    constexpr int64_t kLines = 128;
+    // The most lines at a time. Their offsets take 1 KB of stack.
+    constexpr int64_t kLines = 64;
     int64_t sources[kLines], targets[kLines];
     for (int64_t next_j = 0; next_j < reading.length; next_j += kLines) {
       const int64_t j = std::min(next_j, reading.length - 4);

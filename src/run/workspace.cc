@@ -124,6 +124,13 @@ Field Workspace::numbers() {
   return {mask_scratch(1), -1};
 }
 
+Summands Workspace::summands() {
+  const auto read = [&](Operand operand) {
+    return problem.has(operand) ? stages_[operand].read(staging) : Field{};
+  };
+  return {stages_[kX].read(staging), read(kResidual), read(kBias)};
+}
+
 Rows Workspace::input(Use use) {
   if (!plan.adds) return stages_[kX].read(staging);
   if (!problem.has(kStoredSum)) use = Use::kHold;
@@ -131,11 +138,9 @@ Rows Workspace::input(Use use) {
   if (use == Use::kHold && held_visit_ == place.visit()) return held_;
 
   Block step = block;
-  step.x = stages_[kX].read(staging);
   step.out = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
   step.ahead = job.hints.summing.inputs;
-  kernels.add(step, problem.has(kResidual) ? stages_[kResidual].read(staging) : Field{},
-              problem.has(kBias) ? stages_[kBias].read(staging) : Field{});
+  kernels.add(step, summands());
   if (use == Use::kStore) {
     result_.flush(staging);
     return result_.read(staging);  // as it was rounded

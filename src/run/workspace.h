@@ -49,6 +49,10 @@ class Workspace {
   // After that, in backward: dy.
   void load_gradient(Use gate_use);
 
+  Summands summands();
+  // Whether the loops can write the sum where it belongs.
+  bool stores_sum_in_place() const { return problem.has(kStoredSum) && result_.in_place(); }
+
   // Passes some rows of the sets' scales on to their slots.
   void spread_scales(ScaleRow first, ScaleRow last);
   // Adds each slot's value to its set's.

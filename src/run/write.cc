@@ -127,6 +127,18 @@ void write_forward(Workspace& work, int64_t first, int64_t end) {
   }
 }
 
+// What follows the row kernel.
+void finish_rows(Workspace& work) {
+  publish(work);
+  activate(work);
+  if (work.problem.has(kYScale)) {
+    fill(work.slot_sums, 1, work.place.rows(), work.plan.lanes);
+    find_largest(work);
+    publish_y_scale(work);
+  }
+  finish_output(work);
+}
+
 void load_backward(Workspace& work, int64_t index) {
   work.load_input(index, Use::kHold);
   work.load_parameters();
@@ -155,30 +167,31 @@ void write(Workspace& work, int64_t first, int64_t end) {
 }
 
 void normalize_rows(Workspace& work) {
-  work.irregular = work.has_units = false;
-  work.load_input(0, Use::kStore);
-  work.load_parameters();
-  aim_at_output(work);
-  const int64_t rows = work.block.rows;
-  const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets);
-  if (done > 0) {
-    if (done < rows) work.place.keep_rows(0, done);
-    publish(work);
-    activate(work);
-    if (work.problem.has(kYScale)) {
-      fill(work.slot_sums, 1, done, work.plan.lanes);
-      find_largest(work);
-      publish_y_scale(work);
+  Use sum_use = Use::kStore;
+  for (int64_t first = 0, rows = work.place.rows();; sum_use = Use::kReadBack) {
+    work.irregular = work.has_units = false;
+    const bool adds_itself = sum_use == Use::kStore && work.stores_sum_in_place();
+    work.load_input(0, adds_itself ? Use::kReadBack : sum_use);
+    work.load_parameters();
+    aim_at_output(work);
+    const Summands summands = adds_itself ? work.summands() : Summands{};
+    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
+                                                     adds_itself ? &summands : nullptr);
+    if (done > 0) {
+      if (first + done < rows) work.place.keep_rows(first, done);
+      finish_rows(work);
     }
-    finish_output(work);
+    if ((first += done) == rows) return;
+
+    // The passes can guard a row.
+    work.place.keep_rows(first, 1);
+    measure(work, 0, work.sets.moments, /*sum_stored=*/true);
+    set_scales(work, /*measured=*/true);
+    publish(work);
+    write(work, 0, 1);
+    if (++first == rows) return;
+    work.place.keep_rows(first, rows - first);
   }
-  if (done == rows) return;
-  // The passes can guard a row, and give the others the same bits.
-  work.place.keep_rows(done, rows - done);
-  measure(work, 0, work.sets.moments, /*sum_stored=*/true);
-  set_scales(work, /*measured=*/true);
-  publish(work);
-  write(work, 0, 1);
 }
 
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {

@@ -17,7 +17,7 @@ constexpr bool usually_weighted(By by, By slots, By parameters) {
 }
 
 template <class F, By kBy>
-HWY_NOINLINE void sum_gradients_as(const Block& shared, ColumnSums& totals) {
+AXN_LOOP void sum_gradients_as(const Block& shared, ColumnSums& totals) {
   const Block block = shared;
   const Tag<typename F::T> d;
   const auto factor = static_cast<typename F::T>(block.dy_factor);
@@ -36,7 +36,7 @@ HWY_NOINLINE void sum_gradients_as(const Block& shared, ColumnSums& totals) {
 }
 
 template <class F>
-HWY_NOINLINE void write_gradient_as(const Block& shared) {
+AXN_LOOP void write_gradient_as(const Block& shared) {
   const Block block = shared;
   map_block<F, true>(block, [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); });
 }

@@ -74,10 +74,10 @@ HWY_INLINE void sum_pair(const Block& block, int64_t r, int64_t s, const double*
 
 // Takes the rows that make pairs, and an odd one as a pair with itself unless there are chains.
 template <class F>
-HWY_NOINLINE void differentiate_pairs(const Block& shared, const double* shares, bool centred,
-                                      ColumnSums* parameter_sums) {
+AXN_LOOP void differentiate_pairs(const Block& shared, const double* shares, bool centred,
+                                  ColumnSums* parameter_sums) {
   const Block block = shared;
-  const Stores stores{block.streams};
+  const PairStores<typename F::S> stores;
   const bool has_chains = parameter_sums != nullptr;
   const Rows chains = has_chains ? parameter_sums->chains : Rows{};
   for (int64_t r = 0; r + (has_chains ? 1 : 0) < block.rows; r += 2) {
@@ -85,7 +85,7 @@ HWY_NOINLINE void differentiate_pairs(const Block& shared, const double* shares,
     sum_pair<F>(block, r, s, shares, centred, chains);
     const Row<F> upper(block, r), lower(block, s);
     map_pair(
-        upper, lower, block.cols, stores,
+        block, upper, lower, stores,
         [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); },
         [&](int64_t c) HWY_ATTR {
           if (block.ahead == 0) return;
@@ -101,15 +101,16 @@ HWY_NOINLINE void differentiate_pairs(const Block& shared, const double* shares,
 void differentiate_with(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums) {
   with_storage(block.type, [&](auto s) HWY_ATTR {
-    const auto run = [&](auto extras, auto only_scales) HWY_ATTR {
+    const auto run = [&](auto extras, auto centring) HWY_ATTR {
       using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value,
-                     decltype(only_scales)::value>;
+                     decltype(centring)::value>;
       differentiate_pairs<F>(block, shares, centred, parameter_sums);
     };
     if (block.only_scales && block.extras == Extras::kNone) {
-      return run(Constant<Extras::kNone>(), std::true_type());
+      return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
     }
-    with_extras<decltype(s)>(block, [&](auto extras) HWY_ATTR { run(extras, std::false_type()); });
+    with_extras<decltype(s)>(
+        block, [&](auto extras) HWY_ATTR { run(extras, Constant<Centring::kPivot>()); });
   });
 }
 

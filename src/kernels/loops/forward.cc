@@ -12,7 +12,7 @@ namespace axn::HWY_NAMESPACE {
 namespace {
 
 template <class F>
-HWY_NOINLINE void sum_deviations_as(const Block& shared, ColumnSums& totals) {
+AXN_LOOP void sum_deviations_as(const Block& shared, ColumnSums& totals) {
   const Block block = shared;
   sum_block<F, F::kSlots>(
       block, totals,
@@ -21,7 +21,7 @@ HWY_NOINLINE void sum_deviations_as(const Block& shared, ColumnSums& totals) {
 }
 
 template <class F>
-HWY_NOINLINE void write_output_as(const Block& shared) {
+AXN_LOOP void write_output_as(const Block& shared) {
   const Block block = shared;
   map_block<F, false>(block, [](const Row<F>& row, int64_t c) HWY_ATTR { return row.output(c); });
 }
@@ -71,7 +71,8 @@ void write_output(const Block& whole) {
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       if constexpr (kSlots == By::kRow && kParameters == By::kColumn) {
         if (block.only_scales && block.extras == Extras::kNone) {
-          return write_output_as<Form<S, kSlots, kParameters, Extras::kNone, true>>(block);
+          return write_output_as<Form<S, kSlots, kParameters, Extras::kNone, Centring::kNone>>(
+              block);
         }
       }
       with_extras<S>(block, [&](auto extras) HWY_ATTR {

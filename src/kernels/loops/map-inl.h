@@ -27,33 +27,64 @@ class RowWriter {
     grouped_ = grouped_of(cols_ - head_);
   }
 
+  int64_t head() const { return head_; }
   int64_t grouped() const { return grouped_; }
   bool has_rest() const { return grouped_ != cols_; }
 
-  // For each multiple of a group's length below grouped().
-  template <bool kMayStream, class Value>
-  HWY_INLINE void write_group(S* out, int64_t c, Stores stores, const Value& value) const {
+  // For each multiple of a group's length below grouped(), plus head().
+  template <class Value>
+  HWY_INLINE void write_group(S* out, int64_t c, const Value& value, bool stream = false) const {
     const int64_t n = lanes_of(D());
-    if (kMayStream) c += head_;
-    stores.stream &= kMayStream;
     const auto first = value(c), second = value(c + n);
-    store_pair(D(), first, second, out + c, stores);
+    stores_.store_both(D(), first, second, out + c, stream);
     const auto third = value(c + 2 * n), fourth = value(c + 3 * n);
-    store_pair(D(), third, fourth, out + c + 2 * n, stores);
+    stores_.store_both(D(), third, fourth, out + c + 2 * n, stream);
   }
 
+  // The last vector may overlap the one before it, and so is read first.
   template <class Value>
   HWY_INLINE void write_rest(S* out, const Value& value) const {
     const D d;
     const int64_t n = lanes_of(d), last = cols_ - n;
     const auto end = value(last);
-    int64_t c = head_ > 0 ? 0 : grouped_;
-    // Once for what follows the groups, and before that for the head if there is one.
-    for (int64_t stop = head_ > 0 ? head_ : last;; c = head_ + grouped_, stop = last) {
-      for (; c < stop; c += n) store(d, value(c), out + c);
-      if (HWY_LIKELY(stop == last)) break;
+    if constexpr (PairStores<S>::kJoint) {
+      const int64_t before = std::max(last - n, grouped_);
+      const auto before_end = value(before);
+      for (int64_t c = grouped_; c < before; c += 2 * n) {
+        stores_.store_both(d, value(c), value(c + n), out + c);
+      }
+      stores_.store_apart(d, before_end, end, out + before, out + last);
+    } else {
+      int64_t c = head_ > 0 ? 0 : grouped_;
+      // Once for what follows the groups, and before that for the head if there is one.
+      for (int64_t stop = head_ > 0 ? head_ : last;; c = head_ + grouped_, stop = last) {
+        for (; c < stop; c += n) store(d, value(c), out + c);
+        if (HWY_LIKELY(stop == last)) break;
+      }
+      store(d, end, out + last);
     }
-    store(d, end, out + last);
+  }
+
+  // For a row of more than kVectors - 1 vectors, and at most a group.
+  template <int kVectors, class Value>
+  HWY_INLINE void write_narrow(S* out, const Value& value) const {
+    const D d;
+    const int64_t n = lanes_of(d), last = cols_ - n, before = (kVectors - 2) * n;
+    const auto end = value(last);
+    if constexpr (kVectors == 2 || kVectors == 4) {
+      const auto before_end = value(before);
+      if (kVectors == 4) stores_.store_both(d, value(0), value(n), out);
+      stores_.store_apart(d, before_end, end, out + before, out + last);
+    } else {
+      if (kVectors == 3) stores_.store_both(d, value(0), value(n), out);
+      stores_.store_apart(d, end, end, out + last, out + last);
+    }
+  }
+
+  template <class Value>
+  HWY_INLINE void write_row(S* out, const Value& value) const {
+    for (int64_t c = 0; c < grouped_; c += kGroup * lanes_of(D())) write_group(out, c, value);
+    if (has_rest()) write_rest(out, value);
   }
 
  private:
@@ -63,10 +94,17 @@ class RowWriter {
     return std::max<int64_t>((length & (n - 1)) == 0 ? length : length - n, 0) & -(kGroup * n);
   }
 
+  const PairStores<S> stores_;
   const int64_t cols_;
   int64_t grouped_;
   int64_t head_ = 0;
 };
+
+// Only the compute types are streamed, which spares the other loops the code.
+template <class F>
+HWY_INLINE bool streams(const Block& block) {
+  return std::is_same_v<typename F::S, typename F::T> && block.streams;
+}
 
 // Prefetches for kVectors vectors. Lines that are streamed are not read first.
 template <int kVectors, bool kBackward, class F>
@@ -78,17 +116,17 @@ HWY_INLINE void prefetch_for_map(const Block& block, const Row<F>& row, int64_t 
 }
 
 template <class F, bool kBackward, class Value>
-HWY_INLINE void map_rows(const Block& block, Stores stores, const Value& value) {
+HWY_INLINE void map_rows(const Block& block, const Value& value) {
   const int64_t group = kGroup * lanes_of(Tag<typename F::T>());
   RowWriter<typename F::S> writer(block.cols);
   Row<F> row(block, 0);
   const auto at = [&](int64_t c) HWY_ATTR { return value(row, c); };
   for (int64_t r = 0; r < block.rows; ++r, row.advance()) {
     row.load_lines();
-    if (HWY_UNLIKELY(stores.stream)) writer.align_to(row.out());
+    if (HWY_UNLIKELY(streams<F>(block))) writer.align_to(row.out());
     for (int64_t c = 0; c < writer.grouped(); c += group) {
       prefetch_for_map<kGroup, kBackward>(block, row, c);
-      writer.template write_group<true>(row.out(), c, stores, at);
+      writer.write_group(row.out(), writer.head() + c, at, streams<F>(block));
     }
     if (!writer.has_rest()) continue;
     prefetch_for_map<kGroup, kBackward>(block, row, block.cols - group);
@@ -99,41 +137,39 @@ HWY_INLINE void map_rows(const Block& block, Stores stores, const Value& value) 
 // Writes two rows side by side, which may be the same one, so that what they share is loaded once.
 // `fetch(c)` prefetches for a pair of vectors of each.
 template <class F, class Value, class Fetch>
-HWY_INLINE void map_pair(const Row<F>& upper, const Row<F>& lower, int64_t cols, Stores stores,
-                         const Value& value, const Fetch& fetch) {
+HWY_INLINE void map_pair(const Block& block, const Row<F>& upper, const Row<F>& lower,
+                         const PairStores<typename F::S>& stores, const Value& value,
+                         const Fetch& fetch) {
   const Tag<typename F::T> d;
-  const int64_t n = lanes_of(d), last = cols - n;
+  const int64_t n = lanes_of(d), cols = block.cols, last = cols - n;
   const int64_t paired = ((cols & (n - 1)) == 0 ? cols : last) & -(2 * n);
   int64_t c = 0;
   for (; c < paired; c += 2 * n) {
     fetch(c);
     const auto upper0 = value(upper, c), lower0 = value(lower, c);
     const auto upper1 = value(upper, c + n), lower1 = value(lower, c + n);
-    store_pair(d, upper0, upper1, upper.out() + c, stores);
-    store_pair(d, lower0, lower1, lower.out() + c, stores);
+    stores.store_both(d, upper0, upper1, upper.out() + c, streams<F>(block));
+    stores.store_both(d, lower0, lower1, lower.out() + c, streams<F>(block));
   }
   if (c == cols) return;
   fetch(last);
   // The last vector may overlap the one before it, and so is read first.
   const auto upper_end = value(upper, last), lower_end = value(lower, last);
   for (; c < last; c += n) {
-    const auto above = value(upper, c), below = value(lower, c);
-    store(d, above, upper.out() + c);
-    store(d, below, lower.out() + c);
+    stores.store_apart(d, value(upper, c), value(lower, c), upper.out() + c, lower.out() + c);
   }
-  store(d, upper_end, upper.out() + last);
-  store(d, lower_end, lower.out() + last);
+  stores.store_apart(d, upper_end, lower_end, upper.out() + last, lower.out() + last);
 }
 
 template <class F, bool kBackward, class Value>
 HWY_INLINE void map_block(const Block& block, const Value& value) {
-  const Stores stores{block.streams};
   if constexpr (F::kSlots == By::kRow) {
-    map_rows<F, kBackward>(block, stores, value);
+    map_rows<F, kBackward>(block, value);
   } else {
+    const PairStores<typename F::S> stores;
     for (int64_t r = 0; r < block.rows; r += 2) {
       const Row<F> upper(block, r), lower(block, std::min(r + 1, block.rows - 1));
-      map_pair(upper, lower, block.cols, stores, value, [&](int64_t c) HWY_ATTR {
+      map_pair(block, upper, lower, stores, value, [&](int64_t c) HWY_ATTR {
         prefetch_for_map<2, kBackward>(block, upper, c);
         prefetch_for_map<2, kBackward>(block, lower, c);
       });

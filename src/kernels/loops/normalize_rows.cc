@@ -3,13 +3,13 @@
 // One loop sums a row while it writes an earlier one. That keeps loads from memory and stores to it
 // going at once, and the square root and the division of the rows in between hide behind both.
 //
-//   batch k + 2   is summed, around a pivot of 0
-//   batch k + 1   has its scales on the way
-//   batch k       is written
+//   batch k + 1   has its residual and bias added, if there are any
+//   batch k       is summed
+//   batch k - 1   has its scales on the way
+//   batch k - 2   is written
 //
-// A batch is one long row, or enough short ones to fill the vectors that find their scales. Rows
-// that enter a layer norm nearly always have a mean well inside their spread, so that 0 is a good
-// pivot. The sums show if it was not, and the batch then gets the general treatment while in L1.
+// A batch is one long row, or enough short ones to fill the vectors that find their scales.
+// row_scaler-inl.h leads from the sums to the scales.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,7 +17,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/loops/map-inl.h"
-#include "kernels/sets/sets-inl.h"
+#include "kernels/loops/row_scaler-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -25,132 +25,161 @@ namespace {
 
 // Three batches of x and one of y fit L1 with room for the parameters.
 constexpr int64_t kBatchBytes = 4096;
+// Beside a row this long its scales take no time, and one more row in L1 would push others out.
+constexpr int64_t kUnhurriedBytes = 8192;
 
-// The general kernels, from the sums of the batch around 0 to its scales. Returns false if a row
-// needs guarded loops.
-HWY_NOINLINE bool scale_with_care(Block batch, const Norm& norm, Sets sets) {
-  const int64_t n = batch.rows;
-  sets.scales = batch.scales;
-  batch.extras = Extras::kNone;
-  batch.ahead = 0;
-  with_compute(norm.compute, [&](auto t) HWY_ATTR {
-    fill(sets.scales.row<decltype(t)>(kPivot), n, 0);
-    fill(sets.scales.row<decltype(t)>(kPrescale), n, 1);
-  });
-  fill(sets.sums[kTerms], n, static_cast<double>(batch.cols));
-  for (int round = 1; const int findings = review(norm, sets, n); ++round) {
-    if (findings != kOffCentre || round == kMostRounds) return false;
-    ColumnSums totals{sets.sums[kSum], sets.sums[kDot], {}, 0};
-    fill(totals.sums, n, 0);
-    fill(totals.dots, n, 0);
-    sum_deviations(batch, totals);
-  }
-  standardize(norm, sets.moments, n, sets.stats);
-  return set_scales(norm, sets.stats, n, sets.scales) == 0;
+HWY_NOINLINE void add_rows(const Block& block, Summands summands, int64_t first, int64_t count) {
+  Block step = block.row_slice(first, count);
+  step.out = step.x;
+  summands.x.data = summands.x.row(first);
+  for (Field* term : {&summands.residual, &summands.bias}) term->data = term->row(first);
+  add(step, summands);
 }
 
-// The loop itself. It sums `count` rows from `first` on, and writes as many from `written` on,
-// unless that is negative.
-template <class F, bool kShort>
-HWY_NOINLINE void take_batch(const Block& shared, int64_t first, int64_t count, int64_t written,
-                             RowSums<typename F::T>& sums) {
-  const Block block = shared;
-  using S = typename F::S;
-  const Tag<typename F::T> d;
-  const Stores stores{block.streams};
-  const bool writes = written >= 0, far = block.ahead != 0 || block.streams;
-  RowWriter<S> writer(block.cols);
-  // The groups that take the shortest way.
-  const int64_t near = writes && !far ? writer.grouped() : 0;
-
-  Row<F> earlier(block, std::max<int64_t>(written, 0));
-  const auto output = [&](int64_t c) HWY_ATTR { return earlier.output(c); };
-  const std::byte* row = block.x.row(first);
-  for (int64_t i = 0; i < count; ++i, row += block.x.pitch, earlier.advance()) {
-    const S* const x = reinterpret_cast<const S*>(row);
-    earlier.load_lines();
-    if (!kShort && stores.stream) writer.align_to(earlier.out());
-    sums.template take<!F::kOnlyScales, false, kShort>(
-        i, block.cols, [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = load(d, x + c); },
-        [&](int64_t c) HWY_ATTR {
-          if (HWY_LIKELY(c < near)) {
-            writer.template write_group<false>(earlier.out(), c, stores, output);
-          } else if (far) {
-            prefetch<kGroup>(x + c, block.ahead);
-            if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
-            if (writes && c < writer.grouped()) {
-              writer.template write_group<true>(earlier.out(), c, stores, output);
-            }
-          }
-        });
-    if (writes && writer.has_rest()) writer.write_rest(earlier.out(), output);
-  }
-}
-
+// A guarded loop may stand in for a fused one, and reads the prescales.
 template <typename T>
-using TakeBatch = void (*)(const Block&, int64_t, int64_t, int64_t, RowSums<T>&);
+HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end) {
+  if (block.out.data == nullptr || first >= end) return;
+  const Block rows = block.row_slice(first, end - first);
+  if (rows.extras != Extras::kNone) fill(rows.scales.row<T>(kPrescale), rows.rows, 1);
+  write_output(rows);
+}
 
-template <typename T, bool kCentred>
-HWY_NOINLINE int64_t run_batches(const Block& block, const Norm& norm, const Sets& sets,
-                                 RowSums<T>& sums, TakeBatch<T> take) {
-  const OrdinarySets<T> ordinary(norm, block.cols);
-  int64_t batch = RowSums<T>::kBatch;
-  while (batch > 1 && batch * block.cols * size_of(block.type) > kBatchBytes) batch /= 2;
-  const int64_t lag = block.out.data != nullptr ? 2 * batch : block.rows;
+// Returns how many rows of the batch are scaled. Without pivots in its form, that may be none.
+template <class F>
+HWY_INLINE int64_t scale_batch(RowScaler<typename F::S>& scaler, int64_t first, int64_t count) {
+  if constexpr (F::kPivots) return scaler.scale(first, count);
+  if constexpr (F::kOnlyScales) return scaler.scale_squares(first, count);
+  return scaler.template scale_around_zero<true>(first, count) ? count : 0;
+}
 
-  int64_t scaled = 0, written = 0;
-  while (scaled < block.rows) {
-    const int64_t count = std::min(batch, block.rows - scaled);
-    take(block, scaled, count, scaled - lag, sums);
-    if (scaled >= lag) written += count;
+// Returns how many rows it did. Rows of kVectors vectors, if that is not 0, need no inner loop.
+template <class F, bool kMayAdd, int kVectors = 0>
+AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets& sets,
+                              const Summands* summands, bool off_centre = false) {
+  using S = typename F::S;
+  using T = typename F::T;
+  const Tag<T> d;
+  const Block block = shared;
+  const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
+  RowScaler<S> scaler(shared, norm, sets, off_centre);
+  int64_t batch = RowSums<T>::is_short(block.cols) ? RowSums<T>::batch() : 1;
+  while (batch > 1 && batch * row_bytes > kBatchBytes) batch /= 2;
+  const int64_t lag =
+      block.out.data == nullptr ? block.rows : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
 
-    bool all_ordinary = true;
-    sums.template finish<kCentred>(count, [&](int64_t i, VecD sum, VecD squares) HWY_ATTR {
-      store(Doubles(), sum, sets.sums[kSum] + i);
-      store(Doubles(), squares, sets.sums[kDot] + i);
-      all_ordinary &=
-          ordinary.template scale<kCentred>(sum, squares, sets.stats, block.scales, scaled + i);
-    });
-    if (HWY_UNLIKELY(!all_ordinary)) {
-      const Sets own{sets.sums, sets.moments, sets.stats.from(scaled), {}};
-      if (!scale_with_care(block.row_slice(scaled, count), norm, own)) break;
+  const Summands terms = kMayAdd && summands != nullptr ? *summands : Summands{};
+  const RowWriter<S> adder(block.cols);
+  int64_t added = block.rows;
+  if (kMayAdd && summands != nullptr)
+    add_rows(shared, *summands, 0, added = std::min(batch, block.rows));
+
+  RowWriter<S> writer(block.cols);
+  Row<F> earlier(block, 0);
+  const auto output = [&](int64_t c) HWY_ATTR { return earlier.output(c); };
+  int64_t scaled = 0, r = 0;
+  while (scaled == r && r < block.rows) {
+    const int64_t count = std::min(batch, block.rows - r);
+    const T* const pivots = F::kPivots ? scaler.pivots(r, count, added) : nullptr;
+    const bool writes = r >= lag;
+    const S* x = block.x.row<const S>(r);
+    for (int64_t i = 0; i < count; ++i, x = next_row(x, block.x)) {
+      const auto pivot = F::kPivots ? hn::Set(d, pivots[i]) : hn::Zero(d);
+      const auto deviations = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
+        a = b = F::kPivots ? hn::Sub(load(d, x + c), pivot) : load(d, x + c);
+      };
+      if (writes) earlier.load_lines();
+
+      if constexpr (kVectors != 0) {
+        scaler.sums.template take_narrow<!F::kOnlyScales, kVectors>(
+            i, block.cols, first_lanes(d, -block.cols & (lanes_of(d) - 1)), deviations);
+        if (block.ahead != 0)
+          prefetch<kVectors>(x, block.ahead), prefetch<kVectors>(earlier.out(), block.out_ahead);
+        if (writes) writer.template write_narrow<kVectors>(earlier.out(), output);
+      } else {
+        if (HWY_UNLIKELY(streams<F>(block))) writer.align_to(earlier.out());
+        const bool adds = kMayAdd && added < block.rows;
+        const int64_t to_write = writes ? writer.grouped() : 0, to_add = adds ? adder.grouped() : 0;
+        S* const later = block.x.row<S>(adds ? added : 0);
+        const auto input = sum_row<S>(terms, adds ? added : 0);
+        scaler.sums.template take<!F::kOnlyScales, false>(
+            i, block.cols, deviations, [&](int64_t c) HWY_ATTR {
+              if (block.ahead != 0) {
+                prefetch<kGroup>((adds ? later : x) + c, block.ahead);
+                if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
+              }
+              if (c < to_add) adder.write_group(later, c, input);
+              if (c < to_write)
+                writer.write_group(earlier.out(), writer.head() + c, output, streams<F>(block));
+            });
+        if (adds && adder.has_rest()) adder.write_rest(later, input);
+        if (adds) ++added;
+        if (writes && writer.has_rest()) writer.write_rest(earlier.out(), output);
+      }
+      if (writes) earlier.advance();
     }
-    scaled += count;
+    scaled += scale_batch<F>(scaler, r, count);
+    r += count;
   }
-  if (block.out.data == nullptr || written == scaled) return scaled;
-  // The last rows have no sums to be written beside. A guarded loop may stand in for a fused one.
-  const Block last = block.row_slice(written, scaled - written);
-  if (last.extras != Extras::kNone) fill(last.scales.row<T>(kPrescale), last.rows, 1);
-  write_output(last);
+  if (kMayAdd && added < block.rows) add_rows(shared, *summands, added, block.rows - added);
+  write_rows<T>(shared, std::max<int64_t>(r - lag, 0), scaled);  // with no sums left to go beside
   return scaled;
 }
 
+template <typename S, Centring kCentring>
+using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring>;
+
 template <class F>
-int64_t normalize_rows_as(const Block& block, const Norm& norm, const Sets& sets) {
-  using T = typename F::T;
-  RowSums<T> sums(block.cols);
-  TakeBatch<T> take = take_batch<F, false>;
-  if constexpr (sizeof(T) == 4 && !kFrugal && !F::kFused) {
-    if (sums.is_short()) take = take_batch<F, true>;
+int64_t normalize_narrow(const Block& block, const Norm& norm, const Sets& sets) {
+  constexpr decltype(&normalize_as<F, false, 1>) kLoops[kGroup] = {
+      normalize_as<F, false, 1>, normalize_as<F, false, 2>, normalize_as<F, false, 3>,
+      normalize_as<F, false, 4>};
+  return kLoops[(block.cols - 1) / lanes_of(Tag<typename F::T>())](block, norm, sets, nullptr,
+                                                                   false);
+}
+
+// Most rows need no pivot, and are spared its subtractions until one does.
+template <typename S>
+int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets) {
+  using Pivoted = Plain<S, Centring::kPivot>;
+  using Scaled = Plain<S, Centring::kNone>;
+  if (RowScaler<S>::is_narrow(block.cols)) {
+    return (block.only_scales ? normalize_narrow<Scaled> : normalize_narrow<Pivoted>)(block, norm,
+                                                                                      sets);
   }
-  return run_batches<T, !F::kOnlyScales>(block, norm, sets, sums, take);
+  if (block.only_scales) return normalize_as<Scaled, false>(block, norm, sets, nullptr);
+  const int64_t done = normalize_as<Plain<S, Centring::kShift>, false>(block, norm, sets, nullptr);
+  if (done == block.rows) return done;
+  const Sets rest{sets.sums, sets.moments, sets.stats.from(done), {}};
+  return done + normalize_as<Pivoted, false>(block.row_slice(done, block.rows - done), norm, rest,
+                                             nullptr, /*off_centre=*/true);
+}
+
+template <typename S>
+int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
+                  const Summands* summands) {
+  if (block.parameters == By::kRow) {
+    return normalize_as<Form<S, By::kRow, By::kRow, Extras::kFused>, true>(block, norm, sets,
+                                                                           summands);
+  }
+  if (block.extras == Extras::kNone) {
+    // The others serve for f64 and the frugal targets, which gain too little for the size.
+    if constexpr (!kFrugal && !std::is_same_v<S, double>) {
+      if (summands == nullptr) return normalize_plain<S>(block, norm, sets);
+    }
+    if (block.only_scales)
+      return normalize_as<Plain<S, Centring::kNone>, true>(block, norm, sets, summands);
+  }
+  return normalize_as<Form<S, By::kRow, By::kColumn, Extras::kFused>, true>(block, norm, sets,
+                                                                            summands);
 }
 
 }  // namespace
 
-int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets) {
+int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
+                       const Summands* summands) {
   return with_storage(block.type, [&](auto s) HWY_ATTR {
-    using S = decltype(s);
-    constexpr By kRow = By::kRow, kColumn = By::kColumn;
-    if (block.parameters == kRow) {
-      return normalize_rows_as<Form<S, kRow, kRow, Extras::kFused>>(block, norm, sets);
-    }
-    if (block.extras == Extras::kFused) {
-      return normalize_rows_as<Form<S, kRow, kColumn, Extras::kFused>>(block, norm, sets);
-    }
-    return block.only_scales
-               ? normalize_rows_as<Form<S, kRow, kColumn, Extras::kNone, true>>(block, norm, sets)
-               : normalize_rows_as<Form<S, kRow, kColumn, Extras::kNone>>(block, norm, sets);
+    return normalize<decltype(s)>(block, norm, sets, summands);
   });
 }
 

@@ -11,14 +11,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
+// How much of xhat = (x - pivot) * rstd + shift a loop computes. What it leaves out must be 0.
+enum class Centring : uint8_t { kPivot, kShift, kNone };
+
 // What a loop is compiled for.
-template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras, bool kOnly = false>
+template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
+          Centring kCentring = Centring::kPivot>
 struct Form {
   using S = Storage;
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras != Extras::kNone, kGuarded = kExtras == Extras::kGuarded;
-  static constexpr bool kOnlyScales = kOnly;
+  static constexpr bool kPivots = kCentring == Centring::kPivot;
+  static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
 };
 
 template <auto kValue>
@@ -60,6 +65,11 @@ HWY_INLINE void with_shared_parameters(const Block& block, const Loop& loop) {
   for (int64_t r = 0; r < block.rows; ++r) loop(block.row_slice(r, 1));
 }
 
+template <typename S>
+HWY_INLINE S* next_row(S* row, const Rows& rows) {
+  return reinterpret_cast<S*>(as_bytes(row) + rows.pitch);
+}
+
 // A value for the whole row, or one for each column.
 template <typename T, By kBy>
 class Line {
@@ -85,9 +95,24 @@ class Line {
   T value_ = 0;
 };
 
-template <class D>
-HWY_INLINE hn::Vec<D> load_field(D d, const Field& field, int64_t r, int64_t c) {
-  return hn::LoadU(d, field.row<const hn::TFromD<D>>(r) + (c & field.columns));
+// A row of a Field, as a function from a column to its vector.
+template <class D, typename S = hn::TFromD<D>>
+HWY_INLINE auto field_row(D d, const Field& field, int64_t r) {
+  return [d, row = field.row<const S>(r), columns = field.columns](int64_t c)
+             HWY_ATTR { return load(d, row + (c & columns)); };
+}
+
+// Likewise for a row of forward's input.
+template <typename S>
+HWY_INLINE auto sum_row(const Summands& of, int64_t r) {
+  using D = Tag<Compute<S>>;
+  return [x = of.x.row<const S>(r), residual = field_row<D, S>(D(), of.residual, r),
+          bias = field_row(D(), of.bias, r), has_residual = of.residual.data != nullptr,
+          has_bias = of.bias.data != nullptr](int64_t c) HWY_ATTR {
+    auto sum = load(D(), x + c);
+    if (HWY_LIKELY(has_residual)) sum = hn::Add(sum, residual(c));
+    return HWY_UNLIKELY(has_bias) ? hn::Add(sum, bias(c)) : sum;
+  };
 }
 
 // Asks for the lines of `vectors` vectors that lie some bytes on, wherever that is.
@@ -112,13 +137,11 @@ class Row {
 
   // Goes to the next row, which is cheaper than making one. load_lines() must follow before use.
   HWY_INLINE void advance() {
-    static_assert(F::kSlots == By::kRow);
     ++r_;
-    const auto skip = [](auto*& row, const Rows& rows) {
-      row = reinterpret_cast<std::remove_reference_t<decltype(row)>>(as_bytes(row) + rows.pitch);
-    };
-    skip(x_, block_.x), skip(dy_, block_.dy), skip(addend_, block_.addend), skip(out_, block_.out);
-    gamma_.skip(block_.gamma.pitch), beta_.skip(block_.beta.pitch);
+    x_ = next_row(x_, block_.x), dy_ = next_row(dy_, block_.dy);
+    addend_ = next_row(addend_, block_.addend), out_ = next_row(out_, block_.out);
+    if (!kSharesParameters) gamma_.skip(block_.gamma.pitch), beta_.skip(block_.beta.pitch);
+    if (F::kSlots == By::kColumn) return;
     pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
     prescale_ = scale(kPrescale), gain_ = scale(kGain);
     mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
@@ -192,6 +215,8 @@ class Row {
   }
 
  private:
+  static constexpr bool kSharesParameters =
+      F::kSlots == By::kColumn && F::kParameters == By::kColumn;
   using Scale = Line<T, F::kSlots>;
   using Parameter = Line<T, F::kParameters>;
 
@@ -200,11 +225,11 @@ class Row {
   }
 
   HWY_INLINE Parameter parameter(const Rows& values) const {
-    constexpr bool kShared = F::kSlots == By::kColumn && F::kParameters == By::kColumn;
-    return Parameter(values.row<const T>(kShared ? 0 : r_));
+    return Parameter(values.row<const T>(kSharesParameters ? 0 : r_));
   }
 
   HWY_INLINE V off_pivot(V x, int64_t c) const {
+    if constexpr (!F::kPivots) return x;
     return F::kGuarded ? hn::MulSub(x, prescale_(D(), c), pivot_(D(), c))
                        : hn::Sub(x, pivot_(D(), c));
   }
@@ -214,7 +239,7 @@ class Row {
   }
 
   HWY_INLINE V where(const Field& mask, int64_t c, V v) const {
-    return F::kGuarded ? hn::And(v, load_field(D(), mask, r_, c)) : v;
+    return F::kGuarded ? hn::And(v, field_row(D(), mask, r_)(c)) : v;
   }
 
   const Block& block_;

@@ -18,9 +18,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// Loops take a *group* of vectors at a time, which hides the latency of an FMA.
+// Loops take a *group* of vectors at a time.
 inline constexpr int kGroup = 4;
-// The terms that one accumulator takes.
+// The rows that one accumulator of a column takes.
 inline constexpr int64_t kChain = 8;
 
 template <class V>
@@ -36,95 +36,77 @@ HWY_INLINE VecD add_widened(D d, hn::Vec<D> v, VecD total) {
   return hn::Add(total, wide);
 }
 
-// The sums of a batch of rows. Each row leaves a vector of partial sums, and their lanes are added
-// for the whole batch at once. A row's sums do not depend on its place in the batch.
+// The sums of a batch of rows. Each row leaves a vector of partial sums, and a row's sums do not
+// depend on its place in the batch.
 template <typename T>
 class RowSums {
  public:
   // Enough that the work between batches costs little, even on rows of one vector.
   static constexpr int64_t kBatch = 16;
+  // Vectors beyond 512 bits, which SVE and RVV allow, get fewer rows rather than more stack.
+  static constexpr int64_t kBytes = kBatch * 64;
+  static HWY_INLINE int64_t batch() { return std::min(kBatch, kBytes / (lanes_of(Doubles()) * 8)); }
 
-  HWY_INLINE explicit RowSums(int64_t cols) : cols_(cols) {}
-
-  // Chains of 4 leave room to add the lanes in f32 too, which takes a third of the instructions.
-  HWY_INLINE bool is_short() const {
-    return kTwoHalves<Tag<T>> && cols_ <= 4 * kGroup * lanes_of(Tag<T>());
-  }
+  // A short row has so few additions that there is room to add its lanes without widening them.
+  static HWY_INLINE bool is_short(int64_t cols) { return cols <= 4 * kGroup * lanes_of(Tag<T>()); }
 
   // Sums row i of the batch, and calls beside(c) after the group of vectors at each c.
-  // With kShort the caller has found is_short(), which spares the set-up of the rounds.
-  template <bool kWantsSum, bool kCompact, bool kShort, class Terms, class Beside>
+  template <bool kWantsSum, bool kCompact, class Terms, class Beside>
   HWY_INLINE void take(int64_t i, int64_t cols, const Terms& terms, const Beside& beside) {
+    // With the 3 additions within a group, this many make 9.
+    constexpr int64_t kGroupsPerWidening = 7;
     const D d;
-    const int64_t n = lanes_of(d);
+    const int64_t length = kGroupsPerWidening * kGroup * lanes_of(d);
     VecD total_sum = hn::Zero(Doubles()), total_dot = total_sum;
-    for (int64_t c = 0;;) {
-      V sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
-      V dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0, a, b;
-      const int64_t end = kShort ? cols : std::min(c + kChain * kGroup * n, cols);
-      for (const int64_t grouped = end & -(kGroup * n); c < grouped; c += kGroup * n) {
-        terms(c, a, b), add_term(a, b, sum0, dot0);
-        terms(c + n, a, b), add_term(a, b, sum1, dot1);
-        terms(c + 2 * n, a, b), add_term(a, b, sum2, dot2);
-        terms(c + 3 * n, a, b), add_term(a, b, sum3, dot3);
-        beside(c);
-      }
-      // The last vector ends with the row, and may overlap the one before it.
-      const auto add_fresh = [&](int64_t at, int64_t seen, V& sum, V& dot) HWY_ATTR {
-        terms(at, a, b);
-        const auto old = first_lanes(d, seen);
-        add_term(hn::IfThenZeroElse(old, a), hn::IfThenZeroElse(old, b), sum, dot);
-      };
-      if (kCompact && c < end) {
-        // The same additions with one copy of long terms. Four turns put the sums back in place.
-        for (int turn = 0; turn < kGroup; ++turn, c += n) {
-          if (turn == kGroup - 1 || c + n < end) {
-            const bool last = turn == kGroup - 1;
-            add_fresh(last ? end - n : c, last ? -end & (n - 1) : 0, sum0, dot0);
-          }
-          a = sum0, sum0 = sum1, sum1 = sum2, sum2 = sum3, sum3 = a;
-          b = dot0, dot0 = dot1, dot1 = dot2, dot2 = dot3, dot3 = b;
-        }
-      } else if (c < end) {
-        if (c + n < end) terms(c, a, b), add_term(a, b, sum0, dot0);
-        if (c + 2 * n < end) terms(c + n, a, b), add_term(a, b, sum1, dot1);
-        if (c + 3 * n < end) terms(c + 2 * n, a, b), add_term(a, b, sum2, dot2);
-        add_fresh(end - n, -end & (n - 1), sum3, dot3);
-      }
-      const V sum = hn::Add(hn::Add(sum0, sum1), hn::Add(sum2, sum3));
-      const V dot = hn::Add(hn::Add(dot0, dot1), hn::Add(dot2, dot3));
-      if (kShort || is_short()) {
-        if (kWantsSum) hn::Store(sum, d, as<T>(sums_) + i * n);
-        return hn::Store(dot, d, as<T>(dots_) + i * n);
-      }
+    for (int64_t c = 0; c < cols; c += length) {
+      V sum, dot;
+      add_up<kCompact>(c, std::min(c + length, cols), terms, beside, sum, dot);
+      if (is_short(cols)) return keep_short<kWantsSum>(i, sum, dot);
       if (kWantsSum) total_sum = add_widened(d, sum, total_sum);
       total_dot = add_widened(d, dot, total_dot);
-      if (end == cols) break;
     }
-    if (kWantsSum) hn::Store(total_sum, Doubles(), sums_ + i * lanes_of(Doubles()));
-    hn::Store(total_dot, Doubles(), dots_ + i * lanes_of(Doubles()));
+    if (kWantsSum) sums_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), total_sum));
+    dots_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), total_dot));
   }
 
-  // Calls use(i, sums, dots) for the first `count` rows, a vector of doubles at a time. Lanes past
-  // them hold copies.
-  template <bool kWantsSum = true, class Use>
-  HWY_INLINE void finish(int64_t count, const Use& use) {
-    const Doubles dd;
-    const int64_t n = lanes_of(D()), half = lanes_of(dd);
-    if (is_short()) {
-      // In place: a fold has read its vectors before their totals are stored.
-      for (int64_t i = 0; i < count; i += n) {
-        if (kWantsSum) hn::Store(fold(D(), as<T>(sums_) + i * n, count - i), D(), as<T>(sums_) + i);
-        hn::Store(fold(D(), as<T>(dots_) + i * n, count - i), D(), as<T>(dots_) + i);
+  // The same bits from less code, for a row of more than kVectors - 1 vectors and at most a group.
+  template <bool kWantsSum, int kVectors, class Terms>
+  HWY_INLINE void take_narrow(int64_t i, int64_t cols, hn::Mask<Tag<T>> seen, const Terms& terms) {
+    const int64_t n = lanes_of(D());
+    V a, b;
+    terms(0, a, b);
+    V sum = a, dot = hn::Mul(a, b);
+    if (kVectors > 2) terms(n, a, b), add_term(a, b, sum, dot);
+    if (kVectors > 3) terms(2 * n, a, b), add_term(a, b, sum, dot);
+    terms(cols - n, a, b);
+    if (kVectors > 1) add_term(hn::IfThenZeroElse(seen, a), hn::IfThenZeroElse(seen, b), sum, dot);
+    keep_short<kWantsSum>(i, sum, dot);
+  }
+
+  // Follows the last take() of a batch.
+  template <bool kWantsSum>
+  HWY_INLINE void close(int64_t count, int64_t cols) {
+    if (kWantsSum && is_short(cols)) fold_in_place(as<T>(sums_), count);
+    if (is_short(cols)) fold_in_place(as<T>(dots_), count);
+  }
+
+  // Then this calls use(tag, i, sums, dots). Short rows come a vector of doubles at a time, with
+  // copies in the lanes past them, and long ones singly.
+  template <bool kWantsSum, class Use>
+  HWY_INLINE void visit(int64_t count, int64_t cols, const Use& use) {
+    const auto deliver = [&](auto dd, const auto* sums, const auto* dots) HWY_ATTR {
+      for (int64_t i = 0; i < count; i += lanes_of(dd)) {
+        use(dd, i, kWantsSum ? load(dd, sums + i) : hn::Zero(dd), load(dd, dots + i));
       }
-    }
-    for (int64_t i = 0; i < count; i += half) {
-      const auto totals = [&](double* partials) HWY_ATTR {
-        return is_short() ? load(dd, as<T>(partials) + i)
-                          : fold(dd, partials + i * half, count - i);
-      };
-      use(i, kWantsSum ? totals(sums_) : hn::Zero(dd), totals(dots_));
-    }
+    };
+    is_short(cols) ? deliver(Doubles(), as<T>(sums_), as<T>(dots_))
+                   : deliver(hn::CappedTag<double, 1>(), sums_, dots_);
+  }
+
+  template <bool kWantsSum, class Use>
+  HWY_INLINE void finish(int64_t count, int64_t cols, const Use& use) {
+    close<kWantsSum>(count, cols);
+    visit<kWantsSum>(count, cols, use);
   }
 
  private:
@@ -136,37 +118,78 @@ class RowSums {
     return reinterpret_cast<U*>(partials);
   }
 
-  const int64_t cols_;
-  HWY_ALIGN double sums_[kBatch * hn::MaxLanes(Doubles())];
-  HWY_ALIGN double dots_[kBatch * hn::MaxLanes(Doubles())];
+  // Each group is a chain of its own, so that none waits for another.
+  template <bool kCompact, class Terms, class Beside>
+  static HWY_INLINE void add_up(int64_t c, int64_t end, const Terms& terms, const Beside& beside,
+                                V& sum, V& dot) {
+    const D d;
+    const int64_t n = lanes_of(d), grouped = end & -(kGroup * n);
+    V a, b;
+    sum = dot = hn::Zero(d);
+    if (grouped < end) {
+      for (int64_t at = grouped; at < end - n; at += n) terms(at, a, b), add_term(a, b, sum, dot);
+      // The last vector ends with the row, and may overlap the one before it.
+      const auto seen = first_lanes(d, -end & (n - 1));
+      terms(end - n, a, b);
+      add_term(hn::IfThenZeroElse(seen, a), hn::IfThenZeroElse(seen, b), sum, dot);
+    }
+    for (; c < grouped; c += kGroup * n) {
+      terms(c, a, b);
+      V own_sum = a, own_dot = hn::Mul(a, b);
+      if constexpr (kCompact) {
+        for (int64_t at = c + n; at < c + kGroup * n; at += n) {
+          terms(at, a, b), add_term(a, b, own_sum, own_dot);
+        }
+      } else {
+        terms(c + n, a, b), add_term(a, b, own_sum, own_dot);
+        terms(c + 2 * n, a, b), add_term(a, b, own_sum, own_dot);
+        terms(c + 3 * n, a, b), add_term(a, b, own_sum, own_dot);
+      }
+      sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
+      beside(c);
+    }
+  }
+
+  template <bool kWantsSum>
+  HWY_INLINE void keep_short(int64_t i, V sum, V dot) {
+    if (kWantsSum) hn::Store(sum, D(), as<T>(sums_) + i * lanes_of(D()));
+    hn::Store(dot, D(), as<T>(dots_) + i * lanes_of(D()));
+  }
+
+  HWY_ALIGN double sums_[kBytes / 8];
+  HWY_ALIGN double dots_[kBytes / 8];
 };
+
+// Adds the sums of a batch to those of its rows.
+template <typename T>
+AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* sums,
+                        double* dots) {
+  batch.template finish<true>(count, cols, [&](auto dd, int64_t i, auto sum, auto dot) HWY_ATTR {
+    const auto valid = first_lanes(dd, count - i);
+    store(dd, hn::Add(load(dd, sums + i), hn::IfThenElseZero(valid, sum)), sums + i);
+    store(dd, hn::Add(load(dd, dots + i), hn::IfThenElseZero(valid, dot)), dots + i);
+  });
+}
 
 // `fetch(row, c)` prefetches for a group of vectors.
 template <class F, class Terms, class Fetch>
 HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Terms& terms,
                          const Fetch& fetch) {
   using Sums = RowSums<typename F::T>;
-  const Doubles dd;
-  Sums batch(block.cols);
-  for (int64_t first = 0; first < block.rows; first += Sums::kBatch) {
-    const int64_t count = std::min(Sums::kBatch, block.rows - first);
-    for (int64_t i = 0; i < count; ++i) {
-      const Row<F> row(block, first + i);
+  Sums batch;
+  Row<F> row(block, 0);
+  for (int64_t first = 0; first < block.rows; first += Sums::batch()) {
+    const int64_t count = std::min(Sums::batch(), block.rows - first);
+    for (int64_t i = 0; i < count; ++i, row.advance()) {
+      row.load_lines();
       if (block.ahead != 0) fetch(row, block.cols - kGroup * lanes_of(Tag<typename F::T>()));
-      batch.template take<true, F::kGuarded, false>(
+      batch.template take<true, F::kGuarded>(
           i, block.cols, [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); },
           [&](int64_t c) HWY_ATTR {
             if (block.ahead != 0) fetch(row, c);
           });
     }
-    batch.finish(count, [&](int64_t i, VecD sums, VecD dots) HWY_ATTR {
-      const auto add_to = [&](double* to, VecD values) HWY_ATTR {
-        store(dd, hn::Add(load(dd, to), hn::IfThenElseZero(first_lanes(dd, count - i), values)),
-              to);
-      };
-      add_to(totals.sums + first + i, sums);
-      add_to(totals.dots + first + i, dots);
-    });
+    add_batch(batch, count, block.cols, totals.sums + first, totals.dots + first);
   }
 }
 

@@ -1,6 +1,5 @@
-// The steps from a set's sums to its scales, on a vector of sets. The general kernels and the row
-// kernel both use these, and so agree to the bit. Nothing here is a fused multiply-add, so that
-// ranks on different CPUs agree too.
+// What the general kernels and the row kernel share of the way from sums to scales. Nothing here is
+// a fused multiply-add, so that ranks on different CPUs agree.
 #if defined(AXN_SETS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_SETS_INL_H
 #undef AXN_SETS_INL_H
@@ -23,60 +22,21 @@ HWY_INLINE void fill(T* values, int64_t n, double value) {
 }
 
 // 1 / sqrt(m2 / count + eps), or L2's 1 / max(sqrt(m2), eps).
-HWY_INLINE VecD factor_of(Kind kind, VecD count, VecD m2, VecD eps) {
-  if (kind == Kind::kL2) return hn::Div(hn::Set(Doubles(), 1), hn::Max(hn::Sqrt(m2), eps));
+template <class V>
+HWY_INLINE V factor_of(Kind kind, V count, V m2, V eps) {
+  if (kind == Kind::kL2) return hn::Div(hn::Set(hn::DFromV<V>(), 1), hn::Max(hn::Sqrt(m2), eps));
   return hn::Sqrt(hn::Div(count, hn::Add(m2, hn::Mul(count, eps))));
 }
 
-// Writes the pivot, rstd and shift of the sets from i on.
-template <typename T>
-HWY_INLINE void store_scales(VecD mean, VecD mean_lo, VecD rstd, Rows scales, int64_t i) {
-  const Doubles d;
-  const auto pivot = rounded_to<T>(mean);
-  // Without a mean this is -0, which adding leaves any product as it was.
-  const auto shift = hn::Neg(hn::Mul(hn::Add(hn::Sub(mean, pivot), mean_lo), rstd));
-  store(d, mean, scales.row<T>(kPivot) + i);
+// Writes the rows of scales that forward needs, for the sets from i on. A T must hold the pivots.
+template <typename T, class V>
+HWY_INLINE void store_scales(V pivot, V mean_past_pivot, V rstd, Rows scales, int64_t i) {
+  const hn::DFromV<V> d;
+  store(d, pivot, scales.row<T>(kPivot) + i);
   store(d, rstd, scales.row<T>(kRstd) + i);
-  store(d, shift, scales.row<T>(kShift) + i);
+  // Without a mean this is -0, which adding leaves any product as it was.
+  store(d, hn::Neg(hn::Mul(mean_past_pivot, rstd)), scales.row<T>(kShift) + i);
 }
-
-// What review, standardize and set_scales come to for sets that need no care, around a pivot of 0.
-template <typename T>
-class OrdinarySets {
- public:
-  HWY_INLINE OrdinarySets(const Norm& norm, int64_t size)
-      : norm_(norm),
-        size_(static_cast<double>(size)),
-        share_(norm.kind == Kind::kStandard ? 1 / size_ : 0),
-        // Squares within these limits, and an eps that is, leave nothing near the ends of T.
-        least_(sizeof(T) == 4 ? 0x1p-90 : 0x1p-700),
-        most_(norm.eps > 0x1p90 ? 0 : (sizeof(T) == 4 ? 0x1p120 : 0x1p700)) {}
-
-  // For a vector of sets from i on. Returns false if one needs care.
-  template <bool kCentred>
-  HWY_INLINE bool scale(VecD sum, VecD squares, Table stats, Rows scales, int64_t i) const {
-    const Doubles d;
-    const auto mean = kCentred ? hn::Add(hn::Mul(sum, hn::Set(d, share_)), hn::Zero(d)) : sum;
-    const auto excess = hn::Mul(sum, mean);
-    const auto m2 = kCentred ? hn::Sub(squares, excess) : squares;
-    const auto rstd = factor_of(norm_.kind, hn::Set(d, size_), m2, hn::Set(d, norm_.eps));
-    store(d, mean, stats[kCentre] + i);
-    store(d, rstd, stats[kFactor] + i);
-    auto ordinary =
-        hn::And(hn::Gt(squares, hn::Set(d, least_)), hn::Lt(squares, hn::Set(d, most_)));
-    if constexpr (kCentred) {
-      store_scales<T>(mean, hn::Zero(d), rstd, scales, i);
-      ordinary = hn::And(ordinary, hn::Le(excess, hn::Mul(m2, hn::Set(d, norm_.tolerance))));
-    } else {
-      store(d, rstd, scales.row<T>(kRstd) + i);
-    }
-    return hn::AllTrue(d, ordinary);
-  }
-
- private:
-  const Norm norm_;
-  const double size_, share_, least_, most_;
-};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

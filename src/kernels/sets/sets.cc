@@ -27,8 +27,8 @@ struct Range<float> {
 // These leave room to merge the moments, which no wider type can do.
 template <>
 struct Range<double> {
-  static constexpr double kLeastSquare = 0x1p-900, kTinyPivot = 0x1p-400, kLift = 0x1p600;
-  static constexpr double kMostSquares = 0x1p900, kHugePivot = 0x1p400, kDrop = 0x1p-600;
+  static constexpr double kLeastSquare = 0x1p-900, kTinyPivot = 0x1p-400, kLift = kLargeUnit;
+  static constexpr double kMostSquares = 0x1p900, kHugePivot = 0x1p400, kDrop = 1 / kLargeUnit;
 };
 
 template <typename T>
@@ -90,7 +90,9 @@ int set_scales_as(const Norm& norm, Table stats, int64_t n, Rows scales) {
   int findings = 0;
   for (int64_t i = 0; i < n; i += lanes_of(d)) {
     const auto mean = load(d, stats[kCentre] + i), rstd = load(d, stats[kFactor] + i);
-    store_scales<T>(mean, load(d, stats[kCentreLo] + i), rstd, scales, i);
+    const auto pivot = rounded_to<T>(mean);
+    store_scales<T>(pivot, hn::Add(hn::Sub(mean, pivot), load(d, stats[kCentreLo] + i)), rstd,
+                    scales, i);
     store(d, one, scales.row<T>(kPrescale) + i);
     store(d, one, scales.row<T>(kGain) + i);
     const auto valid = first_lanes(d, n - i);

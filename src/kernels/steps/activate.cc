@@ -129,7 +129,7 @@ void with_activation(const Block& block, Activation activation, const F& f) {
 }
 
 template <class Function, typename T, bool kGate>
-HWY_NOINLINE void apply(const Block& block, T slope) {
+AXN_LOOP void apply(const Block& block, T slope) {
   const Tag<T> d;
   transform<T>(block, block.out, [&](int64_t r) HWY_ATTR {
     return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r),

@@ -12,12 +12,12 @@ namespace axn::HWY_NAMESPACE {
 namespace {
 
 template <typename From, typename To>
-HWY_NOINLINE void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, double offset) {
+AXN_LOOP void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, double offset) {
   using T = std::conditional_t<sizeof(From) == 8 || sizeof(To) == 8, double, float>;
   constexpr bool kTakesOffset = std::is_floating_point_v<To> && !std::is_same_v<From, Bool>;
   const Tag<T> d;
   const int64_t n = lanes_of(d);
-  // Adding -0 changes nothing, but makes a NaN quiet, as store_pair needs.
+  // Adding -0 changes nothing, but makes a NaN quiet, as PairStores needs.
   const auto addend = hn::Set(d, offset == 0 ? T{-0.0} : static_cast<T>(offset));
   const auto value = [&](const From* at) HWY_ATTR {
     return kTakesOffset || std::is_same_v<To, BF16> ? hn::Add(load(d, at), addend) : load(d, at);
@@ -25,7 +25,7 @@ HWY_NOINLINE void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, dou
   if (from.pitch == cols * int64_t{sizeof(From)} && to.pitch == cols * int64_t{sizeof(To)}) {
     cols *= std::exchange(rows, 1);
   }
-  const Stores stores;
+  const PairStores<To> stores;
   for (int64_t r = 0; r < rows; ++r) {
     const From* source = from.row<const From>(r);
     To* target = to.row<To>(r);
@@ -37,9 +37,9 @@ HWY_NOINLINE void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, dou
     }
     int64_t c = 0;
     for (; c + 4 * n <= cols; c += 4 * n) {
-      store_pair(d, value(source + c), value(source + c + n), target + c, stores);
-      store_pair(d, value(source + c + 2 * n), value(source + c + 3 * n), target + c + 2 * n,
-                 stores);
+      stores.store_both(d, value(source + c), value(source + c + n), target + c);
+      stores.store_both(d, value(source + c + 2 * n), value(source + c + 3 * n),
+                        target + c + 2 * n);
     }
     for (; c < cols; c += n) {
       const int64_t at = std::max<int64_t>(std::min(c, cols - n), 0);

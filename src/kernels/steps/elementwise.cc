@@ -11,17 +11,9 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-template <typename S, bool kHasAddend, bool kHasBias>
-HWY_NOINLINE void add_as(const Block& block, Field addend, Field bias) {
-  using D = Tag<Compute<S>>;
-  transform<S>(block, block.out, [&](int64_t r) HWY_ATTR {
-    return [x = block.x.row<const S>(r), residual = field_row<D, S>(D(), addend, r),
-            offset = field_row(D(), bias, r)](int64_t c) HWY_ATTR {
-      auto sum = load(D(), x + c);
-      if constexpr (kHasAddend) sum = hn::Add(sum, residual(c));
-      return kHasBias ? hn::Add(sum, offset(c)) : sum;
-    };
-  });
+template <typename S>
+AXN_LOOP void add_as(const Block& block, Summands summands) {
+  transform<S>(block, block.out, [&](int64_t r) HWY_ATTR { return sum_row<S>(summands, r); });
 }
 
 // Joins the vectors of a row into one.
@@ -112,13 +104,8 @@ void find_largest_as(const Block& block, double* largest) {
 
 }  // namespace
 
-void add(const Block& block, Field addend, Field bias) {
-  with_storage(block.type, [&](auto s) HWY_ATTR {
-    using S = decltype(s);
-    if (bias.data == nullptr) return add_as<S, true, false>(block, addend, bias);
-    addend.data == nullptr ? add_as<S, false, true>(block, addend, bias)
-                           : add_as<S, true, true>(block, addend, bias);
-  });
+void add(const Block& block, const Summands& summands) {
+  with_storage(block.type, [&](auto s) HWY_ATTR { add_as<decltype(s)>(block, summands); });
 }
 
 void scale(const Block& block, const std::byte* factors) {

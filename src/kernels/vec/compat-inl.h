@@ -14,6 +14,9 @@ namespace axn::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+// Marks a function that holds a hot loop. Left to itself, GCC makes calls of the longer lambdas.
+#define AXN_LOOP HWY_NOINLINE HWY_FLATTEN
+
 inline constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 // Targets that serve only old or unknown CPUs get fewer loops, to keep the library small.
 inline constexpr bool kFrugal = kPortable || HWY_TARGET == HWY_SSE4;
@@ -46,12 +49,12 @@ HWY_INLINE V at_most(V v, V ceiling) {
 }
 
 // The portable targets' DemoteTo clamps Inf to the largest float.
-template <class DF>
-HWY_INLINE hn::Vec<DF> to_float(DF df, VecD v) {
+template <class DF, class V>
+HWY_INLINE hn::Vec<DF> to_float(DF df, V v) {
   if constexpr (kPortable) {
-    double wide[hn::MaxLanes(Doubles())];
-    float narrow[hn::MaxLanes(Doubles())];
-    hn::StoreU(v, Doubles(), wide);
+    double wide[hn::MaxLanes(DF())];
+    float narrow[hn::MaxLanes(DF())];
+    hn::StoreU(v, hn::DFromV<V>(), wide);
     std::copy(std::begin(wide), std::end(wide), narrow);
     return hn::LoadU(df, narrow);
   } else {
@@ -114,17 +117,14 @@ HWY_INLINE V16 in_order(V16 halves) {
 // beforehand, as the compiler would ask again at every store.
 HWY_INLINE bool converts_to_bf16() { return HWY_TARGET == HWY_AVX3 && cpu_converts_to_bf16(); }
 
-// Stores two vectors with that conversion, unless it gave a zero: it flushes subnormals to that.
-template <class V>
-HWY_INLINE bool store_native_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
-                                  [[maybe_unused]] uint16_t* to) {
+// Converts two vectors that way, unless it gave a zero: it flushes subnormals to that.
+template <class V, class V16>
+HWY_INLINE bool convert_to_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
+                                [[maybe_unused]] V16& both) {
 #if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
   // The intrinsic would need a whole target of its own.
-  __m512i both;
-  asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both) : "v"(first.raw), "v"(second.raw));
-  if (HWY_UNLIKELY(_mm512_testn_epi16_mask(both, _mm512_set1_epi16(0x7FFF)) != 0)) return false;
-  _mm512_storeu_si512(to, both);
-  return true;
+  asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(first.raw), "v"(second.raw));
+  return HWY_LIKELY(_mm512_testn_epi16_mask(both.raw, _mm512_set1_epi16(0x7FFF)) == 0);
 #else
   return false;
 #endif

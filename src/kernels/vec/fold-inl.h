@@ -48,6 +48,15 @@ HWY_INLINE hn::Vec<D> fold(D d, const hn::TFromD<D>* vectors, int64_t count) {
   }
 }
 
+// Leaves the sums of `count` vectors at their start. Each fold reads before it writes.
+template <typename T>
+AXN_LOOP void fold_in_place(T* vectors, int64_t count) {
+  const Tag<T> d;
+  for (int64_t i = 0; i < count; i += lanes_of(d)) {
+    hn::Store(fold(d, vectors + i * lanes_of(d), count - i), d, vectors + i);
+  }
+}
+
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

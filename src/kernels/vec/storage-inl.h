@@ -169,7 +169,8 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
     hn::StoreU(v, d, to);
   } else if constexpr (std::is_same_v<T, double>) {
     const hn::Rebind<float, D> df;
-    store(df, to_float(df, std::is_same_v<S, float> ? v : round_to_odd(v)), to);
+    if constexpr (!std::is_same_v<S, float>) v = round_to_odd(v);
+    store(df, to_float(df, v), to);
   } else if constexpr (std::is_same_v<S, F16>) {
     store_f16(d, v, to);
   } else if constexpr (std::is_same_v<S, F8>) {
@@ -183,52 +184,76 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
   }
 }
 
-// How a loop stores pairs of vectors. It asks once, as the compiler would ask again at each store.
-struct Stores {
-  HWY_INLINE explicit Stores(bool streams = false)
-      : stream(streams), native_bf16(converts_to_bf16()) {}
+// Stores pairs of vectors. It asks the CPU once, as the compiler would ask again at each store.
+template <typename S>
+class PairStores {
+ public:
+  // Two vectors of bf16 are rounded for the price of one, in 16-bit lanes.
+  static constexpr bool kJoint = std::is_same_v<S, BF16> && HWY_TARGET != HWY_SCALAR;
 
-  bool stream;  // past the caches; the pairs are then aligned
-  bool native_bf16;
-};
+  HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
 
-// Stores two vectors in a row. For bf16 it rounds both at once, in 16-bit lanes. A NaN must be
-// quiet, as any result of arithmetic is.
-template <class D, typename S>
-HWY_INLINE void store_pair(D d, hn::Vec<D> first, hn::Vec<D> second, S* to, Stores stores) {
+  // A NaN must be quiet, as any result of arithmetic is. To `stream` past the caches, `to` must be
+  // aligned.
+  template <class D>
+  HWY_INLINE void store_both(D d, hn::Vec<D> first, hn::Vec<D> second, S* to,
+                             bool stream = false) const {
+    if constexpr (kJoint && sizeof(hn::TFromD<D>) == 4) {
+      const hn::Repartition<uint16_t, D> d16;
+      return hn::StoreU(narrow(d16, first, second), d16, reinterpret_cast<uint16_t*>(to));
+    }
+    if constexpr (std::is_same_v<S, hn::TFromD<D>> && HWY_ARCH_X86 && !kPortable) {
+      if (HWY_UNLIKELY(stream)) {
+        hn::Stream(first, d, to);
+        return hn::Stream(second, d, to + lanes_of(d));
+      }
+    }
+    store(d, first, to);
+    store(d, second, to + lanes_of(d));
+  }
+
+  template <class D>
+  HWY_INLINE void store_apart(D d, hn::Vec<D> first, hn::Vec<D> second, S* first_to,
+                              S* second_to) const {
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (std::is_same_v<S, BF16> && sizeof(hn::TFromD<D>) == 4) {
-    const hn::Repartition<uint16_t, D> d16;
-    const hn::Repartition<int16_t, D> i16;
-    auto* const bits = reinterpret_cast<uint16_t*>(to);
-    if (HWY_LIKELY(stores.native_bf16) && store_native_bf16(first, second, bits)) return;
-    hn::Vec<decltype(d16)> cut, kept;
+    if constexpr (kJoint) {
+      const hn::Repartition<uint16_t, D> d16;
+      const hn::Half<decltype(d16)> half;
+      const auto both = narrow(d16, first, second);
+      hn::StoreU(hn::LowerHalf(half, both), half, reinterpret_cast<uint16_t*>(first_to));
+      return hn::StoreU(hn::UpperHalf(half, both), half, reinterpret_cast<uint16_t*>(second_to));
+    }
+#endif
+    store(d, first, first_to);
+    store(d, second, second_to);
+  }
+
+ private:
+  template <class D16, class V>
+  HWY_INLINE hn::Vec<D16> narrow(D16 d16, V first, V second) const {
+    const hn::RebindToSigned<D16> i16;
+    hn::Vec<D16> cut, kept;
+    if (HWY_LIKELY(native_bf16_) && convert_to_bf16(first, second, kept)) return kept;
     split_halves(d16, first, second, cut, kept);
     // -1 if what is cut is over half, or is half and the rest is odd.
     const auto up = hn::ShiftRight<15>(
         hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, hn::Set(d16, 1)))));
     // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
     const auto rounded = hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up));
-    return hn::StoreU(in_order(hn::Max(rounded, kept)), d16, bits);
+    return in_order(hn::Max(rounded, kept));
   }
-#endif
-  if constexpr (std::is_same_v<S, hn::TFromD<D>> && HWY_ARCH_X86 && !kPortable) {
-    if (HWY_UNLIKELY(stores.stream)) {
-      hn::Stream(first, d, to);
-      return hn::Stream(second, d, to + lanes_of(d));
-    }
-  }
-  store(d, first, to);
-  store(d, second, to + lanes_of(d));
-}
+
+  const bool native_bf16_;
+};
 
 // v as a T would hold it.
-template <typename T>
-HWY_INLINE VecD rounded_to(VecD v) {
+template <typename T, class V>
+HWY_INLINE V rounded_to(V v) {
   if constexpr (std::is_same_v<T, double>) {
     return v;
   } else {
-    return hn::PromoteTo(Doubles(), to_float(hn::Rebind<float, Doubles>(), v));
+    const hn::DFromV<V> d;
+    return hn::PromoteTo(d, to_float(hn::Rebind<float, decltype(d)>(), v));
   }
 }
 

@@ -1,0 +1,254 @@
+// Turns the sums of whole rows into their scales, a batch at a time, and chooses their pivots.
+//
+// A row is summed around the first of these pivots that proves to be near its mean:
+//
+//   1. 0, which serves nearly every row that enters a layer norm. A narrow row, of at most a group
+//      of vectors, skips this: its mean often strays, and its sample costs little
+//   2. the mean of a sample
+//   3. the mean that those sums found
+//
+// So its bits depend on nothing but itself. After a batch that was clearly off centre, the next one
+// skips the first try, as a guess. If its sums do not prove that 0 would have failed, it starts
+// over.
+#if defined(AXN_ROW_SCALER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef AXN_ROW_SCALER_INL_H
+#undef AXN_ROW_SCALER_INL_H
+#else
+#define AXN_ROW_SCALER_INL_H
+#endif
+
+#include "kernels/loops/sum-inl.h"
+#include "kernels/sets/sets-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+
+template <typename S>
+class RowScaler {
+ public:
+  using T = Compute<S>;
+
+  HWY_INLINE RowScaler(const Block& block, const Norm& norm, const Sets& sets, bool off_centre)
+      : block_(block), norm_(norm), sets_(sets), guesses_(off_centre || skips_zero_) {}
+
+  static HWY_INLINE bool is_narrow(int64_t cols) { return cols <= kGroup * lanes_of(Tag<T>()); }
+
+  RowSums<T> sums;
+
+  // After sums around 0. Returns false, with the batch unfinished, if that is not enough for a row.
+  template <bool kCentred>
+  AXN_LOOP bool scale_around_zero(int64_t first, int64_t count) {
+    bool done = true;
+    sums.template finish<kCentred>(
+        count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {
+          const auto zero = hn::Zero(d), mean = hn::Mul(sum, hn::Set(d, share_));
+          const auto m2 = kCentred ? hn::Sub(squares, hn::Mul(sum, mean)) : squares;
+          const auto near = is_near(hn::Mul(sum, mean), m2);
+          done &= hn::AllTrue(d, kCentred ? hn::And(in_range(squares), near) : in_range(squares));
+          if (done) store_all(zero, kCentred ? hn::Add(mean, zero) : zero, m2, first + i);
+        });
+    return done;
+  }
+
+  // What to sum a batch around. Rows before `known` may be read.
+  HWY_INLINE const T* pivots(int64_t first, int64_t count, int64_t known) {
+    static constexpr T kZeros[RowSums<T>::kBatch] = {};
+    return guesses_ ? samples(first, count, known) : kZeros;
+  }
+
+  // After sums around pivots(). Returns how many rows come before one that needs guarded loops.
+  HWY_INLINE int64_t scale(int64_t first, int64_t count) {
+    const bool done = guesses_ ? check_guess(first, count) : scale_around_zero<true>(first, count);
+    return HWY_LIKELY(done) ? count : start_over(first, count, !guesses_);
+  }
+
+  // The same for rows that have no mean.
+  HWY_INLINE int64_t scale_squares(int64_t first, int64_t count) {
+    return HWY_LIKELY(scale_around_zero<false>(first, count)) ? count
+                                                              : start_over(first, count, false);
+  }
+
+ private:
+  // With the mean of this many elements for a pivot, one long row in 200 needs a better one.
+  static constexpr int64_t kSample = 64;
+  // Far more than the rounding errors by which sums around two pivots can disagree.
+  static constexpr double kMargin = 1.01;
+
+  // Squares within these limits, and an eps that is, leave nothing near the ends of T.
+  template <class V>
+  HWY_INLINE auto in_range(V squares) const {
+    const hn::DFromV<V> d;
+    return hn::And(hn::Gt(squares, hn::Set(d, sizeof(T) == 4 ? 0x1p-90 : 0x1p-700)),
+                   hn::Lt(squares, hn::Set(d, most_)));
+  }
+
+  // `excess` is what the distance from the pivot to the mean adds to the sum of squares.
+  template <class V>
+  HWY_INLINE auto is_near(V excess, V m2) const {
+    return hn::Le(excess, hn::Mul(m2, hn::Set(hn::DFromV<V>(), norm_.tolerance)));
+  }
+
+  template <class V>
+  HWY_INLINE void store_all(V pivot, V offset, V m2, int64_t i) const {
+    const hn::DFromV<V> d;
+    const V rstd = factor_of(norm_.kind, hn::Set(d, size_), m2, hn::Set(d, norm_.eps));
+    store(d, hn::Add(pivot, offset), sets_.stats[kCentre] + i);
+    store(d, rstd, sets_.stats[kFactor] + i);
+    store_scales<T>(pivot, offset, rstd, block_.scales, i);
+  }
+
+  // Stores the scales of rows that were summed around `pivots`, whatever becomes of them. Returns
+  // which are right, and clears `off_centre` unless 0 would clearly have failed for all.
+  template <class V>
+  HWY_INLINE auto scale_around(const T* pivots, V sum, V squares, int64_t i, int64_t count,
+                               bool& off_centre) const {
+    const hn::DFromV<V> d;
+    const auto valid = first_lanes(d, count);
+    const V pivot = hn::IfThenElseZero(valid, load(d, pivots));
+    const V zero = hn::Zero(d), offset = hn::Add(hn::Mul(sum, hn::Set(d, share_)), zero);
+    const V excess = hn::Mul(sum, offset), m2 = hn::Sub(squares, excess),
+            mean = hn::Add(pivot, offset);
+    // Subtracting a pivot rounds, and least so if it is the mean.
+    const V nearest = hn::IfThenZeroElse(hn::Eq(pivot, zero), rounded_to<T>(mean));
+    store_all(nearest, hn::Add(hn::Sub(pivot, nearest), offset), m2, i);
+    const auto right = hn::And(in_range(squares), is_near(excess, m2));
+    if (skips_zero_) return right;
+
+    const V from_zero = hn::Mul(hn::Mul(mean, mean), hn::Set(d, size_ / kMargin));
+    const V most_squares = hn::Mul(hn::Add(from_zero, m2), hn::Set(d, 2));
+    const auto clearly = hn::AndNot(is_near(from_zero, m2), in_range(most_squares));
+    off_centre &= hn::AllFalse(d, hn::AndNot(clearly, valid));
+    return right;
+  }
+
+  AXN_LOOP bool check_guess(int64_t first, int64_t count) {
+    bool done = true;
+    sums.template finish<true>(
+        count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {
+          const auto right =
+              scale_around(sampled() + first + i, sum, squares, first + i, count - i, done);
+          done &= hn::AllTrue(d, right);
+        });
+    return done;
+  }
+
+  // Forward has no other use for this row of the scales.
+  T* sampled() const { return block_.scales.row<T>(kMeanG); }
+
+  HWY_INLINE const T* samples(int64_t first, int64_t count, int64_t known) {
+    if (first + count > sampled_) take_samples(first, std::min(RowSums<T>::batch(), known - first));
+    return sampled() + first;
+  }
+
+  AXN_LOOP void take_samples(int64_t first, int64_t count) {
+    const Tag<T> d;
+    const Rows inputs = block_.x;
+    const int64_t n = lanes_of(d), length = std::min(std::max(kSample, n), block_.cols) & -n;
+    HWY_ALIGN T partials[RowSums<T>::kBytes / sizeof(T)];
+    for (int64_t i = 0; i < count; ++i) {
+      const S* const x = inputs.row<const S>(first + i);
+      auto sum = load(d, x);
+      for (int64_t c = n; c < length; c += n) sum = hn::Add(sum, load(d, x + c));
+      hn::Store(sum, d, partials + i * n);
+    }
+    fold_in_place(partials, count);
+    const auto share = hn::Set(d, 1 / static_cast<T>(length));
+    for (int64_t i = 0; i < count; i += n) {
+      store(d, hn::Mul(hn::Load(d, partials + i), share), sampled() + first + i);
+    }
+    sampled_ = first + count;
+  }
+
+  AXN_LOOP void sum_around(const T* pivots, int64_t first, int64_t count) {
+    const Tag<T> d;
+    const int64_t cols = block_.cols;
+    for (int64_t i = 0; i < count; ++i) {
+      const S* const x = block_.x.row<const S>(first + i);
+      const auto pivot = hn::Set(d, pivots[i]);
+      sums.template take<true, false>(
+          i, cols,
+          [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = hn::Sub(load(d, x + c), pivot); },
+          [](int64_t) {});
+    }
+    sums.template close<true>(count, cols);
+  }
+
+  // Goes through the pivots in order. A row that is right keeps its own, and so its bits.
+  AXN_LOOP int64_t start_over(int64_t first, int64_t count, bool has_sums_around_zero) {
+    constexpr int kTries = 3;
+    constexpr int64_t kRoom = RowSums<T>::kBatch + hn::MaxLanes(Doubles());
+    T pivots[kRoom] = {}, verdicts[kRoom];
+    enum Verdict { kRight, kFar, kOutOfRange };
+    bool all_right = false;
+    if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
+    for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
+      if (tried > 1 || !has_sums_around_zero) sum_around(pivots, first, count);
+      all_right = guesses_ = true;
+      sums.template visit<true>(
+          count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {
+            const auto right =
+                scale_around(pivots + i, sum, squares, first + i, count - i, guesses_);
+            const auto wrong =
+                hn::IfThenElse(in_range(squares), hn::Set(d, kFar), hn::Set(d, kOutOfRange));
+            store(d, hn::IfThenZeroElse(right, wrong), verdicts + i);
+            all_right &= hn::AllTrue(d, right);
+          });
+      guesses_ = skips_zero_ || (guesses_ && all_right && tried < kTries);
+      if (all_right) return count;
+      if (tried == kTries || std::find(verdicts, verdicts + count, T{kFar}) == verdicts + count)
+        break;
+      const T* const from_samples = samples(first, count, first + count);
+      for (int64_t i = 0; i < count; ++i) {
+        const T next =
+            tried == 1 ? from_samples[i] : static_cast<T>(sets_.stats[kCentre][first + i]);
+        pivots[i] = verdicts[i] == T{kFar} ? next : pivots[i];
+      }
+    }
+    int64_t done = 0;
+    while (done < count && (verdicts[done] == T{kRight} || scale_with_care(first + done))) ++done;
+    return done;
+  }
+
+  // The general kernels, for a row that is constant or near the ends of T. They write whole
+  // vectors, so they work in the room past the last row. Returns false if it needs guarded loops.
+  HWY_NOINLINE bool scale_with_care(int64_t r) {
+    Block row = block_.row_slice(r, 1);
+    row.scales = block_.row_slice(block_.rows, 0).scales;
+    row.extras = Extras::kNone;
+    row.ahead = 0;
+    const Sets own{sets_.sums, sets_.moments, sets_.stats.from(block_.rows), row.scales};
+    fill(row.scales.row<T>(kPivot), 1, 0);
+    fill(row.scales.row<T>(kPrescale), 1, 1);
+    fill(own.sums[kTerms], 1, size_);
+    for (int round = 1, findings = kOffCentre; findings != 0; ++round) {
+      if (findings != kOffCentre || round > kMostRounds) return false;
+      ColumnSums totals{own.sums[kSum], own.sums[kDot], {}, 0};
+      fill(totals.sums, 1, 0);
+      fill(totals.dots, 1, 0);
+      sum_deviations(row, totals);
+      findings = review(norm_, own, 1);
+    }
+    standardize(norm_, own.moments, 1, own.stats);
+    if (set_scales(norm_, own.stats, 1, own.scales) != 0) return false;
+    for (const int part : {kPivot, kRstd, kShift})
+      block_.scales.row<T>(part)[r] = *own.scales.row<T>(part);
+    for (const int part : {kCentre, kFactor}) sets_.stats[part][r] = *own.stats[part];
+    return true;
+  }
+
+  const Block& block_;
+  const Norm norm_;
+  const Sets sets_;
+  const bool skips_zero_ = norm_.kind == Kind::kStandard && is_narrow(block_.cols);
+  bool guesses_;
+  const double size_ = static_cast<double>(block_.cols);
+  const double share_ = norm_.kind == Kind::kStandard ? 1 / size_ : 0;
+  const double most_ = norm_.eps > 0x1p90 ? 0 : (sizeof(T) == 4 ? 0x1p120 : 0x1p700);
+
+  int64_t sampled_ = 0;  // the rows before this have samples, back to the current batch
+};
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
