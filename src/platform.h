@@ -49,6 +49,12 @@ inline int lowest_bit(uint32_t bits) {
 #endif
 }
 
+inline void prefetch_to_l2([[maybe_unused]] const void* line) {
+#if AXN_GNU_BUILTINS
+  __builtin_prefetch(line, /*write=*/0, /*locality=*/2);
+#endif
+}
+
 // For ASCII, whatever the host's locale: in a Turkish one, strcasecmp tells I from i.
 inline bool equal_ignoring_case(const char* a, const char* b) {
   const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };

@@ -28,7 +28,8 @@ constexpr int64_t kNarrowColumns = 256, kSquareColumns = 64;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
 // Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
-constexpr int64_t kMostRows = 128;
+// Beside a shared tensor, an allocation is free, and short rows may be more.
+constexpr int64_t kMostRows = 128, kMostShortRows = 512;
 // So many rows share the cost of staging a mask, or of widening the sums of dgamma.
 constexpr int64_t kSharingRows = 8;
 // From this size on, threads may share a call, and its tiles should share out evenly.
@@ -193,6 +194,8 @@ class Chooser {
     for (int place = first; place >= 0 && !rows.cut; --place) {
       if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
       int64_t most = most_slots(kMostRows);
+      if (size_ >= 2 * kSharedTensor)
+        most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows);
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
       if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass)) {
@@ -290,7 +293,7 @@ class Chooser {
 
   double data_cost(const Layout& layout, const View& view) const {
     const Addressing lie = layout.addressing(problem_, view);
-    if (!lie.by_row || !lie.by_column) return 0;
+    if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
     const int64_t length = stretch(layout, view);
     const double touching = kPerStretch / static_cast<double>(length);
     if (lie.is_rows() && layout.cols() >= lanes_) return touching;

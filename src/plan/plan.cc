@@ -345,7 +345,9 @@ class Planner {
     // Each cell is another copy of the gradients to clear and to add up. That should cost a few
     // percent, or up to a quarter if cores would otherwise be idle.
     const int64_t uses = size_ / parameters;
-    copies = std::min({copies, std::max(uses / 128, std::min(uses / 16, int64_t{4})), kMaxChunks});
+    const int64_t for_cores =
+        std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}});
+    copies = std::min({copies, std::max(uses / 128, for_cores), kMaxChunks});
     tiles.parts = std::clamp<int64_t>(copies / plan_.chunk_copies, 1, tiles.size);
     if (tiles.parts > 2) tiles.parts &= tiles.parts > 4 ? -4 : -2;
     plan_.cell_copies = tiles.parts;

@@ -22,6 +22,8 @@ constexpr int64_t kThreadedStreamBytes = 20 << 20;
 // The ends of a row that share their lines with other rows take ordinary stores, and changing
 // between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
 constexpr int64_t kStreamRowBytes = 12 << 10;
+// Two such tiles of x and one of y about fit L2.
+constexpr int64_t kCachedTileBytes = 512 << 10;
 // How far ahead to prefetch in contiguous memory.
 constexpr int64_t kAheadBytes = 4096;
 
@@ -69,20 +71,13 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   const View& x = problem.views[kX];
   const int64_t ahead = ahead_in(problem, plan, x);
-  if (ahead == kAheadBytes && plan.route == Route::kRows && plan.layout.cols() > 16 * plan.lanes &&
-      bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
+  if (ahead == kAheadBytes && plan.route == Route::kRows && bytes <= kFarBytes &&
+      streaming == Streaming::kIfItPays) {
     return hints;
   }
   hints.summing.inputs = hints.writing.inputs = ahead;
   if (!problem.has(kOut)) return hints;
   hints.writing.out = ahead_in(problem, plan, problem.views[kOut]);
-
-  // A tile that was just measured is in cache, so the next one can load meanwhile: 15 to 25%
-  // faster, unless it is likely another thread's. Backward has twice the data in cache already.
-  if (plan.route == Route::kPasses && problem.forward() && !problem.frozen && ahead != 0 &&
-      plan.tiles.size >= 4 * tasks && plan.sets * problem.set_size * size_of(x.type) <= 512 << 10) {
-    hints.writing.inputs = step_of(plan.tiles, x);
-  }
 
   const bool pays =
       bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_streams_well();
@@ -90,6 +85,24 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   const int64_t row = plan.layout.cols() * size_of(plan.storage);
   hints.streams_ragged = row >= kStreamRowBytes;
   hints.streams &= hints.streams_ragged || row % kCacheLine == 0;
+
+  // A tile that was just measured is in cache, so the next one can load while it is written, and
+  // its y while it is summed. That keeps memory busy in both passes, and gains 15 to 30%, unless
+  // the next tile is likely another thread's. Backward has twice the data in cache already.
+  if (plan.route == Route::kPasses && problem.forward() && !problem.frozen && ahead != 0 &&
+      plan.tiles.size >= 4 * tasks &&
+      plan.sets * problem.set_size * size_of(x.type) <= kCachedTileBytes) {
+    const View& y = problem.views[kOut];
+    const bool alike =
+        y.type == x.type &&
+        std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin());
+    hints.writing.inputs = step_of(plan.tiles, x);
+    if (alike && !plan.adds) {
+      const auto distance = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
+      hints.summing.inputs = hints.streams ? 0 : distance;
+      hints.writing.out = 0;
+    }
+  }
   return hints;
 }
 

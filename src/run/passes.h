@@ -43,6 +43,7 @@ class ParameterSums {
   std::array<View, 2> copies_;  // of dgamma and dbeta, for this cell and chunk
   bool alike_;                  // they have the same strides, or only one is wanted
   Operands open_;
+  bool direct_ = false;
   ColumnSums columns_;
   Region target_{nullptr, Type::kF64};  // of the first that is open
   int64_t offset_ = 0;

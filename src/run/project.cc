@@ -230,10 +230,15 @@ ColumnSums& ParameterSums::open(Operands gradients) {
     flush();
     open_ = gradients, offset_ = offset;
     target_ = work_.place.block_of(view, false, true);
-    const Table sums = work_.parameter_sums;
-    fill(sums, 2, cols, work_.plan.lanes);
-    columns_ = {gradients.has(kDbeta) ? sums[kSum] : nullptr,
-                gradients.has(kDgamma) ? sums[kDot] : nullptr, work_.chains, 0};
+    // Dense gradients take the sums directly.
+    direct_ = target_.rank == 1 && target_.strides[0] == 1 && cols >= work_.plan.lanes;
+    if (!direct_) fill(work_.parameter_sums, 2, cols, work_.plan.lanes);
+    const auto sums = [&](Operand operand) -> double* {
+      if (!gradients.has(operand)) return nullptr;
+      return direct_ ? reinterpret_cast<double*>(copies_[operand - kDgamma].data) + offset
+                     : work_.parameter_sums[row_of(operand)];
+    };
+    columns_ = {sums(kDbeta), sums(kDgamma), work_.chains, 0};
   }
   return columns_;
 }
@@ -241,7 +246,7 @@ ColumnSums& ParameterSums::open(Operands gradients) {
 void ParameterSums::flush() {
   if (!open_.any()) return;
   work_.kernels.widen(columns_, std::max(target_.cols, work_.plan.lanes), work_.plan.compute);
-  for (const Operand operand : open_) {
+  for (const Operand operand : direct_ ? Operands{} : open_) {
     target_.data = copies_[operand - kDgamma].data + offset_ * size_of(Type::kF64);
     add_to(target_, work_.parameter_sums[row_of(operand)]);
   }

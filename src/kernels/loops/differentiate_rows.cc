@@ -1,7 +1,7 @@
 // Backward over rows that are whole sets, as in layer and RMS norm.
 //
 // Rows go in pairs, so that gamma and the chains of dgamma and dbeta are loaded once for both. One
-// loop takes a pair's sums from memory, and the next writes its dx from L1.
+// loop takes the sums of a batch of pairs from memory, and the next writes their dx from L1.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,18 +16,20 @@ namespace {
 
 // The gradients' bounds are wider than that of xhat, and allow chains of twice the length.
 constexpr int64_t kGradientChain = 2 * kChain;
+// dgamma has 8 units to spend, and each addition can take half of one.
+constexpr int64_t kPairsPerWidening = kChain;
 
-// Sets the mean_g and mean_gx of rows r and s, which may be the same, and adds them to the chains.
+// Sums two rows, which may be the same, into places i and i + 1 of a batch, and adds them to the
+// chains.
 template <class F>
-HWY_INLINE void sum_pair(const Block& block, int64_t r, int64_t s, const double* shares,
-                         bool centred, Rows chains) {
+HWY_INLINE void sum_pair(const Block& block, const Row<F>& upper, const Row<F>& lower, Rows chains,
+                         RowSums<typename F::T>& batch, int64_t i) {
   using T = typename F::T;
   using V = hn::Vec<Tag<T>>;
   constexpr bool kWantsSum = !F::kOnlyScales;
   const Tag<T> d;
   const Doubles dd;
   const int64_t n = lanes_of(d), cols = block.cols;
-  const Row<F> upper(block, r), lower(block, s);
   T *const dbeta = chains.row<T>(kSum), *const dgamma = chains.row<T>(kDot);
 
   VecD sum_r = hn::Zero(dd), dot_r = sum_r, sum_s = sum_r, dot_s = sum_r;
@@ -48,8 +50,8 @@ HWY_INLINE void sum_pair(const Block& block, int64_t r, int64_t s, const double*
     const int64_t end = std::min(c + kGradientChain * n, cols);
     for (; c + 2 * n <= end; c += 2 * n) {
       if (block.out_ahead != 0) {
-        prefetch<2>(upper.out() + c, 0);
-        prefetch<2>(lower.out() + c, 0);
+        prefetch_for_now<2>(upper.out() + c, 0);
+        prefetch_for_now<2>(lower.out() + c, 0);
       }
       add_vector(c, all);
       add_vector(c + n, all);
@@ -60,41 +62,76 @@ HWY_INLINE void sum_pair(const Block& block, int64_t r, int64_t s, const double*
       const auto seen = first_lanes(d, c - at);
       add_vector(at, [&](V v) HWY_ATTR { return hn::IfThenZeroElse(seen, v); });
     }
+    if (RowSums<T>::is_short(cols)) {
+      batch.template keep_short<kWantsSum>(i, sum0, dot0);
+      return batch.template keep_short<kWantsSum>(i + 1, sum1, dot1);
+    }
     if (kWantsSum) sum_r = add_widened(d, sum0, sum_r), sum_s = add_widened(d, sum1, sum_s);
     dot_r = add_widened(d, dot0, dot_r), dot_s = add_widened(d, dot1, dot_s);
   }
 
-  const auto set = [&](ScaleRow row, int64_t slot, VecD lanes, bool wanted) HWY_ATTR {
-    const double mean = wanted ? hn::GetLane(hn::SumOfLanes(dd, lanes)) * shares[slot] : 0;
-    block.scales.row<T>(row)[slot] = static_cast<T>(mean);
+  batch.template keep_long<kWantsSum>(i, sum_r, dot_r);
+  batch.template keep_long<kWantsSum>(i + 1, sum_s, dot_s);
+}
+
+// Sets mean_g and mean_gx. It may spoil those of later rows.
+template <typename T, bool kWantsSum>
+AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, int64_t count,
+                        const double* shares, bool centred) {
+  batch.template finish<kWantsSum>(
+      count, block.cols, [&](auto dd, int64_t i, auto sum, auto dot) HWY_ATTR {
+        const auto share =
+            hn::IfThenElseZero(first_lanes(dd, count - i), load(dd, shares + first + i));
+        store(dd, kWantsSum && centred ? hn::Mul(sum, share) : hn::Zero(dd),
+              block.scales.row<T>(kMeanG) + first + i);
+        store(dd, hn::Mul(dot, share), block.scales.row<T>(kMeanGx) + first + i);
+      });
+}
+
+template <class F>
+HWY_INLINE void write_pair(const Block& block, const Row<F>& upper, const Row<F>& lower,
+                           const PairStores<typename F::S>& stores) {
+  const auto fetch = [&](const Row<F>& row, int64_t c) HWY_ATTR {
+    prefetch_for_now<2>(row.x() + c, block.ahead), prefetch_for_now<2>(row.dy() + c, block.ahead);
   };
-  set(kMeanG, r, sum_r, kWantsSum && centred), set(kMeanGx, r, dot_r, true);
-  set(kMeanG, s, sum_s, kWantsSum && centred), set(kMeanGx, s, dot_s, true);
+  map_pair(
+      block, upper, lower, stores,
+      [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); },
+      [&](int64_t c) HWY_ATTR {
+        if (block.ahead != 0) fetch(upper, c), fetch(lower, c);
+      });
 }
 
 // Takes the rows that make pairs, and an odd one as a pair with itself unless there are chains.
 template <class F>
 AXN_LOOP void differentiate_pairs(const Block& shared, const double* shares, bool centred,
                                   ColumnSums* parameter_sums) {
+  using T = typename F::T;
   const Block block = shared;
   const PairStores<typename F::S> stores;
   const bool has_chains = parameter_sums != nullptr;
   const Rows chains = has_chains ? parameter_sums->chains : Rows{};
-  for (int64_t r = 0; r + (has_chains ? 1 : 0) < block.rows; r += 2) {
-    const int64_t s = std::min(r + 1, block.rows - 1);
-    sum_pair<F>(block, r, s, shares, centred, chains);
-    const Row<F> upper(block, r), lower(block, s);
-    map_pair(
-        block, upper, lower, stores,
-        [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); },
-        [&](int64_t c) HWY_ATTR {
-          if (block.ahead == 0) return;
-          prefetch<2>(upper.x() + c, block.ahead), prefetch<2>(upper.dy() + c, block.ahead);
-          prefetch<2>(lower.x() + c, block.ahead), prefetch<2>(lower.dy() + c, block.ahead);
-        });
-    if (has_chains && ++parameter_sums->pending >= kChain) {
-      widen_chains(*parameter_sums, block.cols, block.type);
+  const int64_t rows = has_chains ? block.rows & -2 : block.rows;
+  const int64_t batch =
+      std::max<int64_t>(RowSums<T>::batch_for(block.cols, sizeof(typename F::S)), 2);
+  RowSums<T> sums;
+  for (int64_t first = 0; first < rows + batch; first += batch) {
+    for (int64_t r = first; r < first + batch; r += 2) {
+      // Taking turns with the last batch keeps loads and stores going at once.
+      if (const int64_t earlier = r - batch; earlier >= 0 && earlier < rows) {
+        write_pair(block, Row<F>(block, earlier), Row<F>(block, std::min(earlier + 1, rows - 1)),
+                   stores);
+      }
+      if (r >= rows) continue;
+      sum_pair(block, Row<F>(block, r), Row<F>(block, std::min(r + 1, rows - 1)), chains, sums,
+               r - first);
+      if (has_chains && ++parameter_sums->pending >= kPairsPerWidening) {
+        widen_chains(*parameter_sums, block.cols, block.type);
+      }
     }
+    if (first >= rows) break;
+    set_means<T, !F::kOnlyScales>(sums, shared, first, std::min(batch, rows - first), shares,
+                                  centred);
   }
 }
 

@@ -23,8 +23,6 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-// Three batches of x and one of y fit L1 with room for the parameters.
-constexpr int64_t kBatchBytes = 4096;
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
@@ -63,8 +61,7 @@ AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets&
   const Block block = shared;
   const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
   RowScaler<S> scaler(shared, norm, sets, off_centre);
-  int64_t batch = RowSums<T>::is_short(block.cols) ? RowSums<T>::batch() : 1;
-  while (batch > 1 && batch * row_bytes > kBatchBytes) batch /= 2;
+  const int64_t batch = RowSums<T>::batch_for(block.cols, sizeof(S));
   const int64_t lag =
       block.out.data == nullptr ? block.rows : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
 
@@ -94,7 +91,8 @@ AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets&
         scaler.sums.template take_narrow<!F::kOnlyScales, kVectors>(
             i, block.cols, first_lanes(d, -block.cols & (lanes_of(d) - 1)), deviations);
         if (block.ahead != 0)
-          prefetch<kVectors>(x, block.ahead), prefetch<kVectors>(earlier.out(), block.out_ahead);
+          prefetch_for_now<kVectors>(x, block.ahead),
+              prefetch_for_now<kVectors>(earlier.out(), block.out_ahead);
         if (writes) writer.template write_narrow<kVectors>(earlier.out(), output);
       } else {
         if (HWY_UNLIKELY(streams<F>(block))) writer.align_to(earlier.out());
@@ -105,8 +103,9 @@ AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets&
         scaler.sums.template take<!F::kOnlyScales, false>(
             i, block.cols, deviations, [&](int64_t c) HWY_ATTR {
               if (block.ahead != 0) {
-                prefetch<kGroup>((adds ? later : x) + c, block.ahead);
-                if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
+                prefetch_for_now<kGroup>((adds ? later : x) + c, block.ahead);
+                if (block.out_ahead != 0)
+                  prefetch_for_now<kGroup>(earlier.out() + c, block.out_ahead);
               }
               if (c < to_add) adder.write_group(later, c, input);
               if (c < to_write)

@@ -115,13 +115,21 @@ HWY_INLINE auto sum_row(const Summands& of, int64_t r) {
   };
 }
 
-// Asks for the lines of `vectors` vectors that lie some bytes on, wherever that is.
-template <int kVectors, typename S>
+// Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. Those that are
+// needed only `kLater` stay out of L1, where they would push out what is needed now.
+template <int kVectors, bool kLater = true, typename S>
 HWY_INLINE void prefetch(const S* from, int64_t ahead) {
   const int64_t bytes = kVectors * lanes_of(Tag<Compute<S>>()) * int64_t{sizeof(S)};
   for (int64_t at = 0; at < bytes; at += kCacheLine) {
-    hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(from) + ahead + at));
+    const auto* const line =
+        reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(from) + ahead + at);
+    kLater ? prefetch_to_l2(line) : hwy::Prefetch(line);
   }
+}
+
+template <int kVectors, typename S>
+HWY_INLINE void prefetch_for_now(const S* from, int64_t ahead) {
+  prefetch<kVectors, false>(from, ahead);
 }
 
 // The block should be a local copy, or every store would force its fields to be read again.

@@ -50,6 +50,15 @@ class RowSums {
   // A short row has so few additions that there is room to add its lanes without widening them.
   static HWY_INLINE bool is_short(int64_t cols) { return cols <= 4 * kGroup * lanes_of(Tag<T>()); }
 
+  // How many rows a kernel should take together, if it reads each again: three such batches of x
+  // and one of y fit L1 with room for the parameters.
+  static HWY_INLINE int64_t batch_for(int64_t cols, int64_t element_size) {
+    constexpr int64_t kBatchBytes = 4096;
+    int64_t rows = is_short(cols) ? batch() : 1;
+    while (rows > 1 && rows * cols * element_size > kBatchBytes) rows /= 2;
+    return rows;
+  }
+
   // Sums row i of the batch, and calls beside(c) after the group of vectors at each c.
   template <bool kWantsSum, bool kCompact, class Terms, class Beside>
   HWY_INLINE void take(int64_t i, int64_t cols, const Terms& terms, const Beside& beside) {
@@ -65,8 +74,19 @@ class RowSums {
       if (kWantsSum) total_sum = add_widened(d, sum, total_sum);
       total_dot = add_widened(d, dot, total_dot);
     }
-    if (kWantsSum) sums_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), total_sum));
-    dots_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), total_dot));
+    keep_long<kWantsSum>(i, total_sum, total_dot);
+  }
+
+  // For a loop that has summed row i itself.
+  template <bool kWantsSum>
+  HWY_INLINE void keep_long(int64_t i, VecD sum, VecD dot) {
+    if (kWantsSum) sums_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), sum));
+    dots_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), dot));
+  }
+  template <bool kWantsSum>
+  HWY_INLINE void keep_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
+    if (kWantsSum) hn::Store(sum, D(), as<T>(sums_) + i * lanes_of(D()));
+    hn::Store(dot, D(), as<T>(dots_) + i * lanes_of(D()));
   }
 
   // The same bits from less code, for a row of more than kVectors - 1 vectors and at most a group.
@@ -148,12 +168,6 @@ class RowSums {
       sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
       beside(c);
     }
-  }
-
-  template <bool kWantsSum>
-  HWY_INLINE void keep_short(int64_t i, V sum, V dot) {
-    if (kWantsSum) hn::Store(sum, D(), as<T>(sums_) + i * lanes_of(D()));
-    hn::Store(dot, D(), as<T>(dots_) + i * lanes_of(D()));
   }
 
   HWY_ALIGN double sums_[kBytes / 8];
