@@ -37,12 +37,14 @@ constexpr int64_t kSharedTensor = 32768;
 constexpr int64_t kTileBytesInL2 = 512 << 10;
 
 // Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
-constexpr double kPerTile = 600, kPerBlock = 150, kPerSummedRow = 25, kPerOtherRow = 4;
-constexpr double kPerSpareSlot = 10;  // repeating its set's scales, and adding up its sums
-constexpr double kPerLane = 0.5;      // used or not
-constexpr double kPerColumnSum = 1;   // once for each column of a block
-constexpr double kPerStretch = 6;     // for each contiguous stretch of memory that a block touches
-constexpr double kPerSegment = 1.5;   // to copy contiguous columns, beside kPerCopied
+constexpr double kPerTile = 400, kPerBlock = 150, kPerSummedRow = 14, kPerOtherRow = 4;
+constexpr double kPerSpareSlot = 5,
+                 kPerSpareTile = 400;       // repeating its set's scales, and adding up its sums
+constexpr double kPerLane = 0.5;            // used or not
+constexpr double kPerColumnElement = 0.05;  // for loading its scales
+constexpr double kPerColumnSum = 2;         // once for each column of a block
+constexpr double kPerStretch = 6;    // for each contiguous stretch of memory that a block touches
+constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
 constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
 constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
 
@@ -325,9 +327,11 @@ class Chooser {
     double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
                     (by_row ? kPerSummedRow : kPerOtherRow) / real(cols) +
                     kPerLane * real(round_up(cols, lanes_)) / real(cols);
-    if (!by_row) cycles += kPerColumnSum / real(rows);
-    if (slots > sets)
-      cycles += kPerSpareSlot * real(slots) / std::min(tile, real(2 * kFarBlock * 8));
+    if (!by_row) cycles += kPerColumnElement + kPerColumnSum / real(rows);
+    if (slots > sets) {
+      cycles +=
+          (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
+    }
     if (tile * real(size_of(limits_.storage)) > kTileBytesInL2) cycles += kPerSecondRead;
     for (const Operand operand : problem_.present& Operands::up_to(kDbeta)) {
       cycles += kData.has(operand) ? data_cost(layout, problem_.views[operand])
