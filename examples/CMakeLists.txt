@@ -23,8 +23,10 @@ if(AXNORM_OPENMP)
   target_link_libraries(demo PRIVATE OpenMP::OpenMP_C) # Only to print the number of threads.
 endif()
 
-axnorm_example(engine_workers.c Threads::Threads)
-axnorm_example_test(engine_workers)
+if(CMAKE_USE_PTHREADS_INIT)
+  axnorm_example(engine_workers.c Threads::Threads)
+  axnorm_example_test(engine_workers)
+endif()
 
 find_package(TBB CONFIG QUIET)
 if(TBB_FOUND)

@@ -3,18 +3,19 @@
 # Usage: cross.sh [reduced | PART...]. It needs an x86-64 machine, and for some parts micromamba.
 source "$(dirname "$0")/common.sh"
 
-all_parts=(x86 arm windows macos clang no-openmp newest)
+all_parts=(x86 arm windows macos wasm riscv clang no-openmp newest)
 parts=("$@")
 (($# > 0)) || parts=("${all_parts[@]}")
 # Each is qemu's name for a CPU, then the best ISA that the library must find on it.
 x86_cpus=(Haswell:avx2 Nehalem:sse4 qemu64:portable)
 arm_cpus=(cortex-a72:neon 'max,sve'{128,256,512}'=on:sve')
+riscv_cpus=(rv64:portable 'rv64,v=true,vext_spec=v1.0,vlen='{128,512}:rvv)
 # Another vendor, and CPUs that lack one feature of a target. Only the choice is tested on these.
 odd_x86_cpus=(Dhyana:avx2 'Haswell,-'{f16c,fma,avx,avx2,bmi2,xsave}:sse4
   'Nehalem,-'{popcnt,sse4.2}:portable)
 scale=0.1 # of the random cases: emulated vectors are tens of times slower
 if [[ $* == reduced ]]; then
-  parts=(x86 arm windows macos)
+  parts=(x86 arm windows-reduced macos-reduced)
   x86_cpus=(qemu64:portable)
   arm_cpus=(cortex-a72:neon 'max,sve256=on:sve')
   scale=0.02
@@ -114,7 +115,13 @@ windows_dll() {
 }
 
 windows() {
-  windows_dll windows "${quick[@]}"
+  windows_dll windows
+  build_in windows windows -DBUILD_SHARED_LIBS=OFF
+  on_wine windows
+}
+
+windows-reduced() {
+  windows_dll windows-reduced "${quick[@]}" -DBUILD_TESTING=OFF -DAXNORM_EXAMPLES=ON
 }
 
 # macos_build FOLDER CPU CMAKE_ARG...
@@ -134,8 +141,34 @@ macos_build() {
 }
 
 macos() {
-  macos_build macos aarch64 -DCMAKE_BUILD_TYPE=None -DBUILD_SHARED_LIBS=OFF \
+  need llvm
+  for cpu in aarch64 x86_64; do
+    macos_build "macos-$cpu" "$cpu"
+    llvm-nm --extern-only --defined-only --just-symbol-name "build/macos-$cpu/src/libaxnorm.dylib" |
+      expect_exports _
+  done
+}
+
+macos-reduced() {
+  macos_build macos-reduced aarch64 -DCMAKE_BUILD_TYPE=None -DBUILD_SHARED_LIBS=OFF \
     -DAXNORM_EXAMPLES=OFF
+}
+
+wasm() {
+  need clang-19 lld-19 wasi-libc lib{c++,c++abi,clang-rt}-19-dev-wasm32 nodejs
+  need_headers
+  from_conda highway-1.2.0 --no-deps libhwy=1.2.0
+  build wasm
+  run_tests wasm
+}
+
+riscv() {
+  need clang-19 lld-19 libstdc++-12-dev-riscv64-cross qemu-user
+  need_headers
+  from_conda highway-1.4.0 --no-deps libhwy=1.4.0
+  build riscv axnorm_tests best_isa
+  emulate_each riscv qemu-riscv64 -L /usr/riscv64-linux-gnu \
+    -E LD_LIBRARY_PATH=/usr/riscv64-linux-gnu/lib <<< "${riscv_cpus[*]}"
 }
 
 # natively PRESET
@@ -155,7 +188,7 @@ newest() {
 }
 
 for part in "${parts[@]}"; do
-  [[ " ${all_parts[*]} " == *" $part "* ]] ||
+  [[ " ${all_parts[*]} windows-reduced macos-reduced " == *" $part "* ]] ||
     fail "expected reduced or some of: ${all_parts[*]}; got '$part'"
   "$part"
 done

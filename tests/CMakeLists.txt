@@ -45,7 +45,9 @@ foreach(tag loops plan stores)
 endforeach()
 
 # ThreadSanitizer's operator new cannot be replaced, and these tests give it nothing to watch.
-if(NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize=thread")
+# Nor can a DLL's.
+if(NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_DEBUG}" MATCHES "sanitize=thread"
+   AND NOT (WIN32 AND BUILD_SHARED_LIBS))
   add_executable(axnorm_resource_tests resource_test.cc)
   target_link_libraries(axnorm_resource_tests PRIVATE axnorm_test_harness)
   axnorm_warnings(axnorm_resource_tests)
@@ -66,4 +68,10 @@ set_tests_properties(unknown_isa PROPERTIES ENVIRONMENT AXNORM_ISA=Z80)
 if(AXNORM_OPENMP)
   add_test(NAME fewer_threads COMMAND axnorm_tests "[fewer_threads]")
   set_tests_properties(fewer_threads PROPERTIES ENVIRONMENT OMP_THREAD_LIMIT=3)
+endif()
+
+# WASI has no threads, floating-point modes or 64-bit addresses.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "wasm32")
+  set_source_files_properties(guest_test.cc ranks_test.cc size_test.cc PROPERTIES HEADER_FILE_ONLY ON)
+  set_tests_properties(guest ranks size PROPERTIES DISABLED ON)
 endif()

@@ -1,6 +1,8 @@
 // The library inside someone else's process: their threads, forks and floating-point modes.
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <atomic>
 #include <cfenv>
@@ -57,6 +59,8 @@ TEST_CASE("many threads may call at once", "[guest]") {
   CHECK(failures == 0);
 }
 
+#ifndef _WIN32
+
 TEST_CASE("a forked child does not hang after its parent has run threads", "[guest]") {
   const std::vector<Repeatable> calls = repeatable_calls();
   const pid_t child = fork();
@@ -74,6 +78,8 @@ TEST_CASE("a forked child does not hang after its parent has run threads", "[gue
   CHECK(status == 0);
   CHECK(calls[0].repeats());
 }
+
+#endif  // _WIN32
 
 #ifdef _OPENMP
 

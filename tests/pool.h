@@ -25,9 +25,13 @@ inline void run_in_reverse(int32_t count, const Task& task) {
 }
 
 inline void run_concurrently(int32_t count, const Task& task) {
+#if AXNORM_TEST_THREADS
   std::vector<std::thread> threads(count);
   for (int32_t i = 0; i < count; ++i) threads[i] = std::thread(task, i);
   for (std::thread& thread : threads) thread.join();
+#else
+  run_in_reverse(count, task);
+#endif
 }
 
 class Pool {

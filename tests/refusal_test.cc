@@ -368,6 +368,7 @@ TEST_CASE("slices of one buffer are accepted exactly when they are disjoint", "[
   }
 }
 
+#if AXNORM_TEST_THREADS
 TEST_CASE("the latest error belongs to its thread and outlives a success", "[refusal]") {
   Spoiled s(kForward);
   s.refused_with(s.call.op.eps, -1, {"eps"});
@@ -380,6 +381,7 @@ TEST_CASE("the latest error belongs to its thread and outlives a success", "[ref
   CHECK(s.call.run() == AXN_OK);
   expect_error_mentions({"eps"});
 }
+#endif
 
 TEST_CASE("an output that shares one element with an input is refused", "[refusal]") {
   const int64_t n = 64;

@@ -20,6 +20,8 @@ constexpr const char* kName = HWY_TARGET == HWY_AVX3   ? "avx512"
                               : HWY_TARGET == HWY_SSE4 ? "sse4"
                               : HWY_TARGET == HWY_SVE  ? "sve"
                               : HWY_TARGET == AXN_NEON ? "neon"
+                              : HWY_TARGET == HWY_RVV  ? "rvv"
+                              : HWY_TARGET == HWY_WASM ? "simd128"
                                                        : "portable";
 
 static bool has_loops(Type type) {
@@ -66,7 +68,10 @@ Available detect() {
 #if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_SVE
   if (cpu_runs(Isa::kSve)) *next++ = &N_SVE::kKernels;
 #endif
-  // What the compiler was told that it may assume: NEON on aarch64, and by default nothing on x86.
+#if (HWY_TARGETS & ~HWY_STATIC_TARGET) & HWY_RVV
+  if (cpu_runs(Isa::kRvv)) *next++ = &N_RVV::kKernels;
+#endif
+  // What the compiler was told that it may assume: NEON, SIMD128, or by default nothing on x86.
   *next = &HWY_STATIC_DISPATCH(kKernels);
   return found;
 }

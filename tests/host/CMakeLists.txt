@@ -4,6 +4,16 @@ add_executable(best_isa best_isa.c)
 target_link_libraries(best_isa PRIVATE axnorm::axnorm)
 axnorm_warnings(best_isa)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "wasm32")
+  add_executable(beats_plain_loop beats_plain_loop.c)
+  target_link_libraries(beats_plain_loop PRIVATE axnorm::axnorm)
+  target_compile_definitions(beats_plain_loop PRIVATE _POSIX_C_SOURCE=200112L) # For clock_gettime.
+  axnorm_warnings(beats_plain_loop)
+  add_test(NAME host_simd128 COMMAND best_isa simd128)
+  add_test(NAME host_beats_plain_loop COMMAND beats_plain_loop)
+  set_tests_properties(host_beats_plain_loop PROPERTIES RUN_SERIAL ON)
+endif()
+
 add_executable(axnorm_host_tests idle_test.cc vector_length_test.cc)
 target_compile_options(axnorm_host_tests PRIVATE -O0) # Catch's macros are slow to optimize.
 target_link_libraries(axnorm_host_tests PRIVATE axnorm_test_harness)

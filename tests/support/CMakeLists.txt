@@ -1,7 +1,7 @@
 # Buffers, the reference and the case generator. Free of Catch2, so that any program can use them.
 add_library(axnorm_test_support STATIC
   activations.cc buffer.cc call.cc case.cc compare.cc data.cc generator.cc gradients.cc hard_data.cc
-  model.cc numbers.cc probe.cc reference.cc sets.cc)
+  model.cc numbers.cc probe.cc reference.cc sets.cc system.cc)
 target_include_directories(axnorm_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_compile_features(axnorm_test_support PUBLIC cxx_std_17)
 # The reference takes most of the suite's time, so it is optimized in every build type. Without

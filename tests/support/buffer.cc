@@ -1,8 +1,5 @@
 #include "support/buffer.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <functional>
 #include <new>
@@ -10,9 +7,6 @@
 
 namespace axn_test {
 namespace {
-
-size_t page_size() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
-size_t whole_pages(size_t bytes) { return (bytes / page_size() + 1) * page_size(); }
 
 // No padding follows the block, so AddressSanitizer sees any overrun.
 std::shared_ptr<unsigned char> allocate_aligned(size_t bytes) {
@@ -98,18 +92,6 @@ axn_tensor slice(axn_tensor view, int64_t axis, int64_t begin, int64_t end) {
 
 Layout dense(const Shape& shape, axn_dtype dtype, const Shape& order) {
   return {dtype, shape, dense_strides(shape, order)};
-}
-
-std::shared_ptr<unsigned char> map_guarded(size_t bytes) {
-  const size_t total = whole_pages(bytes) + 2 * page_size();
-  void* mapping = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) throw std::bad_alloc();
-  std::shared_ptr<unsigned char> pages(static_cast<unsigned char*>(mapping) + page_size(),
-                                       [=](unsigned char*) { munmap(mapping, total); });
-  if (mprotect(pages.get(), whole_pages(bytes), PROT_READ | PROT_WRITE) != 0) {
-    throw std::bad_alloc();
-  }
-  return pages;
 }
 
 Buffer::Buffer(const Layout& layout, Placement placement, unsigned char filler) {

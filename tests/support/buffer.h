@@ -8,6 +8,7 @@
 
 #include "axnorm.h"
 #include "support/numbers.h"
+#include "support/system.h"
 
 namespace axn_test {
 
@@ -52,9 +53,6 @@ struct Placement {
   Guard guard = Guard::kNone;  // the side on which the elements touch an inaccessible page
   int64_t misalignment = 0;    // without a guard: elements past a 64-byte boundary
 };
-
-// Zeroed pages between two inaccessible ones. They cost memory only once they are written.
-std::shared_ptr<unsigned char> map_guarded(size_t bytes);
 
 // NaN in every float type and true in a mask, so that reading a gap spoils the result.
 inline constexpr unsigned char kInputFiller = 0xFF;

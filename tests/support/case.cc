@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <sstream>
-#include <stdexcept>
 
 #include "support/activations.h"
 #include "support/choices.h"
@@ -169,7 +168,7 @@ void Trial::save_statistics() const {
     }
   }
   const axn_exec exec = exec_on(nullptr, 1);
-  if (forward.run(&exec) != AXN_OK) throw std::runtime_error(axn_last_error());
+  if (forward.run(&exec) != AXN_OK) give_up(axn_last_error());
 }
 
 Bits Trial::bits() const {

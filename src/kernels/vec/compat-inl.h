@@ -21,10 +21,17 @@ inline constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_
 // Targets that serve only old or unknown CPUs get fewer loops, to keep the library small.
 inline constexpr bool kFrugal = kPortable || HWY_TARGET == HWY_SSE4;
 // Highway's own emulation of f16 loads Inf as 65536, and truncates stores before 1.1.0.
-inline constexpr bool kNativeF16 = !kPortable && HWY_TARGET != HWY_SSE4 && !HWY_ARCH_ARM_V7;
+inline constexpr bool kNativeF16 =
+    HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_ARCH_ARM_A64 && !kPortable);
 
+#if HWY_TARGET == HWY_RVV
+// RVV allows vectors of 8 KB, and arrays of lanes are on the stack. This is SVE's limit.
+template <typename T>
+using Tag = hn::CappedTag<T, 256 / sizeof(T)>;
+#else
 template <typename T>
 using Tag = hn::ScalableTag<T>;
+#endif
 using Doubles = Tag<double>;
 using VecD = hn::Vec<Doubles>;
 
