@@ -41,6 +41,12 @@ if(NOT WIN32)
   axnorm_option_if_supported(AXNORM_HAS_GUARD_SIZE --param=stack-clash-protection-guard-size=12)
 endif()
 
+# GCC for x86 would clear and copy structs with string instructions, which are slow to start.
+axnorm_option_if_supported(AXNORM_HAS_STRING_STRATEGY -mstringop-strategy=libcall)
+
+# Padding before the targets of jumps is 3% of the library, and gains nothing outside loops.
+axnorm_option_if_supported(AXNORM_HAS_JUMP_ALIGNMENT -fno-align-jumps)
+
 # GCC for Windows spills AVX vectors with aligned moves, to a stack that it does not align.
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(axnorm PRIVATE -Wa,-muse-unaligned-vector-move)

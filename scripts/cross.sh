@@ -36,6 +36,7 @@ emulate() {
   {
     "${qemu[@]}" "build/$1/tests/host/best_isa" "${target#*:}"
     OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_tests"
+    OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_engine_tests" '[loops]'
   } 2>&1 | sed "s/^/$target: /"
 }
 export -f emulate
@@ -75,7 +76,7 @@ expect_exports() {
 x86() {
   need_for_tests
   need qemu-user
-  build test axnorm_tests best_isa
+  build test axnorm_tests axnorm_engine_tests best_isa
   for target in "${odd_x86_cpus[@]}"; do
     echo -n "$target: "
     qemu-x86_64 -cpu "${target%:*}" build/test/tests/host/best_isa "${target#*:}" 2> /dev/null
@@ -86,7 +87,7 @@ x86() {
 arm() {
   local qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib)
   need catch2 qemu-user g++-aarch64-linux-gnu
-  build aarch64 axnorm_tests axnorm_host_tests best_isa
+  build aarch64 axnorm_tests axnorm_engine_tests axnorm_host_tests best_isa
   # SVE's longest vectors, 256 bytes.
   "${qemu[@]}" -cpu max,sve-default-vector-length=256 \
     build/aarch64/tests/host/axnorm_host_tests '[vector_length]'
@@ -166,7 +167,7 @@ riscv() {
   need clang-19 lld-19 libstdc++-12-dev-riscv64-cross qemu-user
   need_headers
   from_conda highway-1.4.0 --no-deps libhwy=1.4.0
-  build riscv axnorm_tests best_isa
+  build riscv axnorm_tests axnorm_engine_tests best_isa
   emulate_each riscv qemu-riscv64 -L /usr/riscv64-linux-gnu \
     -E LD_LIBRARY_PATH=/usr/riscv64-linux-gnu/lib <<< "${riscv_cpus[*]}"
 }

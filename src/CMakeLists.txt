@@ -18,6 +18,12 @@ set(kernel_level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Relea
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${kernel_level};${AXNORM_KERNEL_OPTIONS}")
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # An activation is one long chain for each vector, so those of a group have to be interleaved.
+  set_property(SOURCE kernels/steps/activate.cc APPEND PROPERTY
+    COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+endif()
+
 # Layers, top to bottom. Each includes only those below it.
 add_library(
   axnorm

@@ -52,6 +52,7 @@ inline int lowest_bit(uint32_t bits) {
 inline void prefetch_to_l2([[maybe_unused]] const void* line) {
 #if AXN_GNU_BUILTINS
   __builtin_prefetch(line, /*write=*/0, /*locality=*/2);
+  __asm__ volatile("");  // or GCC 12 finds that this function has no effect, and drops the calls
 #endif
 }
 

@@ -1,5 +1,6 @@
 // bias, a broadcast residual, post_add and gradients that accumulate: one at a time, then together.
 #include "answers.h"
+#include "support/activations.h"
 
 namespace axn_test {
 namespace {
@@ -104,6 +105,44 @@ TEST_CASE("all fusions work together, in every type", "[fusion]") {
       });
     }
   }
+}
+
+// Adds each of forward's fusions half of the time.
+Case with_some_fusions(Case c, Random& random) {
+  for (const Role role : {kGamma, kBeta, kBias, kResidual, kPostAdd, kRstd}) {
+    if (random.one_in(2)) c.add({role});
+  }
+  if (c.has(kResidual) && random.one_in(3))
+    c.operands.at(kResidual).layout = dense({1, c.shape()[1]});
+  if ((c.has(kResidual) || c.has(kBias)) && random.one_in(3)) c.add({kSum});
+  if (random.one_in(2)) c.op.activation = random.pick_from(kActivations);
+  if (random.one_in(2)) {
+    const auto type = random.pick<axn_dtype>({AXN_I8, AXN_F8_E4M3, AXN_U8, AXN_BF16});
+    c.retype(kY, type);
+    if ((type == AXN_I8 || type == AXN_F8_E4M3) && random.one_in(2)) c.add({kYScale});
+  } else if (random.one_in(2)) {
+    c.operands.at(kY).in_place_of = c.has(kPostAdd) && random.one_in(2) ? kPostAdd : kX;
+  }
+  return c;
+}
+
+TEST_CASE("a few dense rows take any mix of fusions, beside a row that needs care", "[fusion]") {
+  Random random(1);
+  for (int i = 0; i < 400; ++i) {
+    const axn_op op = random.one_in(2) ? axn_layer_norm(1, kEps) : axn_rms_norm(1, kEps);
+    const Shape shape = {random.pick({1, 2, 5}), random.pick({16, 100, 768, 1500})};
+    Case c = with_some_fusions(Case::plain(kForward, op, shape), random);
+    if (random.one_in(3)) c.poison = {random.pick<Real>({3e38, 1e6, kNan})};
+    if (c.has(kYScale) && random.one_in(4)) c.set(kGamma, {1e-38L, -3e-38L});
+    if (sampled()) expect_right(c);
+  }
+}
+
+TEST_CASE("a sum without an output is right on a tensor beyond the caches", "[fusion]") {
+  Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {2100, 768}).add({kGamma, kBias});
+  c.poison = {3e38};
+  c.operands.at(kY).in_place_of = kX;
+  if (sampled()) expect_right(c);
 }
 
 }  // namespace

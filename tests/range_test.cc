@@ -235,5 +235,12 @@ TEST_CASE("a variance that its type cannot hold is Inf, beside the right mean", 
   expect_answers(statistics(AXN_F32, AXN_F64, {4e20, -4e20}), {{kVar, {{16e40}, 48e40 * kAtOne}}});
 }
 
+TEST_CASE("a subnormal dy counts in full beside a large gamma", "[range]") {
+  Case c = Case::plain(kBackward, axn_rms_norm(1, kEps), {1, 4});
+  c.set(kX, {16777, 16778, 16776, 16779}).set(kDy, {1e-42L, -1e-42L}).set(kGamma, {1e10});
+  c.operands.at(kGamma).layout = dense({1});
+  expect_right(c);
+}
+
 }  // namespace
 }  // namespace axn_test

@@ -132,6 +132,28 @@ TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
   }
 }
 
+TEST_CASE("a row's pivot does not depend on the rows before it", "[same_bits]") {
+  for (const int64_t width : {40, 96, 300, 768, 2100}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+      // Runs of rows far from 0, near it, and at about the distance where 0 stops being a pivot.
+      Random random(width);
+      Values x = generate({}, 150 * width, AXN_F64);
+      Real mean = 0;
+      for (size_t i = 0; i < x.size(); ++i) {
+        if (i % width == 0 && random.one_in(12))
+          mean = random.pick<Real>({0, 0.35, 0.5, 0.6, 1, 30});
+        x[i] += mean;
+      }
+      Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {150, width}, dtype);
+      c.set(kX, x).add({kGamma, kBeta, kMean, kRstd});
+      if (!sampled()) continue;
+      expect_right(c);
+      check_rows_alone(c);
+      check_rows_alone(c.add({kResidual, kSum}));
+    }
+  }
+}
+
 TEST_CASE("a pool gives OpenMP's bits, however it runs the tasks", "[pool]") {
   for (const Case& c : threaded_cases()) {
     INFO(describe(c));

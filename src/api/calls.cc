@@ -138,7 +138,7 @@ axn_status axn_forward(const axn_op* op, const axn_forward_args* args, const axn
   if (progress == Small::kSummed) {
     rest = *args;
     rest.x = args->sum != nullptr ? args->sum : args->y;
-    rest.residual = rest.sum = nullptr;
+    rest.residual = rest.bias = rest.sum = nullptr;
     args = &rest;
   }
   return call(Task::kForward, op, exec, [&](Binder& binder, Problem& problem) -> axn_status {

@@ -1,197 +1,184 @@
 #include "api/small.h"
 
-#include <utility>
+#include <algorithm>
+#include <optional>
 
+#include "api/dense_call.h"
 #include "api/refuse.h"
 #include "api/settings.h"
-#include "api/views.h"
 #include "run/arena.h"
 #include "run/float_mode.h"
 #include "run/norm.h"
+#include "run/quantize.h"
 
 namespace axn {
 namespace {
 
-// Beyond these, the general route's set-up is under a tenth of a call, or threads may help.
-constexpr int64_t kMostElements = 16384, kMostRows = 128;
-// Up to this width, the general route can take over after the addition without allocating.
+// Up to this width, the general route converts both parameters on the stack.
 constexpr int64_t kWidestSum = 4096;
-
-constexpr Operands kKnown = {kX, kOut, kResidual, kStoredSum, kGamma, kBeta, kSetMean, kSetSpread};
+// Enough for most calls. Probing all the pages of a larger frame is a tenth of one.
+constexpr int64_t kUsualScratch = 11 << 10;
+constexpr int64_t kFloatSize = sizeof(float);
 
 class SmallCall {
  public:
-  // Whether every operand is dense, of a shape and a type that this can take, and apart from the
-  // outputs or in place of one.
-  bool read(const axn_forward_args& args) {
-    return read_all(args, std::make_index_sequence<std::size(kForwardArguments)>()) &&
-           (!present_.has(kStoredSum) || present_.has(kResidual)) && are_apart();
-  }
+  SmallCall(const DenseCall& call, const Kernels& kernels, const Arithmetic& arithmetic,
+            Arena arena)
+      : call_(call), kernels_(kernels), arithmetic_(arithmetic), arena_(arena) {}
 
-  Small run(const Kernels& kernels, const Arithmetic& arithmetic) const;
+  // Returns nothing, having written nothing, if the arena is too small.
+  std::optional<Small> run() {
+    if (!is_served()) return Small::kDeclined;
+    const Table tables = arena_.take_table(kSumRows + kMomentRows + kStatRows, rows_, lanes_);
+    Block block;
+    block.scales = arena_.take_rows(kScaleRows, rows_, lanes_, kFloatSize);
+    load_parameters(block);
+    Summands summands;
+    if (adds_) load_summands(summands);
+    // What becomes y, in x's type.
+    const Rows values = converts_
+                            ? Rows{arena_.take(rows_ * cols_ * kFloatSize), cols_ * kFloatSize}
+                            : rows_of(kOut);
+    if (!arena_.fits()) return std::nullopt;
+    const Sets sets{tables,
+                    {tables[kSumRows], tables.pitch},
+                    {tables[kSumRows + kMomentRows], tables.pitch},
+                    block.scales};
+
+    block.x = !adds_ ? rows_of(kX) : (call_.has(kStoredSum) ? rows_of(kStoredSum) : values);
+    // All scales come first, so that the general route still has x if a row needs guarding.
+    const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;
+    const Norm norm = make_norm(arithmetic_, Type::kF32, cols_, By::kRow, lanes_, false);
+    if (kernels_.normalize_rows(block, norm, sets, adds_ ? &summands : nullptr) < rows_)
+      return handed_over;
+    block.out = values;
+    write_values(block);
+    if (converts_ && !convert(block, sets.sums[kSum])) return handed_over;
+    if (call_.has(kSetMean)) write_sets(kSetMean, sets.stats[kCentre]);
+    if (call_.has(kSetSpread)) write_sets(kSetSpread, sets.stats[kFactor]);
+    return Small::kDone;
+  }
 
  private:
-  struct Dense {
-    std::byte* data;
-    uintptr_t bytes;
-    int64_t rows, cols;  // each is 1 where it broadcasts
-    Type type;
-    Operands replaces;
-  };
-
-  // Unrolled, so that each row of the table costs what a check written for it would.
-  template <size_t... kRows>
-  bool read_all(const axn_forward_args& args, std::index_sequence<kRows...>) {
-    return (read_row<kRows>(args.*kForwardArguments[kRows].field) && ...);
-  }
-
-  template <size_t kRow>
-  bool read_row(const axn_tensor* tensor) {
-    constexpr Rule kRule = kForwardArguments[kRow].rule;
-    if (tensor == nullptr) return !kForwardArguments[kRow].required;
-    if (!kKnown.has(kRule.operand) || tensor->rank < 0 || tensor->rank > AXN_MAX_RANK) return false;
-    const int64_t size = dense_size(*tensor);
-    if (size == 0 || size > kMostElements || !kFloats.has(tensor->dtype)) return false;
-    Dense& dense = operands_[kRule.operand];
-    dense = {
-        static_cast<std::byte*>(tensor->data), 0, 1, 1, type_of(tensor->dtype), kRule.replaces};
-    const auto element = static_cast<uintptr_t>(size_of(dense.type));
-    const auto address = reinterpret_cast<uintptr_t>(tensor->data);
-    dense.bytes = static_cast<uintptr_t>(size) * element;
-    if (address == 0 || (address & (element - 1)) != 0 || dense.bytes > ~address) return false;
-    present_.add(kRule.operand);
-    if (kRule.access != Access::kRead) written_.add(kRule.operand);
-
-    if constexpr (kRule.shaped == Shaped::kInput) {
-      x_ = tensor, size_ = size;
-      if (tensor->rank == 0) return false;
-      cols_ = tensor->shape[tensor->rank - 1];
-      for (int axis = 0; axis + 1 < tensor->rank; ++axis) rows_ *= tensor->shape[axis];
-      return rows_ <= kMostRows && dense.type != Type::kF64;
-    } else if constexpr (kRule.shaped == Shaped::kParameter) {
-      return read_parameter(*tensor, size, dense);
-    } else if constexpr (kRule.shaped == Shaped::kStatistic) {
-      return size == rows_ &&
-             (tensor->rank == 1 ||
-              (tensor->rank >= x_->rank - 1 && tensor->rank <= x_->rank && leads_like_x(*tensor)));
-    } else {
-      return size == size_ && tensor->dtype == x_->dtype && tensor->rank == x_->rank &&
-             leads_like_x(*tensor);
-    }
-  }
-
-  // Whether it has x's extents on all of x's axes but the last.
-  bool leads_like_x(const axn_tensor& tensor) const {
-    bool same = true;
-    for (int axis = 0; axis + 1 < x_->rank; ++axis) same &= tensor.shape[axis] == x_->shape[axis];
-    return same;
-  }
-
-  bool read_parameter(const axn_tensor& tensor, int64_t size, Dense& dense) const {
-    if (size == 1) return true;
-    if (tensor.rank != 1 && tensor.rank != x_->rank) return false;
-    dense.cols = tensor.shape[tensor.rank - 1];
-    if (dense.cols != 1 && dense.cols != cols_) return false;
-    if (size == dense.cols) return true;
-    dense.rows = rows_;
-    return leads_like_x(tensor);
-  }
-
-  bool are_apart() const {
-    for (const Operand written : written_) {
-      const Dense& output = operands_[written];
-      for (const Operand operand : present_) {
-        const Dense& other = operands_[operand];
-        const auto gap =
-            reinterpret_cast<uintptr_t>(other.data) - reinterpret_cast<uintptr_t>(output.data);
-        const bool apart = gap >= output.bytes && 0 - gap >= other.bytes;
-        if (!apart && operand != written && !(gap == 0 && output.replaces.has(operand)))
-          return false;
-      }
-    }
-    return true;
+  bool is_served() const {
+    if (cols_ < std::max<int64_t>(lanes_, 2) || !kernels_.has_loops(type_)) return false;
+    const bool sums_in_y = adds_ && !call_.has(kStoredSum);
+    // Steps work on f32, and a sum without an output of its own must not be rounded.
+    if (type_ != Type::kF32 && (converts_ || activates_ || sums_in_y)) return false;
+    const Type y = call_[kOut].type;
+    if (y == Type::kF64 || (call_.has(kYScale) && y != Type::kI8 && y != Type::kF8)) return false;
+    if (sums_in_y && call_.has(kPostAdd) && call_[kPostAdd].data == call_[kOut].data) return false;
+    // Once the sum is written, the general route must be able to take over without allocating.
+    if (call_.has(kStoredSum) && (converts_ || !adds_)) return false;
+    return !adds_ || cols_ <= kWidestSum;
   }
 
   Rows rows_of(Operand operand) const {
-    return {operands_[operand].data, cols_ * size_of(operands_[operand].type)};
+    return {call_[operand].data, cols_ * size_of(call_[operand].type)};
   }
 
-  bool varies_by_column(Operand operand) const {
-    return present_.has(operand) && operands_[operand].cols > 1;
+  // As the loops need it, if the arena has room for that.
+  Rows parameter(Operand operand, double offset, By by) {
+    const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32, {}};
+    const DenseCall::Dense& dense = call_.has(operand) ? call_[operand] : absent;
+    Rows values{dense.data, dense.rows > 1 ? dense.cols * kFloatSize : 0};
+    if (dense.type != Type::kF32 || offset != 0) {
+      values.data = arena_.take(dense.rows * dense.cols * kFloatSize);
+      if (!arena_.fits()) return {};
+      kernels_.convert({dense.data, 0}, dense.type, values, Type::kF32, 1, dense.rows * dense.cols,
+                       offset);
+    }
+    if (by == By::kRow || dense.cols > 1) return values;
+    const Rows repeated{arena_.take((dense.rows * cols_ + lanes_) * kFloatSize),
+                        dense.rows > 1 ? cols_ * kFloatSize : 0};
+    if (arena_.fits()) kernels_.repeat(values, repeated, dense.rows, cols_, kFloatSize);
+    return repeated;
   }
 
-  Rows parameter(const Kernels& kernels, Operand operand, double offset, By by, Arena& arena) const;
+  void load_parameters(Block& block) {
+    const auto varies = [&](Operand operand) {
+      return call_.has(operand) && call_[operand].cols > 1;
+    };
+    block.type = type_;
+    block.rows = rows_, block.cols = cols_;
+    block.parameters = varies(kGamma) || varies(kBeta) ? By::kColumn : By::kRow;
+    block.only_scales = arithmetic_.kind != Kind::kStandard && !call_.has(kBeta);
+    const double offset = call_.has(kGamma) ? arithmetic_.gamma_offset : 0;
+    const Rows gamma = parameter(kGamma, offset, block.parameters);
+    block.gamma = block.beta = gamma;
+    if (!block.only_scales || block.parameters == By::kRow || fuses_) {
+      block.beta = parameter(kBeta, 0, block.parameters);
+    }
+  }
 
-  const axn_tensor* x_ = nullptr;
-  int64_t size_ = 0, rows_ = 1, cols_ = 0;
-  Operands present_, written_;
-  std::array<Dense, kOperands> operands_;
+  void load_summands(Summands& summands) {
+    summands.x = rows_of(kX);
+    if (call_.has(kResidual)) {
+      summands.residual = {rows_of(kResidual), -1};
+      if (call_[kResidual].rows == 1) summands.residual.pitch = 0;
+    }
+    if (call_.has(kBias)) summands.bias = {parameter(kBias, 0, By::kColumn), -1};
+  }
+
+  void write_values(Block& block) const {
+    if (fuses_) {
+      block.extras = Extras::kFused;
+      block.clamps = is_clamp(arithmetic_.activation);
+      block.ceiling = ceiling_of(arithmetic_.activation);
+      if (call_.has(kPostAdd)) block.addend = rows_of(kPostAdd);
+      // A guarded loop may stand in for a fused one.
+      std::fill_n(block.scales.row<float>(kPrescale), rows_, 1.F);
+    }
+    block.counted = block.kept = all_lanes();
+    kernels_.write_output(block);
+    block.x = block.out;
+    if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
+  }
+
+  // From the values to y. Returns false, having written nothing, if a row's scale is tiny.
+  bool convert(Block& block, double* largest) const {
+    const Type y = call_[kOut].type;
+    block.out = rows_of(kOut);
+    if (!call_.has(kYScale)) {
+      kernels_.convert(block.x, Type::kF32, block.out, y, rows_, cols_, 0);
+      return true;
+    }
+    std::fill_n(largest, rows_, 0.0);
+    kernels_.find_largest(block, largest);
+    float* const factors = block.scales.row<float>(kMeanG);
+    for (int64_t r = 0; r < rows_; ++r) {
+      if (lift<float>(largest[r]) != 1) return false;
+      factors[r] = static_cast<float>(quantizing_factor(largest[r], y));
+      largest[r] = y_scale(largest[r], y);
+    }
+    kernels_.scale(block, as_bytes(factors), y);
+    write_sets(kYScale, largest);
+    return true;
+  }
+
+  void write_sets(Operand operand, const double* values) const {
+    kernels_.convert({as_bytes(values), 0}, Type::kF64, {call_[operand].data, 0},
+                     call_[operand].type, 1, rows_, 0);
+  }
+
+  const DenseCall& call_;
+  const Kernels& kernels_;
+  const Arithmetic& arithmetic_;
+  Arena arena_;
+  const int64_t rows_ = call_.rows(), cols_ = call_.cols(), lanes_ = kernels_.lanes(Type::kF32);
+  const Type type_ = call_[kX].type;
+  const bool adds_ = call_.has(kResidual) || call_.has(kBias),
+             converts_ = call_[kOut].type != type_;
+  const bool fuses_ = call_.has(kPostAdd) || is_clamp(arithmetic_.activation);
+  const bool activates_ =
+      arithmetic_.activation != Activation::kNone && !is_clamp(arithmetic_.activation);
 };
 
-// As the loops need it, or null if there is no room for that.
-Rows SmallCall::parameter(const Kernels& kernels, Operand operand, double offset, By by,
-                          Arena& arena) const {
-  constexpr int64_t kSize = sizeof(float);
-  const Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32, {}};
-  const Dense& dense = present_.has(operand) ? operands_[operand] : absent;
-  Rows values{dense.data, dense.rows > 1 ? dense.cols * kSize : 0};
-  if (dense.type != Type::kF32 || offset != 0) {
-    values.data = arena.take(dense.rows * dense.cols * kSize);
-    if (!arena.fits()) return {};
-    kernels.convert({dense.data, 0}, dense.type, values, Type::kF32, 1, dense.rows * dense.cols,
-                    offset);
-  }
-  if (by == By::kRow || dense.cols > 1) return values;
-  const Rows repeated{arena.take((dense.rows * cols_ + kernels.lanes(Type::kF32)) * kSize),
-                      dense.rows > 1 ? cols_ * kSize : 0};
-  if (arena.fits()) kernels.repeat(values, repeated, dense.rows, cols_, kSize);
-  return repeated;
-}
-
-Small SmallCall::run(const Kernels& kernels, const Arithmetic& arithmetic) const {
-  Block block;
-  block.type = operands_[kX].type;
-  const int64_t lanes = kernels.lanes(Type::kF32);
-  const bool adds = present_.has(kResidual), stores_sum = present_.has(kStoredSum);
-  if (cols_ < std::max<int64_t>(lanes, 2) || !kernels.has_loops(block.type))
-    return Small::kDeclined;
-  // Without an output of its own the sum waits in y, which must not round it.
-  if (adds && !stores_sum && block.type != Type::kF32) return Small::kDeclined;
-  if (adds && cols_ > kWidestSum) return Small::kDeclined;
-
-  alignas(kAlignment) std::byte stack[kStackScratch];
-  Arena arena(stack, kStackScratch);
-  const Table tables = arena.take_table(kSumRows + kMomentRows + kStatRows, rows_, lanes);
-  block.scales = arena.take_rows(kScaleRows, rows_, lanes, sizeof(float));
-
-  block.rows = rows_, block.cols = cols_;
-  block.parameters = varies_by_column(kGamma) || varies_by_column(kBeta) ? By::kColumn : By::kRow;
-  block.only_scales = arithmetic.kind != Kind::kStandard && !present_.has(kBeta);
-  const double offset = present_.has(kGamma) ? arithmetic.gamma_offset : 0;
-  block.beta = block.gamma = parameter(kernels, kGamma, offset, block.parameters, arena);
-  if (!block.only_scales || block.parameters == By::kRow) {
-    block.beta = parameter(kernels, kBeta, 0, block.parameters, arena);
-  }
-  if (!arena.fits()) return Small::kDeclined;
-  const Sets sets{tables,
-                  {tables[kSumRows], tables.pitch},
-                  {tables[kSumRows + kMomentRows], tables.pitch},
-                  block.scales};
-
-  block.x = rows_of(kX);
-  const Summands summands{block.x, {adds ? rows_of(kResidual) : Rows{}, -1}, {}};
-  if (adds) block.x = rows_of(stores_sum ? kStoredSum : kOut);
-  // All scales come first, so that the general route still has x if a row needs guarding.
-  const Norm norm = make_norm(arithmetic, Type::kF32, cols_, By::kRow, lanes, false);
-  if (kernels.normalize_rows(block, norm, sets, adds ? &summands : nullptr) < rows_)
-    return adds ? Small::kSummed : Small::kDeclined;
-  block.out = rows_of(kOut);
-  kernels.write_output(block);
-  for (const Operand operand : present_& Operands{kSetMean, kSetSpread}) {
-    kernels.convert({as_bytes(sets.stats[operand == kSetMean ? kCentre : kFactor]), 0}, Type::kF64,
-                    {operands_[operand].data, 0}, operands_[operand].type, 1, rows_, 0);
-  }
-  return Small::kDone;
+template <int64_t kBytes>
+AXN_NOINLINE std::optional<Small> run_in(const DenseCall& call, const Kernels& kernels,
+                                         const Arithmetic& arithmetic) {
+  alignas(kAlignment) std::byte scratch[kBytes];
+  return SmallCall(call, kernels, arithmetic, Arena(scratch, kBytes)).run();
 }
 
 }  // namespace
@@ -199,17 +186,19 @@ Small SmallCall::run(const Kernels& kernels, const Arithmetic& arithmetic) const
 Small forward_small(const axn_op* op, const axn_forward_args* args, const axn_exec& exec) {
   if (op == nullptr || args == nullptr || exec.all_gather != nullptr ||
       op->sets != AXN_OVER_TRAILING || op->count != 1 || op->stats != AXN_STATS_BATCH ||
-      op->activation != AXN_NO_ACTIVATION || op->skip_nan != 0 || !is_zero(args->reserved)) {
+      op->skip_nan != 0 || !is_zero(args->reserved)) {
     return Small::kDeclined;
   }
-  SmallCall call;
+  DenseCall call;
   if (!call.read(*args)) return Small::kDeclined;
   const DefaultFloatMode mode;
   const Kernels* kernels = nullptr;
   Arithmetic arithmetic;
   const bool valid = read_exec(exec, kernels) == AXN_OK && check_op(op) == AXN_OK &&
                      read_arithmetic(*op, arithmetic) == AXN_OK;
-  return valid ? call.run(*kernels, arithmetic) : Small::kDeclined;
+  if (!valid) return Small::kDeclined;
+  if (const auto progress = run_in<kUsualScratch>(call, *kernels, arithmetic)) return *progress;
+  return run_in<kStackScratch>(call, *kernels, arithmetic).value_or(Small::kDeclined);
 }
 
 }  // namespace axn

@@ -12,7 +12,8 @@ namespace axn {
 
 enum class Small {
   kDeclined,  // nothing is written
-  kSummed,    // only the residual is added: into `sum` if there is one, and otherwise into y
+  kSummed,    // only the residual and the bias are added: into `sum` if there is one, and otherwise
+              // into y
   kDone,
 };
 

@@ -26,7 +26,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
 void add(const Block& block, const Summands& summands);
 void activate(const Block& block, Activation activation, double slope);
 void gate(const Block& block, Activation activation, double slope);
-void scale(const Block& block, const std::byte* factors);
+void scale(const Block& block, const std::byte* factors, Type out);
 void find_numbers(const Block& block, Field counted, Rows mask);
 void count(const Block& block, double* counts);
 void find_largest(const Block& block, double* largest);

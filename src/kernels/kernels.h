@@ -2,6 +2,8 @@
 // function pointers. Kernels start no threads, allocate nothing and decide no route.
 #pragma once
 
+#include <array>
+
 #include "kernels/types.h"
 
 namespace axn {
@@ -26,6 +28,7 @@ enum class By : uint8_t { kRow, kColumn };
 // How much a loop does beside the plain arithmetic. Each gives the bits of those before it.
 enum class Extras : uint8_t {
   kNone,
+  kAddend,   // only an addend; some loops choose this for themselves
   kFused,    // a clamp and an addend
   kGuarded,  // also masks, prescales, gains and dy_factor
 };
@@ -53,6 +56,8 @@ struct Block {
   double dy_factor = 1;
   // Bytes from each input, and from out, to what is worth prefetching. Both are 0 for none.
   int64_t ahead = 0, out_ahead = 0;
+  // What the next block will need from memory. Steps prefetch it as they go.
+  std::array<Rows, 2> upcoming;
 
   int64_t slot_count() const { return slots == By::kRow ? rows : cols; }
   Block row_slice(int64_t first, int64_t count) const;
@@ -142,8 +147,8 @@ struct Kernels {
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept
   void (*gate)(const Block&, Activation, double slope);
-  // out = x * its slot's factor, or 0 where not kept
-  void (*scale)(const Block&, const std::byte* factors);
+  // out = x * its slot's factor, or 0 where not kept. From f32 rows, `out` may be kI8 or kF8.
+  void (*scale)(const Block&, const std::byte* factors, Type out);
   // A mask of what is counted and is not NaN in x, which has any type that has loops.
   void (*find_numbers)(const Block&, Field counted, Rows mask);
   // Adds each slot's number of counted elements.

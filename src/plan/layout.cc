@@ -16,6 +16,8 @@ namespace {
 // A block that steps work on: two of these fit L1. It is also about the least beside which setting
 // a block up costs under a tenth.
 constexpr int64_t kNearBlock = 4096;
+// A block whose every operand can be staged on the stack.
+constexpr int64_t kStackBlock = 256;
 // A block that is read again from L2, or that only adds to the sums of a few slots.
 constexpr int64_t kFarBlock = 32768;
 // Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors, and a set at this
@@ -38,12 +40,13 @@ constexpr int64_t kTileBytesInL2 = 512 << 10;
 
 // Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
 constexpr double kPerTile = 400, kPerBlock = 150, kPerSummedRow = 14, kPerOtherRow = 4;
-constexpr double kPerSpareSlot = 5,
-                 kPerSpareTile = 400;       // repeating its set's scales, and adding up its sums
+// For repeating its set's scales, and adding up its sums.
+constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
 constexpr double kPerLane = 0.5;            // used or not
 constexpr double kPerColumnElement = 0.05;  // for loading its scales
 constexpr double kPerColumnSum = 2;         // once for each column of a block
 constexpr double kPerStretch = 6;    // for each contiguous stretch of memory that a block touches
+constexpr double kPerRestart = 8;    // of the hardware's prefetcher, at most once in a page
 constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
 constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
 constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
@@ -53,6 +56,9 @@ class Chooser {
   Chooser(const Problem& problem, const Nest& nest, const Constraints& constraints)
       : problem_(problem), nest_(nest), limits_(constraints), lanes_(constraints.lanes) {
     for (; trailing_ < nest.rank && is_reduced(nest.rank - 1 - trailing_); ++trailing_) {
+    }
+    for (const Operand operand : problem.present& kData) {
+      transposes_ |= nest.rank > 0 && std::abs(stride(operand, nest.rank - 1)) > 1;
     }
   }
 
@@ -84,11 +90,7 @@ class Chooser {
     for (int64_t length = extent(nest_.rank - 1); length < kNarrowColumns && dims < trailing_;) {
       length *= extent(nest_.rank - ++dims);
     }
-    bool transposes = false;
-    for (const Operand operand : problem_.present& kData) {
-      transposes |= std::abs(stride(operand, nest_.rank - 1)) > 1;
-    }
-    const int64_t width = transposes ? kNarrowColumns : longest_row();
+    const int64_t width = transposes_ ? kNarrowColumns : longest_row();
     const int kept = nest_.rank - trailing_;
     if (kept <= 1 && problem_.set_size <= width && dims == trailing_) {
       best_ = by_rows(dims, width, kept - 1, 1);
@@ -110,16 +112,19 @@ class Chooser {
            --place) {
         consider(by_rows(dims, longest_row(), place, 1));
         if (size_ <= kNearBlock) break;
-        consider(by_rows(dims, longest_row(), place, kSharingRows));
-        consider(by_rows(dims, kSquareColumns, place, 1));
+        if (length * kSharingRows > kNearBlock)
+          consider(by_rows(dims, longest_row(), place, kSharingRows));
+        if (length > kSquareColumns && transposes_)
+          consider(by_rows(dims, kSquareColumns, place, 1));
       }
     }
-    for (int line = nest_.rank - 1; line >= 0; --line) {
+    length = 1;
+    for (int line = nest_.rank - 1; line >= 0; length *= extent(line--)) {
       if (!is_reduced(line)) continue;
       consider(by_columns(line, kWideColumns));
       if (size_ <= kNearBlock) continue;
-      consider(by_columns(line, kNarrowColumns));
-      consider(by_columns(line, kSquareColumns));
+      if (length > kNarrowColumns) consider(by_columns(line, kNarrowColumns));
+      if (transposes_) consider(by_columns(line, kSquareColumns));
     }
   }
 
@@ -201,7 +206,9 @@ class Chooser {
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
       if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass)) {
-        const bool far = !near && (whole_sets || is_reduced(place));
+        const bool has_sets =
+            whole_sets || (is_reduced(first) && rows.elements * cols.elements >= problem_.set_size);
+        const bool far = !near && (has_sets || is_reduced(place));
         most = std::min(most, std::max((far ? kFarBlock : kNearBlock) / cols.elements, least));
       }
       if (whole_sets && place == first && size_ >= kSharedTensor) {
@@ -235,7 +242,7 @@ class Chooser {
     };
     const Layout far = with_rows(f64() ? kColumnRows / 2 : kColumnRows);
     if (!needs_near_blocks(far)) return far;
-    const int64_t bound = size_ <= kNearBlock ? kNearBlock / 16 : kNearBlock;  // for the stack
+    const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
     return with_rows(
         std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), 1, kColumnRows / 2));
   }
@@ -258,7 +265,7 @@ class Chooser {
   // Slots are columns and whole sets, from any kept dimensions. It suits every problem, by copying.
   Layout gathered() const {
     Draft cols, rows;
-    const int64_t bound = size_ <= kNearBlock ? kNearBlock / 16 : kNearBlock;  // for the stack
+    const int64_t bound = size_ <= kNearBlock ? kStackBlock : kNearBlock;
     const int64_t width =
         most_slots(std::clamp(kNearBlock / problem_.set_size, kSquareColumns, kNarrowColumns));
     for (int place = nest_.rank - 1; place >= 0 && !cols.cut; --place) {
@@ -297,7 +304,8 @@ class Chooser {
     const Addressing lie = layout.addressing(problem_, view);
     if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
     const int64_t length = stretch(layout, view);
-    const double touching = kPerStretch / static_cast<double>(length);
+    const double touching = kPerStretch / static_cast<double>(length) +
+                            kPerRestart / static_cast<double>(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) return touching;
     if (layout.stride(view, layout.rank - 1) == 1) {
       const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
@@ -345,7 +353,8 @@ class Chooser {
   const Constraints& limits_;
   const int64_t lanes_;
   const int64_t size_ = problem_.sets * problem_.set_size;
-  int trailing_ = 0;  // the reduced dimensions that are innermost
+  int trailing_ = 0;         // the reduced dimensions that are innermost
+  bool transposes_ = false;  // some data is not contiguous along x's innermost dimension
   Layout best_;
   double least_cost_ = std::numeric_limits<double>::infinity();
 };

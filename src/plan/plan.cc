@@ -24,10 +24,15 @@ constexpr int64_t kRoundElements = 65536, kRoundSetElements = 512;
 constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;
 // For smaller sets, a sample that makes a good pivot would be most of a second pass.
 constexpr int64_t kLeastPilotedSet = 384;
+// A sample cannot join rows, and so costs as much as summing this many elements again.
+constexpr int64_t kLeastPilotedJoinedSet = 8192;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
 // With fixed statistics, a stretch this long pays for finding its scales again.
 constexpr int64_t kLeastFrozenRow = 256;
+
+// From here on a y may bypass the caches, which it cannot once it has held a sum.
+constexpr int64_t kLeastFarSum = 3 << 19;
 
 // An axis that x broadcasts along is outermost, and a tie keeps a reduced axis inside.
 bool is_outside(const Problem& problem, int a, int b) {
@@ -102,6 +107,7 @@ void keep_sum_in_y(Problem& problem) {
   const bool exact = y.type == (problem.wide ? Type::kF64 : Type::kF32);
   const bool free = !problem.has(kPostAdd) || problem.views[kPostAdd].data != y.data;
   if (!exact || !free ||
+      (problem.sets * problem.set_size >= kLeastFarSum && problem.set_size <= kLongestRow) ||
       !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
     return;
   problem.views[kStoredSum] = y;
@@ -118,12 +124,16 @@ class Planner {
     if (size_ == 0) return plan_empty();
     const bool one_pass = problem_.forward() && !problem_.frozen && !problem_.distributed &&
                           !problem_.masked() && !problem_.has_any({kRunningMean, kRunningVar});
-    // A sum that is stored as it is found can stay a part of the row kernel's loop.
+    // A sum that is stored needs no scratch, and one of whole rows is found in the row kernel's
+    // loop.
+    const bool adds_in_rows =
+        one_pass && nest_.rows_stand_alone && problem_.set_size <= kLongestRow;
+    const bool holds_sum = plan_.adds && !problem_.has(kStoredSum);
     const bool adds_as_step =
-        plan_.adds && !(one_pass && nest_.rows_stand_alone && problem_.has(kStoredSum) &&
-                        problem_.set_size <= kLongestRow);
+        plan_.adds && (problem_.distributed || problem_.frozen || (holds_sum && !adds_in_rows));
     const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
-    layout_ = choose_layout(problem_, nest_, {plan_.storage, plan_.lanes, has_steps, one_pass});
+    layout_ = choose_layout(problem_, nest_,
+                            {plan_.storage, plan_.lanes, has_steps, one_pass && !holds_sum});
     make_grids();
     choose_parameters();
     choose_route(one_pass);
@@ -240,11 +250,12 @@ class Planner {
                        (one_pass || (problem_.backward() && !problem_.masked() &&
                                      !problem_.frozen && !problem_.distributed));
 
-    // The gate is worth keeping only if dx holds it exactly, and nothing there is still needed.
-    plan_.stashes =
-        plan_.gates && plan_.blocks.size > 1 && problem_.has(kOut) && !problem_.frozen &&
-        !problem_.distributed && problem_.views[kOut].type == plan_.compute &&
-        !(problem_.has(kDsum) && problem_.views[kDsum].data == problem_.views[kOut].data);
+    // The gate is worth keeping only where it is held exactly, and nothing is still needed.
+    plan_.stash = problem_.has(kDpostAdd) ? kDpostAdd : kOut;
+    const View& stash = problem_.views[plan_.stash];
+    plan_.stashes = plan_.gates && plan_.blocks.size > 1 && problem_.has(kOut) &&
+                    !problem_.frozen && !problem_.distributed && stash.type == plan_.compute &&
+                    !(problem_.has(kDsum) && problem_.views[kDsum].data == stash.data);
   }
 
   // Group norm's gamma changes with every channel, but its moments need not stop there.
@@ -266,8 +277,9 @@ class Planner {
 
   void choose_rounds() {
     plan_.joined_rows = joinable_rows();
-    plan_.pilots = problem_.kind == Kind::kStandard && problem_.set_size >= kLeastPilotedSet &&
-                   !rows_are_sets();
+    const int64_t least_piloted = plan_.joined_rows > 1 ? kLeastPilotedJoinedSet : kLeastPilotedSet;
+    plan_.pilots =
+        problem_.kind == Kind::kStandard && problem_.set_size >= least_piloted && !rows_are_sets();
     if (plan_.blocks.size == 1) return;
     const int64_t block = layout_.rows() * layout_.cols();
     plan_.round = std::max(kRoundElements, kRoundSetElements * plan_.sets) / block;

@@ -56,7 +56,8 @@ struct Plan {
   bool adds = false;       // forward: a residual or a bias
   bool activates = false;  // forward: an activation that is no clamp
   bool gates = false;      // backward: dy goes through the activation and the mask beforehand
-  bool stashes = false;    // and waits in dx between the passes
+  bool stashes = false;    // and waits between the passes, in
+  Operand stash = kOut;    // dpost_add, or else dx
 
   // No parameter varies within a slot, as in batch and group norm, so one sum serves all gradients.
   bool shares_sums = false;

@@ -24,8 +24,8 @@ constexpr int64_t kThreadedStreamBytes = 20 << 20;
 constexpr int64_t kStreamRowBytes = 12 << 10;
 // Two such tiles of x and one of y about fit L2.
 constexpr int64_t kCachedTileBytes = 512 << 10;
-// How far ahead to prefetch in contiguous memory.
-constexpr int64_t kAheadBytes = 4096;
+// How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
+constexpr int64_t kAheadBytes = 8192;
 
 int64_t step_of(const Grid& grid, const View& view) {
   const Axis& axis = grid.axes[grid.rank - 1];
@@ -38,12 +38,13 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view) {
   if (!lie.is_rows() || view.type != plan.storage) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
-  // Sums of columns take 8 rows at a time.
-  const int64_t lead =
-      std::max(ceil_div(kAheadBytes, row), plan.layout.slots == By::kRow ? 1 : int64_t{8});
+  // Sums of columns take 8 rows at a time, and go through memory twice as fast as loops that write.
+  const int64_t lead = plan.layout.slots == By::kRow
+                           ? ceil_div(kAheadBytes, row)
+                           : std::max<int64_t>(ceil_div(2 * kAheadBytes, row), 8);
   const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
   // After a small block comes one that the hardware cannot guess.
-  if (next.rank > 0 && rows * row <= 8 * kAheadBytes &&
+  if (next.rank > 0 && rows * row <= 4 * kAheadBytes &&
       step_of(next, view) != rows * std::max(pitch, rows == 1 ? row : 0)) {
     return step_of(next, view);
   }
@@ -52,7 +53,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view) {
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
-  if (plan.storage != plan.compute || plan.activates || plan.stashes) return false;
+  if (plan.storage != plan.compute || plan.activates || (plan.stashes && plan.stash == kOut))
+    return false;
   for (const Operand input : problem.present& kData) {
     if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
   }
@@ -70,8 +72,15 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   if (bytes <= kNearBytes * tasks && streaming == Streaming::kIfItPays) return hints;
 
   const View& x = problem.views[kX];
+  const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
+  if (next.rank > 0 && (bytes > kFarBytes || streaming == Streaming::kAlways)) {
+    const Operand second = problem.backward() ? kDy : kOut;
+    hints.next_block = {step_of(next, x),
+                        problem.has(second) ? step_of(next, problem.views[second]) : 0};
+  }
   const int64_t ahead = ahead_in(problem, plan, x);
-  if (ahead == kAheadBytes && plan.route == Route::kRows && bytes <= kFarBytes &&
+  if (ahead == kAheadBytes &&
+      (plan.route == Route::kRows || (problem.frozen && problem.forward())) && bytes <= kFarBytes &&
       streaming == Streaming::kIfItPays) {
     return hints;
   }
@@ -87,8 +96,9 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.streams &= hints.streams_ragged || row % kCacheLine == 0;
 
   // A tile that was just measured is in cache, so the next one can load while it is written, and
-  // its y while it is summed. That keeps memory busy in both passes, and gains 15 to 30%, unless
-  // the next tile is likely another thread's. Backward has twice the data in cache already.
+  // a y that is not streamed while it is summed. That keeps memory busy in both passes, and gains
+  // 15 to 30%, unless the next tile is likely another thread's. Backward has twice the data in
+  // cache already.
   if (plan.route == Route::kPasses && problem.forward() && !problem.frozen && ahead != 0 &&
       plan.tiles.size >= 4 * tasks &&
       plan.sets * problem.set_size * size_of(x.type) <= kCachedTileBytes) {
@@ -99,7 +109,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     hints.writing.inputs = step_of(plan.tiles, x);
     if (alike && !plan.adds) {
       const auto distance = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
-      hints.summing.inputs = hints.streams ? 0 : distance;
+      hints.summing.inputs = hints.streams ? ahead : distance;
       hints.writing.out = 0;
     }
   }

@@ -13,6 +13,8 @@ struct Prefetch {
 // How memory is best approached. Nothing here changes a bit of any result.
 struct Hints {
   Prefetch summing, writing;
+  // From this block of x, and of dy or else y, to the next one: what steps prefetch, or 0.
+  std::array<int64_t, 2> next_block = {};
   bool streams = false;         // the output may bypass the caches, if its rows are whole lines
   bool streams_ragged = false;  // or even if they are not
 };

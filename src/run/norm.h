@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "plan/problem.h"
 
@@ -30,5 +31,24 @@ inline std::byte* neutral_parameter(Operand parameter, Type compute) {
   return as_bytes(compute == Type::kF64 ? static_cast<const void*>(kDoubles + index)
                                         : kSingles + index);
 }
+
+// What a clamp stops at.
+inline double ceiling_of(Activation activation) {
+  return activation == Activation::kRelu6 ? 6 : std::numeric_limits<double>::infinity();
+}
+
+// A mask that is the same everywhere.
+template <int64_t kWord>
+Field uniform_mask() {
+  constexpr int kWords = 32;  // as wide as any vector
+  alignas(kCacheLine) static constexpr auto kLanes = [] {
+    std::array<int64_t, kWords> words{};
+    for (int64_t& word : words) word = kWord;
+    return words;
+  }();
+  return {{as_bytes(kLanes.data()), 0}, 0};
+}
+inline Field all_lanes() { return uniform_mask<-1>(); }
+inline Field no_lanes() { return uniform_mask<0>(); }
 
 }  // namespace axn

@@ -14,14 +14,15 @@ void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type,
   type_ = type;
   width_ = width == Width::kField && lie.by_column ? Width::kColumns : width;
   by_row_ = lie.by_row || holds;
-  pitch_ = lie.pitch * size_of(type);
+  own_pitch_ = lie.pitch * size_of(view.type);
   columns_ = width_ == Width::kColumns ? -1 : 0;
   offset_ = offset;
   held_rows_ = 0;
 
   const bool converts = view.type != type || offset != 0;
   const bool wide_enough = width_ == Width::kColumns && lie.dense_columns && cols >= plan.lanes;
-  in_place_ = !converts && lie.even_rows && (wide_enough || width_ == Width::kScalar);
+  lies_in_rows_ = lie.even_rows && (wide_enough || width_ == Width::kScalar);
+  in_place_ = lies_in_rows_ && !converts;
   if (in_place_ && !holds) return;
 
   int64_t elements = by_row_ ? plan.layout.rows() : 1;

@@ -31,15 +31,18 @@ class Stage {
                double offset = 0, bool holds = false);
 
   bool in_place() const { return in_place_; }
+  // Whether nothing but its type could keep it from that, and if so the bytes from row to row.
+  bool lies_in_rows() const { return lies_in_rows_; }
+  int64_t own_pitch() const { return own_pitch_; }
 
   // A copy is made once, for as long as the block has the same elements of the operand.
   Field read(const Staging& staging) {
-    return {in_place_ ? Rows{staging.place.address(*view_), pitch_} : fetch(staging), columns_};
+    return {in_place_ ? Rows{staging.place.address(*view_), own_pitch_} : fetch(staging), columns_};
   }
 
   // Where to write the block, which flush() then delivers.
   Rows target(const Staging& staging) {
-    return in_place_ ? Rows{staging.place.address(*view_), pitch_} : scratch(staging);
+    return in_place_ ? Rows{staging.place.address(*view_), own_pitch_} : scratch(staging);
   }
   void flush(const Staging& staging) {
     if (!in_place_) write(staging, scratch(staging));
@@ -58,8 +61,8 @@ class Stage {
   const View* view_;
   Type type_;
   Width width_;
-  bool in_place_, by_row_;
-  int64_t pitch_, columns_;
+  bool in_place_, lies_in_rows_, by_row_;
+  int64_t own_pitch_, columns_;
   double offset_;
   std::byte* scratch_;
   int64_t held_offset_, held_rows_, held_cols_;

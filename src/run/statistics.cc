@@ -154,10 +154,11 @@ void set_scales(Workspace& work, bool measured) {
                          (factor > 0 && factor < 1 / limit);
     if (extreme || sets.moments[kUnit][set] != 1) scale_extreme(norm, sets, set);
   }
-  // Any loop but the plain forward one may be guarded.
+  // Any loop but the plain forward one in f32 may be guarded.
   const Problem& problem = work.problem;
   const bool guarded = work.irregular || problem.masked() || problem.backward() ||
-                       problem.has(kPostAdd) || is_clamp(problem.activation);
+                       problem.has(kPostAdd) || is_clamp(problem.activation) ||
+                       work.plan.compute == Type::kF64;
   work.spread_scales(kPivot, guarded ? kGain : kShift);
 }
 

@@ -1,24 +1,10 @@
 #include "run/workspace.h"
 
 #include <cstring>
-#include <limits>
 
 #include "run/norm.h"
 
 namespace axn {
-namespace {
-
-// As wide as any vector.
-constexpr int kMaskWords = 32;
-struct alignas(kCacheLine) MaskLanes {
-  constexpr explicit MaskLanes(int64_t word) {
-    for (int64_t& each : words) each = word;
-  }
-  int64_t words[kMaskWords] = {};
-};
-constexpr MaskLanes kAllLanes(-1), kNoLanes(0);
-
-}  // namespace
 
 Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(problem, plan) {
   take_tables(arena);
@@ -28,11 +14,10 @@ Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(probl
   block.parameters = plan.parameters;
   block.only_scales = problem.kind != Kind::kStandard && !problem.has_any({kBeta, kDbeta});
   block.keeps_nan = problem.skips_nan;
-  block.ceiling =
-      problem.activation == Activation::kRelu6 ? 6 : std::numeric_limits<double>::infinity();
-  block.counted = block.kept = all();
+  block.ceiling = ceiling_of(problem.activation);
+  block.counted = block.kept = all_lanes();
   // The loops may read a parameter that they have no use for.
-  block.gamma = block.beta = {as_bytes(&kNoLanes), 0};
+  block.gamma = block.beta = no_lanes();
 }
 
 void Workspace::take_tables(Arena& arena) {
@@ -101,8 +86,8 @@ void Workspace::prepare_stages(Arena& arena) {
     if (!stored) own_view_ = {nullptr, plan.storage, {}};
     const bool holds = !problem.has(kStoredSum) || problem.distributed || problem.frozen;
     result_.prepare(staging, arena,
-                    stored ? problem.views[plan.adds ? kStoredSum : kOut] : own_view_, plan.storage,
-                    Width::kColumns, 0, holds);
+                    stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
+                    plan.storage, Width::kColumns, 0, holds);
   }
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
     masks_[i] = arena.take(plan.layout.rows() * std::max(plan.layout.cols(), plan.lanes) *
@@ -111,17 +96,29 @@ void Workspace::prepare_stages(Arena& arena) {
   staging.spare = arena.take(staging.spare_bytes);
 }
 
-Field Workspace::all() const { return {{as_bytes(&kAllLanes), 0}, 0}; }
-
 Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
 }
 
 Field Workspace::numbers() {
-  if (!problem.skips_nan) return all();
+  if (!problem.skips_nan) return all_lanes();
   if (!problem.has(kMask)) return {mask_scratch(0), -1};
-  kernels.find_numbers(block, all(), mask_scratch(1));
+  kernels.find_numbers(block, all_lanes(), mask_scratch(1));
   return {mask_scratch(1), -1};
+}
+
+Block Workspace::step() const {
+  const auto upcoming = [&](Operand operand, int64_t distance) -> Rows {
+    const View& view = problem.views[operand];
+    // Steps prefetch as many bytes as they work on, which is far too many for a quantized y.
+    if (distance == 0 || !stages_[operand].lies_in_rows() || size_of(view.type) == 1) return {};
+    const uintptr_t next = reinterpret_cast<uintptr_t>(place.address(view)) + distance;
+    return {reinterpret_cast<std::byte*>(next), stages_[operand].own_pitch()};
+  };
+  Block step = block;
+  step.upcoming = {upcoming(kX, job.hints.next_block[0]),
+                   upcoming(problem.backward() ? kDy : kOut, job.hints.next_block[1])};
+  return step;
 }
 
 Summands Workspace::summands() {
@@ -133,6 +130,7 @@ Summands Workspace::summands() {
 
 Rows Workspace::input(Use use) {
   if (!plan.adds) return stages_[kX].read(staging);
+  if (use == Use::kReserve) return result_.scratch(staging);
   if (!problem.has(kStoredSum)) use = Use::kHold;
   if (use == Use::kReadBack) return result_.read(staging);
   if (use == Use::kHold && held_visit_ == place.visit()) return held_;
@@ -156,21 +154,27 @@ void Workspace::load_input(int64_t index, Use sum_use) {
   block.cols = std::max(place.cols(), plan.lanes);
   block.x = input(sum_use);
   block.extras = problem.masked() ? Extras::kGuarded : Extras::kNone;
-  block.counted = problem.has(kMask) ? stages_[kMask].read(staging) : all();
+  block.counted = problem.has(kMask) ? stages_[kMask].read(staging) : all_lanes();
   if (problem.skips_nan) {
     kernels.find_numbers(block, block.counted, mask_scratch(0));
     block.counted = {mask_scratch(0), -1};
   }
 }
 
+bool Workspace::load_room_for_sum() {
+  if (!plan.adds || (problem.has(kStoredSum) && !result_.in_place())) return false;
+  load_input(0, problem.has(kStoredSum) ? Use::kReadBack : Use::kReserve);
+  return true;
+}
+
 void Workspace::load_parameters() {
   const bool zeroes = problem.has(kMask) && problem.mask_zeroes;
   if (problem.forward()) {
-    block.kept = zeroes ? stages_[kMask].read(staging) : all();
+    block.kept = zeroes ? stages_[kMask].read(staging) : all_lanes();
   } else {
     block.kept = zeroes ? block.counted : numbers();
     // Fixed statistics do not depend on any element.
-    if (problem.frozen) block.counted = {{as_bytes(&kNoLanes), 0}, 0};
+    if (problem.frozen) block.counted = no_lanes();
   }
   const Operand addend = problem.forward() ? kPostAdd : kDsum;
   block.addend = problem.has(addend) ? stages_[addend].read(staging) : Rows{};
@@ -193,7 +197,7 @@ void Workspace::load_parameters() {
 Rows Workspace::gated(Use use) {
   if (use == Use::kReadBack) return result_.read(staging);
   if (use == Use::kHold && held_visit_ == place.visit()) return held_;
-  Block step = block;
+  Block step = this->step();
   step.out = result_.scratch(staging);
   step.streams = false;
   step.out_ahead = 0;

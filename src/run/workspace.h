@@ -13,6 +13,7 @@ enum class Use : uint8_t {
   kHold,      // it stays in scratch
   kStore,     // it goes to its output, and may thereby replace an input
   kReadBack,  // it has been stored
+  kReserve,   // a loop will put it in scratch
 };
 
 class Workspace {
@@ -49,17 +50,19 @@ class Workspace {
   // After that, in backward: dy.
   void load_gradient(Use gate_use);
 
+  // The block, for a step that prefetches the next one.
+  Block step() const;
   Summands summands();
-  // Whether the loops can write the sum where it belongs.
-  bool stores_sum_in_place() const { return problem.has(kStoredSum) && result_.in_place(); }
+  // Goes to the first block as load_input() would, but leaves the sum for a loop to write into x.
+  // Returns false, and does nothing, if that would not put it where it belongs.
+  bool load_room_for_sum();
 
   // Passes some rows of the sets' scales on to their slots.
   void spread_scales(ScaleRow first, ScaleRow last);
   // Adds each slot's value to its set's.
   void add_by_set(const double* by_slot, double* by_set) const;
 
-  // A mask of every element, and one of those that are not skipped as NaNs.
-  Field all() const;
+  // A mask of the elements that are not skipped as NaNs.
   Field numbers();
 
  private:

@@ -1,8 +1,6 @@
 // The pass that writes y or dx, and the epilogue of steps that follows its loop.
-#include <cmath>
-#include <limits>
-
 #include "run/passes.h"
+#include "run/quantize.h"
 #include "run/statistics.h"
 
 namespace axn {
@@ -26,7 +24,7 @@ void aim_at_output(Workspace& work) {
 
 void activate(Workspace& work) {
   if (!work.plan.activates) return;
-  Block step = work.block;
+  Block step = work.step();
   step.x = step.out;
   step.rows = work.place.rows();
   work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);
@@ -53,49 +51,41 @@ void publish_y_scale(Workspace& work) {
           most = std::max(most, work.slot_sums[kSum][slot + i]);
         }
       });
-  const double range = work.problem.views[kOut].type == Type::kI8 ? 127 : 448;
-  for (int64_t set = 0; set < n; ++set) {
-    const double size =
-        std::isinf(largest[set]) ? std::numeric_limits<double>::quiet_NaN() : largest[set];
-    scales[set] = size / range;
-    largest[set] = size;
-  }
+  for (int64_t set = 0; set < n; ++set)
+    scales[set] = y_scale(largest[set], work.problem.views[kOut].type);
   write_sets(work, kYScale, scales);
 }
 
-// Divides the block in `out` by its sets' scales.
+// Divides the block in `out` by its sets' scales, and delivers it.
 template <typename T>
-void scale_to_range(Workspace& work) {
-  Block step = work.block;
+void quantize(Workspace& work) {
+  Block step = work.step();
   step.x = step.out;
   step.rows = work.place.rows();
+  const View& y = work.problem.views[kOut];
   const int64_t n = work.place.sets();
-  const double range = work.problem.views[kOut].type == Type::kI8 ? 127 : 448;
   const double* const largest = work.values[0];
-  // The reciprocal of a tiny scale would overflow, so such a set is lifted first.
-  const auto lift = [&](int64_t set) {
-    return largest[set] > 0 && largest[set] < 0x1p16 * std::numeric_limits<T>::min() ? 0x1p64 : 1;
-  };
-  bool lifts = false;
-  for (int64_t set = 0; set < n; ++set) lifts |= lift(set) != 1;
-  for (const bool lifting : {true, false}) {
-    if (lifting && !lifts) continue;
+  const auto scale = [&](Type to, const auto& factor) {
     // Forward has no other use for this row of the scales.
     T* const factors = work.sets.scales.row<T>(kMeanG);
-    for (int64_t set = 0; set < n; ++set) {
-      const double rest = largest[set] == 0 ? 0 : range / (largest[set] * lift(set));
-      factors[set] = static_cast<T>(lifting ? lift(set) : rest);
-    }
+    for (int64_t set = 0; set < n; ++set) factors[set] = static_cast<T>(factor(largest[set]));
     work.spread_scales(kMeanG, kMeanG);
-    work.kernels.scale(step, step.scales.row(kMeanG));
+    work.kernels.scale(step, step.scales.row(kMeanG), to);
+  };
+  if (std::any_of(largest, largest + n, [](double size) { return lift<T>(size) != 1; })) {
+    scale(work.plan.compute, lift<T>);
   }
+  Stage& out = work.stage(kOut);
+  const bool direct = sizeof(T) == 4 && step.slots == By::kRow && out.lies_in_rows();
+  if (direct) step.out = {work.place.address(y), out.own_pitch()};
+  scale(direct ? y.type : work.plan.compute,
+        [&](double size) { return quantizing_factor(size * lift<T>(size), y.type); });
+  if (!direct) out.flush(work.staging);
 }
 
 void finish_output(Workspace& work) {
-  if (work.problem.has(kYScale)) {
-    work.plan.compute == Type::kF64 ? scale_to_range<double>(work) : scale_to_range<float>(work);
-  }
-  work.stage(kOut).flush(work.staging);
+  if (!work.problem.has(kYScale)) return work.stage(kOut).flush(work.staging);
+  work.plan.compute == Type::kF64 ? quantize<double>(work) : quantize<float>(work);
 }
 
 // Leaves a block's values where the output's stage has them.
@@ -143,7 +133,8 @@ void load_backward(Workspace& work, int64_t index) {
   work.load_input(index, Use::kHold);
   work.load_parameters();
   work.load_gradient(Use::kReadBack);
-  if (work.problem.has(kDpostAdd)) work.stage(kDpostAdd).write(work.staging, work.block.dy);
+  if (work.problem.has(kDpostAdd) && !work.plan.stashes)
+    work.stage(kDpostAdd).write(work.staging, work.block.dy);
 }
 
 void write_backward(Workspace& work, int64_t first, int64_t end) {
@@ -170,8 +161,8 @@ void normalize_rows(Workspace& work) {
   Use sum_use = Use::kStore;
   for (int64_t first = 0, rows = work.place.rows();; sum_use = Use::kReadBack) {
     work.irregular = work.has_units = false;
-    const bool adds_itself = sum_use == Use::kStore && work.stores_sum_in_place();
-    work.load_input(0, adds_itself ? Use::kReadBack : sum_use);
+    const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
+    if (!adds_itself) work.load_input(0, sum_use);
     work.load_parameters();
     aim_at_output(work);
     const Summands summands = adds_itself ? work.summands() : Summands{};

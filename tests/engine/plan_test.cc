@@ -46,6 +46,18 @@ TEST_CASE("feature maps go by row or by column as they lie", "[plan]") {
   expect_plan(forward(group, {256, 128, 2, 2}).add({kGamma}), "rows-kernel !staged:x");
 }
 
+TEST_CASE("a change of layout is made in blocks of many rows and columns", "[plan]") {
+  Case c = forward(axn_batch_norm(1, kEps), {10, 64, 56, 56});
+  c.operands.at(kY).layout = forward(c.op, c.shape(), kChannelsLast).operands.at(kY).layout;
+  const Trial trial(c);
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **isa, plan);
+    CHECK(std::min(plan.layout.rows(), plan.layout.cols()) >= 16);
+  }
+}
+
 TEST_CASE("a clamp is part of the loops, and other activations are steps", "[plan]") {
   for (const auto& [activation, step] :
        {std::pair{AXN_RELU, false}, {AXN_RELU6, false}, {AXN_GELU, true}}) {

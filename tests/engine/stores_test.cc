@@ -43,7 +43,7 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
     for (const Function function : {kForward, kBackward}) {
       for (const axn_op& op :
            {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
-        for (const int64_t width : {64, 112, 768}) {
+        for (const int64_t width : {32, 64, 112, 768, 2048}) {
           check_streamed(Case::plain(function, op, {71, width}, dtype).add({kGamma}), 0);
         }
       }

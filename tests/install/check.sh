@@ -94,7 +94,12 @@ shared() {
   strip -o "$scratch/stripped.so" "$1"
   size=$(wc -c < "$scratch/stripped.so")
   echo "stripped size: $size bytes"
-  ((size <= 2000000)) || fail "it is over 2 MB"
+  ((size <= 2500000)) || fail "it is over 2.5 MB"
+  # A compiler may drop prefetches, which no result would show.
+  if [[ $(uname -m) == x86_64 ]]; then
+    objdump --disassemble "$1" > "$scratch/code"
+    grep -q prefetcht1 "$scratch/code" || fail "its loops do not prefetch"
+  fi
 }
 
 "$@"

@@ -50,8 +50,8 @@ HWY_INLINE void sum_pair(const Block& block, const Row<F>& upper, const Row<F>& 
     const int64_t end = std::min(c + kGradientChain * n, cols);
     for (; c + 2 * n <= end; c += 2 * n) {
       if (block.out_ahead != 0) {
-        prefetch_for_now<2>(upper.out() + c, 0);
-        prefetch_for_now<2>(lower.out() + c, 0);
+        prefetch<2>(upper.out() + c, 0);
+        prefetch<2>(lower.out() + c, 0);
       }
       add_vector(c, all);
       add_vector(c + n, all);
@@ -92,7 +92,8 @@ template <class F>
 HWY_INLINE void write_pair(const Block& block, const Row<F>& upper, const Row<F>& lower,
                            const PairStores<typename F::S>& stores) {
   const auto fetch = [&](const Row<F>& row, int64_t c) HWY_ATTR {
-    prefetch_for_now<2>(row.x() + c, block.ahead), prefetch_for_now<2>(row.dy() + c, block.ahead);
+    prefetch<2>(row.x() + c, block.ahead), prefetch<2>(row.dy() + c, block.ahead);
+    if (F::kAlwaysAdds) prefetch<2>(row.addend() + c, block.ahead);
   };
   map_pair(
       block, upper, lower, stores,
@@ -145,6 +146,11 @@ void differentiate_with(const Block& block, const double* shares, bool centred,
     };
     if (block.only_scales && block.extras == Extras::kNone) {
       return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
+    }
+    if constexpr (!kFrugal && !std::is_same_v<decltype(s), double>) {
+      // The gradient of a transformer's residual stream.
+      if (block.extras == Extras::kFused && !block.clamps)
+        return run(Constant<Extras::kAddend>(), Constant<Centring::kPivot>());
     }
     with_extras<decltype(s)>(
         block, [&](auto extras) HWY_ATTR { run(extras, Constant<Centring::kPivot>()); });

@@ -65,26 +65,25 @@ class RowWriter {
     }
   }
 
-  // For a row of more than kVectors - 1 vectors, and at most a group.
+  // For a row of more than kVectors - 1 vectors. One that is streamed must be whole lines.
   template <int kVectors, class Value>
-  HWY_INLINE void write_narrow(S* out, const Value& value) const {
+  HWY_INLINE void write_unrolled(S* out, const Value& value, bool stream) const {
     const D d;
     const int64_t n = lanes_of(d), last = cols_ - n, before = (kVectors - 2) * n;
+    if (HWY_UNLIKELY(stream)) {
+      for (int64_t c = 0; c < cols_; c += n) stores_.stream(d, value(c), out + c);
+      return;
+    }
     const auto end = value(last);
-    if constexpr (kVectors == 2 || kVectors == 4) {
-      const auto before_end = value(before);
-      if (kVectors == 4) stores_.store_both(d, value(0), value(n), out);
-      stores_.store_apart(d, before_end, end, out + before, out + last);
+    HWY_UNROLL(4)
+    for (int k = 0; k + 2 < kVectors; k += 2) {
+      stores_.store_both(d, value(k * n), value(k * n + n), out + k * n);
+    }
+    if constexpr (kVectors % 2 == 0) {
+      stores_.store_apart(d, value(before), end, out + before, out + last);
     } else {
-      if (kVectors == 3) stores_.store_both(d, value(0), value(n), out);
       stores_.store_apart(d, end, end, out + last, out + last);
     }
-  }
-
-  template <class Value>
-  HWY_INLINE void write_row(S* out, const Value& value) const {
-    for (int64_t c = 0; c < grouped_; c += kGroup * lanes_of(D())) write_group(out, c, value);
-    if (has_rest()) write_rest(out, value);
   }
 
  private:
@@ -112,6 +111,7 @@ HWY_INLINE void prefetch_for_map(const Block& block, const Row<F>& row, int64_t 
   if (block.ahead == 0) return;
   prefetch<kVectors>(row.x() + c, block.ahead);
   if (kBackward) prefetch<kVectors>(row.dy() + c, block.ahead);
+  if (F::kFused && block.addend.data != nullptr) prefetch<kVectors>(row.addend() + c, block.ahead);
   if (block.out_ahead != 0) prefetch<kVectors>(row.out() + c, block.out_ahead);
 }
 
@@ -167,6 +167,7 @@ HWY_INLINE void map_block(const Block& block, const Value& value) {
     map_rows<F, kBackward>(block, value);
   } else {
     const PairStores<typename F::S> stores;
+
     for (int64_t r = 0; r < block.rows; r += 2) {
       const Row<F> upper(block, r), lower(block, std::min(r + 1, block.rows - 1));
       map_pair(block, upper, lower, stores, value, [&](int64_t c) HWY_ATTR {

@@ -34,12 +34,14 @@ HWY_NOINLINE void add_rows(const Block& block, Summands summands, int64_t first,
   add(step, summands);
 }
 
-// A guarded loop may stand in for a fused one, and reads the prescales.
+// Prefetches `lead` bytes further on than the block says.
 template <typename T>
-HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end) {
+HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int64_t lead = 0) {
   if (block.out.data == nullptr || first >= end) return;
-  const Block rows = block.row_slice(first, end - first);
-  if (rows.extras != Extras::kNone) fill(rows.scales.row<T>(kPrescale), rows.rows, 1);
+  Block rows = block.row_slice(first, end - first);
+  rows.ahead += lead;
+  // A guarded loop may stand in for another, and reads the prescales.
+  fill(rows.scales.row<T>(kPrescale), rows.rows, 1);
   write_output(rows);
 }
 
@@ -62,8 +64,11 @@ AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets&
   const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
   RowScaler<S> scaler(shared, norm, sets, off_centre);
   const int64_t batch = RowSums<T>::batch_for(block.cols, sizeof(S));
-  const int64_t lag =
-      block.out.data == nullptr ? block.rows : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
+  // Beside loads from memory, long rows stream at two thirds of their speed. So they take turns.
+  const bool apart = streams<F>(block) && row_bytes >= kUnhurriedBytes;
+  const int64_t lag = block.out.data == nullptr || apart
+                          ? block.rows
+                          : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
 
   const Summands terms = kMayAdd && summands != nullptr ? *summands : Summands{};
   const RowWriter<S> adder(block.cols);
@@ -83,34 +88,39 @@ AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets&
     for (int64_t i = 0; i < count; ++i, x = next_row(x, block.x)) {
       const auto pivot = F::kPivots ? hn::Set(d, pivots[i]) : hn::Zero(d);
       const auto deviations = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
-        a = b = F::kPivots ? hn::Sub(load(d, x + c), pivot) : load(d, x + c);
+        a = b = F::kPivots ? hn::Sub(load(d, x + c), pivot) : in_register(load(d, x + c));
       };
       if (writes) earlier.load_lines();
 
       if constexpr (kVectors != 0) {
-        scaler.sums.template take_narrow<!F::kOnlyScales, kVectors>(
+        scaler.sums.template take_unrolled<!F::kOnlyScales, kVectors>(
             i, block.cols, first_lanes(d, -block.cols & (lanes_of(d) - 1)), deviations);
-        if (block.ahead != 0)
-          prefetch_for_now<kVectors>(x, block.ahead),
-              prefetch_for_now<kVectors>(earlier.out(), block.out_ahead);
-        if (writes) writer.template write_narrow<kVectors>(earlier.out(), output);
+        if (block.ahead != 0) {
+          prefetch<kVectors>(x, block.ahead);
+          if (block.out_ahead != 0) prefetch<kVectors>(earlier.out(), block.out_ahead);
+        }
+        if (writes)
+          writer.template write_unrolled<kVectors>(earlier.out(), output, streams<F>(block));
       } else {
         if (HWY_UNLIKELY(streams<F>(block))) writer.align_to(earlier.out());
         const bool adds = kMayAdd && added < block.rows;
         const int64_t to_write = writes ? writer.grouped() : 0, to_add = adds ? adder.grouped() : 0;
         S* const later = block.x.row<S>(adds ? added : 0);
         const auto input = sum_row<S>(terms, adds ? added : 0);
+        const auto fetch = [&](int64_t c) HWY_ATTR {
+          prefetch<kGroup>((adds ? terms.x.row<const S>(added) : x) + c, block.ahead);
+          if (adds && terms.residual.pitch != 0)
+            prefetch<kGroup>(terms.residual.row<const S>(added) + c, block.ahead);
+          if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
+        };
         scaler.sums.template take<!F::kOnlyScales, false>(
             i, block.cols, deviations, [&](int64_t c) HWY_ATTR {
-              if (block.ahead != 0) {
-                prefetch_for_now<kGroup>((adds ? later : x) + c, block.ahead);
-                if (block.out_ahead != 0)
-                  prefetch_for_now<kGroup>(earlier.out() + c, block.out_ahead);
-              }
+              if (block.ahead != 0) fetch(c);
               if (c < to_add) adder.write_group(later, c, input);
               if (c < to_write)
                 writer.write_group(earlier.out(), writer.head() + c, output, streams<F>(block));
             });
+        if (block.ahead != 0 && writer.has_rest()) fetch(block.cols - kGroup * lanes_of(d));
         if (adds && adder.has_rest()) adder.write_rest(later, input);
         if (adds) ++added;
         if (writes && writer.has_rest()) writer.write_rest(earlier.out(), output);
@@ -118,40 +128,49 @@ AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets&
       if (writes) earlier.advance();
     }
     scaled += scale_batch<F>(scaler, r, count);
+    if (apart) write_rows<T>(shared, r, scaled, /*lead=*/block.x.pitch);
     r += count;
   }
   if (kMayAdd && added < block.rows) add_rows(shared, *summands, added, block.rows - added);
-  write_rows<T>(shared, std::max<int64_t>(r - lag, 0), scaled);  // with no sums left to go beside
+  if (!apart)
+    write_rows<T>(shared, std::max<int64_t>(r - lag, 0), scaled);  // with no sums left to go beside
   return scaled;
 }
 
 template <typename S, Centring kCentring>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring>;
 
-template <class F>
-int64_t normalize_narrow(const Block& block, const Norm& norm, const Sets& sets) {
-  constexpr decltype(&normalize_as<F, false, 1>) kLoops[kGroup] = {
-      normalize_as<F, false, 1>, normalize_as<F, false, 2>, normalize_as<F, false, 3>,
-      normalize_as<F, false, 4>};
-  return kLoops[(block.cols - 1) / lanes_of(Tag<typename F::T>())](block, norm, sets, nullptr,
-                                                                   false);
+// Short rows get a loop for their own number of vectors, which is up to a third faster.
+template <class F, int kVectors = 1>
+int64_t normalize_width(const Block& block, const Norm& norm, const Sets& sets,
+                        bool off_centre = false) {
+  // In 16-bit types the conversions hide more of what a row costs.
+  constexpr int kMostVectors = std::is_same_v<typename F::S, float> ? 2 * kGroup : kGroup;
+  if constexpr (kVectors > kMostVectors) {
+    return normalize_as<F, false>(block, norm, sets, nullptr, off_centre);
+  } else if (block.cols > kVectors * lanes_of(Tag<typename F::T>())) {
+    return normalize_width<F, kVectors + 1>(block, norm, sets, off_centre);
+  } else {
+    return normalize_as<F, false, kVectors>(block, norm, sets, nullptr, off_centre);
+  }
 }
 
 // Most rows need no pivot, and are spared its subtractions until one does.
 template <typename S>
-int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets) {
-  using Pivoted = Plain<S, Centring::kPivot>;
+int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
+                        const Summands* summands) {
   using Scaled = Plain<S, Centring::kNone>;
-  if (RowScaler<S>::is_narrow(block.cols)) {
-    return (block.only_scales ? normalize_narrow<Scaled> : normalize_narrow<Pivoted>)(block, norm,
-                                                                                      sets);
-  }
-  if (block.only_scales) return normalize_as<Scaled, false>(block, norm, sets, nullptr);
-  const int64_t done = normalize_as<Plain<S, Centring::kShift>, false>(block, norm, sets, nullptr);
+  using Shifted = Plain<S, Centring::kShift>;
+  using Pivoted = Plain<S, Centring::kPivot>;
+  if (block.only_scales) return normalize_width<Scaled>(block, norm, sets);
+  if (RowScaler<S>::is_narrow(block.cols)) return normalize_width<Pivoted>(block, norm, sets);
+  const int64_t done = summands != nullptr
+                           ? normalize_as<Shifted, true>(block, norm, sets, summands)
+                           : normalize_width<Shifted, kGroup + 1>(block, norm, sets);
   if (done == block.rows) return done;
   const Sets rest{sets.sums, sets.moments, sets.stats.from(done), {}};
-  return done + normalize_as<Pivoted, false>(block.row_slice(done, block.rows - done), norm, rest,
-                                             nullptr, /*off_centre=*/true);
+  return done + normalize_width<Pivoted>(block.row_slice(done, block.rows - done), norm, rest,
+                                         /*off_centre=*/true);
 }
 
 template <typename S>
@@ -164,7 +183,8 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
   if (block.extras == Extras::kNone) {
     // The others serve for f64 and the frugal targets, which gain too little for the size.
     if constexpr (!kFrugal && !std::is_same_v<S, double>) {
-      if (summands == nullptr) return normalize_plain<S>(block, norm, sets);
+      const bool can_add = !block.only_scales && !RowScaler<S>::is_narrow(block.cols);
+      if (summands == nullptr || can_add) return normalize_plain<S>(block, norm, sets, summands);
     }
     if (block.only_scales)
       return normalize_as<Plain<S, Centring::kNone>, true>(block, norm, sets, summands);

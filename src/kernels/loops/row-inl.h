@@ -21,7 +21,8 @@ struct Form {
   using S = Storage;
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
-  static constexpr bool kFused = kExtras != Extras::kNone, kGuarded = kExtras == Extras::kGuarded;
+  static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
+  static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
 };
@@ -30,10 +31,13 @@ template <auto kValue>
 using Constant = std::integral_constant<decltype(kValue), kValue>;
 
 // Calls f(extras) with the block's as a constant. A loop that is not `kWorthFusing` is left to the
-// guarded one, as it is for f64 and the frugal targets, which gain too little for its size.
+// guarded one, as it is for f64 and the frugal targets, which gain too little for its size. For f64
+// on those, so is the plain loop.
 template <typename S, bool kWorthFusing = true, class F>
 HWY_INLINE auto with_extras(const Block& block, const F& f) {
-  if (block.extras == Extras::kNone) return f(Constant<Extras::kNone>());
+  if constexpr (!kFrugal || !std::is_same_v<S, double>) {
+    if (block.extras == Extras::kNone) return f(Constant<Extras::kNone>());
+  }
   if constexpr (kWorthFusing && !kFrugal && !std::is_same_v<S, double>) {
     if (block.extras == Extras::kFused) return f(Constant<Extras::kFused>());
   }
@@ -70,15 +74,16 @@ HWY_INLINE S* next_row(S* row, const Rows& rows) {
   return reinterpret_cast<S*>(as_bytes(row) + rows.pitch);
 }
 
-// A value for the whole row, or one for each column.
-template <typename T, By kBy>
+// A value for the whole row, or one for each column. Those are `kShared` if several rows use them.
+template <typename T, By kBy, bool kShared = false>
 class Line {
  public:
   HWY_INLINE explicit Line(const T* values) : values_(values) {}
 
   template <class D>
   HWY_INLINE hn::Vec<D> operator()(D d, int64_t c) const {
-    return kBy == By::kRow ? hn::Set(d, value_) : hn::LoadU(d, values_ + c);
+    if constexpr (kBy == By::kRow) return hn::Set(d, value_);
+    return kShared ? in_register(hn::LoadU(d, values_ + c)) : hn::LoadU(d, values_ + c);
   }
 
   // Moves on by some bytes.
@@ -106,30 +111,29 @@ HWY_INLINE auto field_row(D d, const Field& field, int64_t r) {
 template <typename S>
 HWY_INLINE auto sum_row(const Summands& of, int64_t r) {
   using D = Tag<Compute<S>>;
-  return [x = of.x.row<const S>(r), residual = field_row<D, S>(D(), of.residual, r),
-          bias = field_row(D(), of.bias, r), has_residual = of.residual.data != nullptr,
-          has_bias = of.bias.data != nullptr](int64_t c) HWY_ATTR {
+  // A bias on its own takes the residual's place, and the straight path, if it has its type.
+  const bool swaps = std::is_same_v<S, Compute<S>> && of.residual.data == nullptr;
+  const Field& first = swaps ? of.bias : of.residual;
+  return [x = of.x.row<const S>(r), residual = field_row<D, S>(D(), first, r),
+          bias = field_row(D(), of.bias, r),
+          has_residual = std::is_same_v<S, Compute<S>> || first.data != nullptr,
+          has_bias = !swaps && of.bias.data != nullptr](int64_t c) HWY_ATTR {
     auto sum = load(D(), x + c);
     if (HWY_LIKELY(has_residual)) sum = hn::Add(sum, residual(c));
     return HWY_UNLIKELY(has_bias) ? hn::Add(sum, bias(c)) : sum;
   };
 }
 
-// Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. Those that are
-// needed only `kLater` stay out of L1, where they would push out what is needed now.
-template <int kVectors, bool kLater = true, typename S>
-HWY_INLINE void prefetch(const S* from, int64_t ahead) {
-  const int64_t bytes = kVectors * lanes_of(Tag<Compute<S>>()) * int64_t{sizeof(S)};
-  for (int64_t at = 0; at < bytes; at += kCacheLine) {
-    const auto* const line =
-        reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(from) + ahead + at);
-    kLater ? prefetch_to_l2(line) : hwy::Prefetch(line);
-  }
-}
-
+// Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. They go to L2,
+// which can wait for more lines at once than L1.
 template <int kVectors, typename S>
-HWY_INLINE void prefetch_for_now(const S* from, int64_t ahead) {
-  prefetch<kVectors, false>(from, ahead);
+HWY_INLINE void prefetch(const S* from, int64_t ahead) {
+  if constexpr (kPortable) return;  // which is too slow to wait for memory
+  const int64_t bytes = kVectors * lanes_of(Tag<Compute<S>>()) * int64_t{sizeof(S)};
+  HWY_UNROLL(4)
+  for (int64_t at = 0; at < bytes; at += kCacheLine) {
+    prefetch_to_l2(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead + at));
+  }
 }
 
 // The block should be a local copy, or every store would force its fields to be read again.
@@ -162,6 +166,7 @@ class Row {
 
   const S* x() const { return x_; }
   const S* dy() const { return dy_; }
+  const S* addend() const { return addend_; }
   S* out() const { return out_; }
 
   HWY_INLINE V deviation(int64_t c) const {
@@ -183,7 +188,7 @@ class Row {
   HWY_INLINE V output(int64_t c) const {
     const D d;
     V y = affine(xhat(c), c);
-    if (F::kFused && block_.addend.data != nullptr) y = hn::Add(y, load(d, addend_ + c));
+    if (adds()) y = hn::Add(y, load(d, addend_ + c));
     if (F::kFused && block_.clamps) {
       y = at_most(hn::IfThenZeroElse(hn::Le(y, hn::Zero(d)), y), hn::Set(d, ceiling_));
     }
@@ -203,7 +208,7 @@ class Row {
   // The two factors of a gradient sum: upstream() and xhat, or 0 where the element is not kept.
   HWY_INLINE void gradient_terms(int64_t c, V& dy, V& normalized) const {
     normalized = xhat(c);
-    dy = where(block_.kept, c, upstream(normalized, c));
+    dy = in_register(where(block_.kept, c, upstream(normalized, c)));
     normalized = where(block_.kept, c, normalized);
   }
 
@@ -219,14 +224,18 @@ class Row {
     }
     dx = hn::Mul(dx, rstd_(d, c));
     dx = where(block_.kept, c, dx);
-    return F::kFused && block_.addend.data != nullptr ? hn::Add(dx, load(d, addend_ + c)) : dx;
+    return adds() ? hn::Add(dx, load(d, addend_ + c)) : dx;
   }
 
  private:
   static constexpr bool kSharesParameters =
       F::kSlots == By::kColumn && F::kParameters == By::kColumn;
-  using Scale = Line<T, F::kSlots>;
-  using Parameter = Line<T, F::kParameters>;
+  using Scale = Line<T, F::kSlots, true>;
+  using Parameter = Line<T, F::kParameters, kSharesParameters>;
+
+  HWY_INLINE bool adds() const {
+    return F::kAlwaysAdds || (F::kFused && block_.addend.data != nullptr);
+  }
 
   HWY_INLINE Scale scale(ScaleRow row) const {
     return Scale(block_.scales.row<const T>(row) + (F::kSlots == By::kRow ? r_ : 0));

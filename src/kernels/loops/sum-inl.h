@@ -54,7 +54,7 @@ class RowSums {
   // and one of y fit L1 with room for the parameters.
   static HWY_INLINE int64_t batch_for(int64_t cols, int64_t element_size) {
     constexpr int64_t kBatchBytes = 4096;
-    int64_t rows = is_short(cols) ? batch() : 1;
+    int64_t rows = batch();
     while (rows > 1 && rows * cols * element_size > kBatchBytes) rows /= 2;
     return rows;
   }
@@ -80,8 +80,12 @@ class RowSums {
   // For a loop that has summed row i itself.
   template <bool kWantsSum>
   HWY_INLINE void keep_long(int64_t i, VecD sum, VecD dot) {
-    if (kWantsSum) sums_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), sum));
-    dots_[i] = hn::GetLane(hn::SumOfLanes(Doubles(), dot));
+    const Doubles d;
+    const auto spread = [&](VecD v) HWY_ATTR {
+      return hn::Set(FewDoubles(), hn::GetLane(hn::SumOfLanes(d, v)));
+    };
+    if (kWantsSum) hn::StoreU(spread(sum), FewDoubles(), sums_ + i);
+    hn::StoreU(spread(dot), FewDoubles(), dots_ + i);
   }
   template <bool kWantsSum>
   HWY_INLINE void keep_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
@@ -89,17 +93,29 @@ class RowSums {
     hn::Store(dot, D(), as<T>(dots_) + i * lanes_of(D()));
   }
 
-  // The same bits from less code, for a row of more than kVectors - 1 vectors and at most a group.
+  // The same bits from less code, for a row of more than kVectors - 1 vectors and at most 2 groups.
   template <bool kWantsSum, int kVectors, class Terms>
-  HWY_INLINE void take_narrow(int64_t i, int64_t cols, hn::Mask<Tag<T>> seen, const Terms& terms) {
+  HWY_INLINE void take_unrolled(int64_t i, int64_t cols, hn::Mask<Tag<T>> seen,
+                                const Terms& terms) {
     const int64_t n = lanes_of(D());
-    V a, b;
-    terms(0, a, b);
-    V sum = a, dot = hn::Mul(a, b);
-    if (kVectors > 2) terms(n, a, b), add_term(a, b, sum, dot);
-    if (kVectors > 3) terms(2 * n, a, b), add_term(a, b, sum, dot);
-    terms(cols - n, a, b);
-    if (kVectors > 1) add_term(hn::IfThenZeroElse(seen, a), hn::IfThenZeroElse(seen, b), sum, dot);
+    const auto chain = [&](int first, int end, V& sum, V& dot) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (int k = first; k < end; ++k) {
+        V a, b;
+        terms(k + 1 == kVectors ? cols - n : k * n, a, b);
+        if (k + 1 == kVectors && k > 0)
+          a = hn::IfThenZeroElse(seen, a), b = hn::IfThenZeroElse(seen, b);
+        sum = k == first ? a : hn::Add(sum, a);
+        dot = k == first ? hn::Mul(a, b) : hn::MulAdd(a, b, dot);
+      }
+    };
+    V sum, dot;
+    chain(0, std::min(kVectors, kGroup), sum, dot);
+    if constexpr (kVectors > kGroup) {
+      V rest_sum, rest_dot;
+      chain(kGroup, kVectors, rest_sum, rest_dot);
+      sum = hn::Add(sum, rest_sum), dot = hn::Add(dot, rest_dot);
+    }
     keep_short<kWantsSum>(i, sum, dot);
   }
 
@@ -110,8 +126,8 @@ class RowSums {
     if (is_short(cols)) fold_in_place(as<T>(dots_), count);
   }
 
-  // Then this calls use(tag, i, sums, dots). Short rows come a vector of doubles at a time, with
-  // copies in the lanes past them, and long ones singly.
+  // Then this calls use(tag, i, sums, dots). Rows come a vector of doubles at a time, with
+  // copies in the lanes past them.
   template <bool kWantsSum, class Use>
   HWY_INLINE void visit(int64_t count, int64_t cols, const Use& use) {
     const auto deliver = [&](auto dd, const auto* sums, const auto* dots) HWY_ATTR {
@@ -120,7 +136,7 @@ class RowSums {
       }
     };
     is_short(cols) ? deliver(Doubles(), as<T>(sums_), as<T>(dots_))
-                   : deliver(hn::CappedTag<double, 1>(), sums_, dots_);
+                   : deliver(FewDoubles(), sums_, dots_);
   }
 
   template <bool kWantsSum, class Use>
@@ -132,6 +148,8 @@ class RowSums {
  private:
   using D = Tag<T>;
   using V = hn::Vec<D>;
+  // Few long rows make a batch, and narrow vectors divide sooner.
+  using FewDoubles = hn::CappedTag<double, 4>;
 
   template <typename U>
   static HWY_INLINE U* as(double* partials) {

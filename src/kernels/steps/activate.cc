@@ -131,28 +131,52 @@ void with_activation(const Block& block, Activation activation, const F& f) {
 template <class Function, typename T, bool kGate>
 AXN_LOOP void apply(const Block& block, T slope) {
   const Tag<T> d;
+  transform<T, true>(block, block.out, [&](int64_t r) HWY_ATTR {
+    return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r)](int64_t c)
+               HWY_ATTR {
+                 const auto at = in_register(load(d, z + c));
+                 return kGate ? Function::gate(d, at, load(d, dy + c), hn::Set(d, slope))
+                              : Function::value(d, at, hn::Set(d, slope));
+               };
+  });
+}
+
+template <typename T>
+AXN_LOOP void clear_masked(const Block& block) {
+  const Field& kept = block.kept;
+  if (kept.columns == 0 && kept.pitch == 0 && *kept.data != std::byte{}) return;
   transform<T>(block, block.out, [&](int64_t r) HWY_ATTR {
-    return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r),
-            kept = field_row(d, block.kept, r)](int64_t c) HWY_ATTR {
-      const auto at = load(d, z + c);
-      return hn::And(kept(c), kGate ? Function::gate(d, at, load(d, dy + c), hn::Set(d, slope))
-                                    : Function::value(d, at, hn::Set(d, slope)));
-    };
+    return [out = block.out.row<const T>(r), mask = field_row(Tag<T>(), kept, r)](int64_t c)
+               HWY_ATTR { return hn::And(mask(c), load(Tag<T>(), out + c)); };
+  });
+}
+
+template <bool kGate>
+void apply_to_block(const Block& block, Activation activation, double slope) {
+  // Adjacent rows are taken as one.
+  Block joined = block;
+  const int64_t pitch = block.cols * size_of(block.type);
+  const auto adjacent = [&](const Rows& rows) {
+    return rows.data == nullptr || rows.pitch == pitch;
+  };
+  if (adjacent(block.x) && adjacent(block.dy) && adjacent(block.out) &&
+      adjacent(block.upcoming[0]) && adjacent(block.upcoming[1])) {
+    joined.cols *= std::exchange(joined.rows, 1);
+  }
+  with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
+    apply<decltype(function), decltype(t), kGate>(joined, static_cast<decltype(t)>(slope));
+    clear_masked<decltype(t)>(block);
   });
 }
 
 }  // namespace
 
 void activate(const Block& block, Activation activation, double slope) {
-  with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
-    apply<decltype(function), decltype(t), false>(block, static_cast<decltype(t)>(slope));
-  });
+  apply_to_block<false>(block, activation, slope);
 }
 
 void gate(const Block& block, Activation activation, double slope) {
-  with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
-    apply<decltype(function), decltype(t), true>(block, static_cast<decltype(t)>(slope));
-  });
+  apply_to_block<true>(block, activation, slope);
 }
 
 }  // namespace axn::HWY_NAMESPACE

@@ -16,6 +16,19 @@ AXN_LOOP void add_as(const Block& block, Summands summands) {
   transform<S>(block, block.out, [&](int64_t r) HWY_ATTR { return sum_row<S>(summands, r); });
 }
 
+template <typename S, By kSlots>
+AXN_LOOP void scale_as(const Block& block, const std::byte* factors) {
+  using T = Compute<S>;
+  transform<S, true>(block, block.out, [&](int64_t r) HWY_ATTR {
+    Line<T, kSlots> factor(reinterpret_cast<const T*>(factors) + (kSlots == By::kRow ? r : 0));
+    factor.load();
+    return [x = block.x.row<const T>(r), factor,
+            kept = field_row(Tag<T>(), block.kept, r)](int64_t c) HWY_ATTR {
+      return hn::And(kept(c), hn::Mul(load(Tag<T>(), x + c), factor(Tag<T>(), c)));
+    };
+  });
+}
+
 // Joins the vectors of a row into one.
 template <class D, class Value, class Join>
 HWY_INLINE hn::Vec<D> join_row(D d, int64_t cols, const Value& value, const Join& join) {
@@ -108,19 +121,12 @@ void add(const Block& block, const Summands& summands) {
   with_storage(block.type, [&](auto s) HWY_ATTR { add_as<decltype(s)>(block, summands); });
 }
 
-void scale(const Block& block, const std::byte* factors) {
+void scale(const Block& block, const std::byte* factors, Type out) {
+  if (out == Type::kI8) return scale_as<int8_t, By::kRow>(block, factors);
+  if (out == Type::kF8) return scale_as<F8, By::kRow>(block, factors);
   with_compute(block.type, [&](auto t) HWY_ATTR {
-    using T = decltype(t);
     with_by(block.slots, [&](auto slots) HWY_ATTR {
-      constexpr By kSlots = decltype(slots)::value;
-      transform<T>(block, block.out, [&](int64_t r) HWY_ATTR {
-        Line<T, kSlots> factor(reinterpret_cast<const T*>(factors) + (kSlots == By::kRow ? r : 0));
-        factor.load();
-        return [x = block.x.row<const T>(r), factor,
-                kept = field_row(Tag<T>(), block.kept, r)](int64_t c) HWY_ATTR {
-          return hn::And(kept(c), hn::Mul(load(Tag<T>(), x + c), factor(Tag<T>(), c)));
-        };
-      });
+      scale_as<decltype(t), decltype(slots)::value>(block, factors);
     });
   });
 }

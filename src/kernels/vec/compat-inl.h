@@ -55,6 +55,16 @@ HWY_INLINE V at_most(V v, V ceiling) {
   }
 }
 
+// Makes GCC keep a loaded vector in a register. It would load it again for each use, and loads are
+// what limits a loop with several values for each column.
+template <class V>
+HWY_INLINE V in_register(V v) {
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && HWY_COMPILER_GCC_ACTUAL
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 // The portable targets' DemoteTo clamps Inf to the largest float.
 template <class DF, class V>
 HWY_INLINE hn::Vec<DF> to_float(DF df, V v) {

@@ -106,15 +106,21 @@ HWY_INLINE void store_f16(D d, hn::Vec<D> v, F16* to) {
   }
 }
 
-// Saturates, and makes a NaN 0.
+// Adding this rounds to an integer, and leaves that in the low bits.
+inline constexpr float kIntegerMagic = 0x1.8p23F;
+
+// Adds that to v, after making a NaN 0 and the rest no larger than a byte needs to saturate.
+template <class D>
+HWY_INLINE hn::Vec<D> round_for_byte(D d, hn::Vec<D> v) {
+  const auto within = hn::Min(hn::Max(v, hn::Set(d, -256)), hn::Set(d, 256));
+  return hn::Add(hn::IfThenElseZero(hn::Eq(v, v), within), hn::Set(d, kIntegerMagic));
+}
+
 template <class D, typename S>
 HWY_INLINE void store_integer(D d, hn::Vec<D> v, S* to) {
   const hn::RebindToSigned<D> di;
-  v = hn::IfThenElseZero(hn::Eq(v, v), v);
-  v = hn::Min(hn::Max(v, hn::Set(d, -256)), hn::Set(d, 256));
-  // Adding this rounds to an integer, and leaves that in the low bits.
-  const auto magic = hn::Set(d, 0x1.8p23F);
-  store_bits(di, hn::Sub(hn::BitCast(di, hn::Add(v, magic)), hn::BitCast(di, magic)), to);
+  const auto magic = hn::BitCast(di, hn::Set(d, kIntegerMagic));
+  store_bits(di, hn::Sub(hn::BitCast(di, round_for_byte(d, v)), magic), to);
 }
 
 // Leaves the nearest bf16 in the top half of each lane. Highway truncates before 1.2.0.
@@ -193,20 +199,36 @@ class PairStores {
 
   HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
 
-  // A NaN must be quiet, as any result of arithmetic is. To `stream` past the caches, `to` must be
-  // aligned.
+  // Stores past the caches, where it can. `to` must be aligned.
+  template <class D>
+  static HWY_INLINE void stream(D d, hn::Vec<D> v, S* to) {
+    if constexpr (kCanStream<D>) {
+      hn::Stream(v, d, to);
+    } else {
+      store(d, v, to);
+    }
+  }
+
+  // A NaN must be quiet, as any result of arithmetic is.
   template <class D>
   HWY_INLINE void store_both(D d, hn::Vec<D> first, hn::Vec<D> second, S* to,
-                             bool stream = false) const {
+                             bool streams = false) const {
     if constexpr (kJoint && sizeof(hn::TFromD<D>) == 4) {
       const hn::Repartition<uint16_t, D> d16;
       return hn::StoreU(narrow(d16, first, second), d16, reinterpret_cast<uint16_t*>(to));
     }
-    if constexpr (std::is_same_v<S, hn::TFromD<D>> && HWY_ARCH_X86 && !kPortable) {
-      if (HWY_UNLIKELY(stream)) {
-        hn::Stream(first, d, to);
-        return hn::Stream(second, d, to + lanes_of(d));
-      }
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (std::is_integral_v<S> && sizeof(hn::TFromD<D>) == 4) {
+      const hn::Repartition<int16_t, D> d16;
+      const hn::Rebind<S, decltype(d16)> bytes;
+      hn::Vec<decltype(d16)> low, high;
+      split_halves(d16, round_for_byte(d, first), round_for_byte(d, second), low, high);
+      return hn::StoreU(hn::DemoteTo(bytes, in_order(low)), bytes, to);
+    }
+#endif
+    if (kCanStream<D> && HWY_UNLIKELY(streams)) {
+      stream(d, first, to);
+      return stream(d, second, to + lanes_of(d));
     }
     store(d, first, to);
     store(d, second, to + lanes_of(d));
@@ -229,6 +251,9 @@ class PairStores {
   }
 
  private:
+  template <class D>
+  static constexpr bool kCanStream = std::is_same_v<S, hn::TFromD<D>>&& HWY_ARCH_X86 && !kPortable;
+
   template <class D16, class V>
   HWY_INLINE hn::Vec<D16> narrow(D16 d16, V first, V second) const {
     const hn::RebindToSigned<D16> i16;
