@@ -13,10 +13,10 @@ namespace axn::HWY_NAMESPACE {
 
 // loops/
 void sum_deviations(const Block& block, ColumnSums& totals);
-void sum_gradients(const Block& block, By by, ColumnSums& totals);
+void sum_gradients(const Block& whole, By by, ColumnSums& totals);
 void widen_chains(ColumnSums& totals, int64_t cols, Type compute);
-void write_output(const Block& block);
-void write_gradient(const Block& block);
+void write_output(const Block& whole);
+void write_gradient(const Block& whole);
 int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands);
 void differentiate_rows(const Block& block, const double* shares, bool centred,

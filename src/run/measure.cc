@@ -131,7 +131,8 @@ class Measurement {
         work_.add_by_set(sums[row], set_sums[row]);
       }
     }
-    if (!masked) std::fill_n(set_sums[kTerms], padded_, static_cast<double>(elements / sets_));
+    const int64_t each = elements / sets_;
+    if (!masked) std::fill_n(set_sums[kTerms], padded_, static_cast<double>(each));
   }
 
   void widen(ColumnSums& totals) const {

@@ -78,7 +78,7 @@ void count_as(const Block& block, double* counts) {
   if (!differs_by_row) part.rows = 1;
   if (mask.columns == 0) part.cols = lanes_of(d);
   const double repeats = by_row ? static_cast<double>(block.cols) / static_cast<double>(part.cols)
-                                : static_cast<double>(block.rows / part.rows);
+                                : static_cast<double>(block.rows) / static_cast<double>(part.rows);
   const bool alike = by_row ? !differs_by_row : mask.columns == 0;
   double each = 0;
   join_slots(
