@@ -178,6 +178,7 @@ axn_status axn_accumulate(const axn_op* op, const axn_tensor* x, const axn_tenso
     axn_tensor view;
     AXN_TRY(view_moments(kStream, moments, sets, /*written=*/true, binder.views(), view));
     problem.stream = moments;
+    problem.views[kSetIndex].data = as_bytes(moments);  // never read, but offsets are added to it
     return binder.views().check_overlaps();
   });
 }
