@@ -14,11 +14,13 @@ riscv_cpus=(rv64:portable 'rv64,v=true,vext_spec=v1.0,vlen='{128,512}:rvv)
 odd_x86_cpus=(Dhyana:avx2 'Haswell,-'{f16c,fma,avx,avx2,bmi2,xsave}:sse4
   'Nehalem,-'{popcnt,sse4.2}:portable)
 scale=0.1 # of the random cases: emulated vectors are tens of times slower
+export emulated_tests='~[.]'
 if [[ $* == reduced ]]; then
   parts=(x86 arm windows-reduced macos-reduced)
   x86_cpus=(qemu64:portable)
   arm_cpus=(cortex-a72:neon 'max,sve256=on:sve')
   scale=0.02
+  emulated_tests='[random]~*large,[worst],[activation],[bounds]'
 fi
 export AXNORM_TEST_SCALE=${AXNORM_TEST_SCALE:-$scale}
 # Unoptimized kernels for one ISA compile in seconds, and show most of what a port can break.
@@ -35,7 +37,7 @@ emulate() {
   local qemu=("${@:2:$#-2}" -cpu "${target%:*}")
   {
     "${qemu[@]}" "build/$1/tests/host/best_isa" "${target#*:}"
-    OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_tests"
+    OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_tests" "$emulated_tests"
     OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_engine_tests" '[loops]'
   } 2>&1 | sed "s/^/$target: /"
 }

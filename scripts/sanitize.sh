@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests under sanitizers. Usage: sanitize.sh [asan|tsan]; both by default.
+# AXNORM_ASAN_KERNEL_OPTIONS is a CMake list of more compile options for the kernels under ASan.
 source "$(dirname "$0")/common.sh"
 need_for_clang
 (($# > 0)) || set -- asan tsan

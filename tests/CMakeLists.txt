@@ -13,7 +13,8 @@ add_compile_options(-O0)
 add_library(axnorm_test_harness STATIC answers.cc harness.cc)
 target_compile_definitions(axnorm_test_harness PUBLIC AXNORM_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 target_link_libraries(axnorm_test_harness PUBLIC axnorm_test_support Threads::Threads)
-if(Catch2_VERSION_MAJOR EQUAL 2)
+# Version 2 need not come compiled, and a cross build finds the one for the build machine.
+if(Catch2_VERSION_MAJOR EQUAL 2 AND (CMAKE_CROSSCOMPILING OR NOT TARGET Catch2::Catch2WithMain))
   target_sources(axnorm_test_harness PRIVATE catch2_main.cc)
   target_link_libraries(axnorm_test_harness PUBLIC Catch2::Catch2)
 else()
@@ -32,6 +33,7 @@ add_executable(axnorm_tests
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
 target_link_libraries(axnorm_tests PRIVATE axnorm_test_harness)
+target_precompile_headers(axnorm_tests PRIVATE harness.h) # Catch is a third of each file's time.
 axnorm_warnings(axnorm_tests)
 
 # These look below the C API, and so take the library's objects.
