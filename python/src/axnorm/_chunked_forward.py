@@ -158,7 +158,7 @@ def _overlap(given: dict[str, Any], outputs: set[str]) -> bool:
     return any(
         _overlaps_itself(arrays[output])
         or any(
-            np.may_share_memory(arrays[output], other, max_work=_OVERLAP_EFFORT)  # type: ignore[call-arg]
+            np.may_share_memory(arrays[output], other, max_work=_OVERLAP_EFFORT)  # type: ignore[call-arg, unused-ignore]
             and _placement(arrays[output]) != _placement(other)
             for other in arrays.values()
         )
