@@ -11,6 +11,8 @@ set(CMAKE_CXX_COMPILER ${wrappers}/c++ --target=${MACOS_CPU}-macos)
 set(CMAKE_CXX_FLAGS_INIT -fno-sanitize=undefined) # Zig turns it on in unoptimized builds.
 # The first link of a C++ program builds libc++, which takes minutes.
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_C_COMPILER_ID_FLAGS_ALWAYS -c)
+set(CMAKE_CXX_COMPILER_ID_FLAGS_ALWAYS -c)
 set(CMAKE_AR ${wrappers}/ar)
 set(CMAKE_RANLIB ${wrappers}/ranlib)
 set(CMAKE_INSTALL_NAME_TOOL false) # CMake wants one, and only installing would run it.
