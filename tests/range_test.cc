@@ -111,12 +111,11 @@ TEST_CASE("dx may be in range where rstd is not", "[range]") {
 
 // dx is about dy / spread, but its factor of x, dy / spread^2, is subnormal or overflows.
 TEST_CASE("dx may be in range where its factor of x is not", "[range]") {
-  for (const auto& [spread, dy] :
-       {std::pair{1e4, 1e-32}, {1e8, 1e-27}, {1e13, 1e-18}, {1e-8, 1e25}}) {
-    for_ops_and_layouts(kBackward, AXN_F32, [&, spread = spread, dy = dy](Case c) {
+  for (const auto& spreads : {std::pair{1e4, 1e-32}, {1e8, 1e-27}, {1e13, 1e-18}, {1e-8, 1e25}}) {
+    for_ops_and_layouts(kBackward, AXN_F32, [&](Case c) {
       c.add({kGamma}).op.eps = 0;
-      c.operands.at(kX).data.spread = spread;
-      c.operands.at(kDy).data.spread = dy;
+      c.operands.at(kX).data.spread = spreads.first;
+      c.operands.at(kDy).data.spread = spreads.second;
       expect_right(c);
     });
   }
