@@ -31,11 +31,12 @@ struct Usage {
   size_t bytes;
 };
 
-Usage usage_of(const Trial& trial, int32_t threads, bool failing = false) {
+Usage usage_of(const Trial& trial, int32_t threads, bool failing = false,
+               const char* isa = nullptr) {
   Pool pool(run_in_order);
   blocks_requested = bytes_requested = 0;
   out_of_memory = failing;
-  const axn_status status = trial.run(pool.exec(threads));
+  const axn_status status = trial.run(pool.exec(threads, isa));
   out_of_memory = false;
   return {status, blocks_requested, bytes_requested};
 }
@@ -43,10 +44,13 @@ Usage usage_of(const Trial& trial, int32_t threads, bool failing = false) {
 int64_t size_of(const Case& c) { return elements_in(c.shape()); }
 
 void expect_no_allocation(const Case& c) {
-  INFO(describe(c));
-  const Usage usage = usage_of(Trial(c), 8);
-  CHECK(usage.status == AXN_OK);
-  CHECK(usage.blocks == 0);
+  const Trial trial(c);
+  for (const char* isa : isa_names()) {
+    INFO("on " << isa << " in " << describe(c));
+    const Usage usage = usage_of(trial, 8, false, isa);
+    CHECK(usage.status == AXN_OK);
+    CHECK(usage.blocks == 0);
+  }
 }
 
 TEST_CASE("a call on up to 256 elements allocates nothing", "[resources]") {
@@ -66,7 +70,7 @@ TEST_CASE("a call on up to 256 elements allocates nothing", "[resources]") {
 TEST_CASE("forward layer and RMS norm of up to 4096 elements allocate nothing", "[resources]") {
   for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
-      for (const int64_t width : {1, 3, 64, 768, 2047, 4096}) {
+      for (const int64_t width : {1, 3, 17, 32, 64, 200, 768, 1365, 2047, 2048, 2049, 4096}) {
         Case c = Case::plain(kForward, op, {4096 / width, width}, dtype);
         expect_no_allocation(c);
         expect_no_allocation(c.add({kGamma, kBeta}));

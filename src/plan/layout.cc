@@ -18,6 +18,8 @@ namespace {
 constexpr int64_t kNearBlock = 4096;
 // A block whose every operand can be staged on the stack.
 constexpr int64_t kStackBlock = 256;
+// A block whose x, y, gamma and beta can all be widened on the stack.
+constexpr int64_t kWidenedBlock = 2048;
 // A block that is read again from L2, or that only adds to the sums of a few slots.
 constexpr int64_t kFarBlock = 32768;
 // Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors, and a set at this
@@ -81,7 +83,11 @@ class Chooser {
     return problem_.views[operand].strides[nest_.dims[place]];
   }
   bool f64() const { return limits_.storage == Type::kF64; }
-  int64_t longest_row() const { return f64() ? kLongestF64Vectors * lanes_ : kLongestRow; }
+  int64_t longest_row() const {
+    if (f64()) return kLongestF64Vectors * lanes_;
+    // A row that could be a small call is cut as it would be there, so as to have the same bits.
+    return limits_.widens && problem_.set_size <= kNearBlock ? kWidenedBlock : kLongestRow;
+  }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
 
   // The columns are fixed by the row alone. Only the dimension of the rows is a choice.
@@ -211,6 +217,8 @@ class Chooser {
         const bool far = !near && (has_sets || is_reduced(place));
         most = std::min(most, std::max((far ? kFarBlock : kNearBlock) / cols.elements, least));
       }
+      if (size_ <= kNearBlock && limits_.widens)
+        most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
       if (whole_sets && place == first && size_ >= kSharedTensor) {
         most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), 4));
       }

@@ -108,6 +108,7 @@ struct Constraints {
   int64_t lanes;
   bool has_steps;  // so that blocks must stay near L1 even if no operand is copied
   bool one_pass;   // whole rows are read from memory once, in any size of block
+  bool widens;     // x is a 16-bit float type for which this ISA has no loops
 };
 
 // The largest block of the cheapest way to walk a problem that has elements.

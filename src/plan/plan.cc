@@ -132,8 +132,10 @@ class Planner {
     const bool adds_as_step =
         plan_.adds && (problem_.distributed || problem_.frozen || (holds_sum && !adds_in_rows));
     const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
-    layout_ = choose_layout(problem_, nest_,
-                            {plan_.storage, plan_.lanes, has_steps, one_pass && !holds_sum});
+    const Type x = problem_.views[kX].type;
+    const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
+    layout_ = choose_layout(
+        problem_, nest_, {plan_.storage, plan_.lanes, has_steps, one_pass && !holds_sum, widens});
     make_grids();
     choose_parameters();
     choose_route(one_pass);

@@ -33,8 +33,9 @@ TEST_CASE("whole rows are right across batches, pairs and ragged ends", "[loops]
     for (const int64_t rows : {even, even + 1}) {
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
         const axn_dtype dtype = any_type(random);
-        // Long rows of f64 are summed in pieces.
-        const char* plan = dtype == AXN_F64 && width > 512 ? "by-row" : "rows-kernel";
+        // Long rows of f64 are summed in pieces, and so are these where an ISA must widen them.
+        const bool in_pieces = dtype == AXN_F64 ? width > 512 : dtype != AXN_F32 && width == 4096;
+        const char* plan = in_pieces ? "by-row" : "rows-kernel";
         Case forward = Case::plain(kForward, op, {rows, width}, dtype).add({kGamma, kMean, kRstd});
         if (random.one_in(2)) forward.add({kBeta});
         if (random.one_in(4)) forward.op.activation = AXN_RELU;
