@@ -15,12 +15,13 @@ odd_x86_cpus=(Dhyana:avx2 'Haswell,-'{f16c,fma,avx,avx2,bmi2,xsave}:sse4
   'Nehalem,-'{popcnt,sse4.2}:portable)
 scale=0.1 # of the random cases: emulated vectors are tens of times slower
 export emulated_tests='~[.]'
+sample='[random]~*large,[worst],[activation],[bounds]' # a tenth of the time of them all
 if [[ $* == reduced ]]; then
   parts=(x86 arm windows-reduced macos-reduced)
   x86_cpus=(qemu64:portable)
   arm_cpus=(cortex-a72:neon 'max,sve256=on:sve')
   scale=0.02
-  emulated_tests='[random]~*large,[worst],[activation],[bounds]'
+  emulated_tests=$sample
 fi
 export AXNORM_TEST_SCALE=${AXNORM_TEST_SCALE:-$scale}
 # Unoptimized kernels for one ISA compile in seconds, and show most of what a port can break.
@@ -147,8 +148,9 @@ macos() {
   need llvm
   for cpu in aarch64 x86_64; do
     macos_build "macos-$cpu" "$cpu"
+    # Zig adds its linker's symbols and its static C++ runtime's new and delete, and cannot hide them.
     llvm-nm --extern-only --defined-only --just-symbol-name "build/macos-$cpu/src/libaxnorm.dylib" |
-      expect_exports _
+      grep -vE '^(___dso_handle$|__mh_dylib_header$|__Z(nw|na|dl|da))' | expect_exports _
   done
 }
 
@@ -170,8 +172,8 @@ riscv() {
   need_headers
   from_conda highway-1.4.0 --no-deps libhwy=1.4.0
   build riscv axnorm_tests axnorm_engine_tests best_isa
-  emulate_each riscv qemu-riscv64 -L /usr/riscv64-linux-gnu \
-    -E LD_LIBRARY_PATH=/usr/riscv64-linux-gnu/lib <<< "${riscv_cpus[*]}"
+  emulated_tests=$sample AXNORM_TEST_SCALE=0.02 emulate_each riscv qemu-riscv64 \
+    -L /usr/riscv64-linux-gnu -E LD_LIBRARY_PATH=/usr/riscv64-linux-gnu/lib <<< "${riscv_cpus[*]}"
 }
 
 # natively PRESET

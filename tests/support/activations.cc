@@ -16,7 +16,12 @@ constexpr Real kSiluSlope = 1.1L, kSiluCurvature = 0.5L;
 constexpr Real kHardswishSlope = 1.5L, kHardswishCurvature = 1.0L / 3;
 constexpr Real kGeluSlope = 1.13L, kGeluCurvature = 0.8L;
 
-Real sigmoid(Real z) { return 1 / (1 + std::exp(-z)); }
+// The exponential is taken in halves, since WASI's has only the range of a double.
+Real sigmoid(Real z) {
+  const Real root = std::exp(-z / 2);
+  return 1 / (1 + root * root);
+}
+
 Real normal_below(Real z) { return std::erfc(-z / std::sqrt(2.0L)) / 2; }
 Real normal_density(Real z) { return std::exp(-z * z / 2) / std::sqrt(2 * std::acos(-1.0L)); }
 
