@@ -47,9 +47,11 @@ axnorm_option_if_supported(AXNORM_HAS_STRING_STRATEGY -mstringop-strategy=libcal
 # Padding before the targets of jumps is 3% of the library, and gains nothing outside loops.
 axnorm_option_if_supported(AXNORM_HAS_JUMP_ALIGNMENT -fno-align-jumps)
 
-# GCC for Windows spills AVX vectors with aligned moves, to a stack that it does not align.
+# GCC for Windows spills AVX vectors with aligned moves, to a stack that it does not align. It also
+# relies on the registers that its own copy of a template leaves alone, though the linker may keep
+# another file's copy.
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  target_compile_options(axnorm PRIVATE -Wa,-muse-unaligned-vector-move)
+  target_compile_options(axnorm PRIVATE -Wa,-muse-unaligned-vector-move -fno-ipa-ra)
 endif()
 
 # Hidden visibility alone still exports instantiations of libstdc++'s templates, and Windows does

@@ -103,8 +103,11 @@ on_wine() {
   runtimes=$(dirname "$(x86_64-w64-mingw32-g++-posix -print-file-name=libstdc++-6.dll)")
   export WINEPREFIX=$PWD/build/wine WINEDEBUG=-all
   export WINEPATH="$PWD/build/$1/src;$runtimes;/usr/x86_64-w64-mingw32/lib"
-  [[ -d $WINEPREFIX ]] || wineboot --init
+  mkdir -p "$WINEPREFIX"
+  wineserver --persistent=30 # or a test could start just as the server leaves
+  [[ -d $WINEPREFIX/drive_c ]] || wineboot --init
   run_tests "$@"
+  wineserver --kill
   wineserver --wait
 }
 

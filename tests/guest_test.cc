@@ -185,10 +185,12 @@ TEST_CASE("OpenMP's workers inherit the host's mode, though a call starts them",
   axn_status status = -1;
   // A new thread has no workers yet.
   std::thread(keeps_mode, FE_UPWARD, [&] {
-    const uint64_t mode = control_bits();
+    uint64_t modes[2] = {control_bits()};
+    // The same, but for Windows, which starts every thread in the default mode.
+    std::thread([&] { modes[1] = control_bits(); }).join();
     status = trial.run(exec_on(nullptr, 2));
 #pragma omp parallel num_threads(2)
-    changed_workers += control_bits() != mode;
+    changed_workers += control_bits() != modes[omp_get_thread_num()];
   }).join();
   CHECK(status == AXN_OK);
   CHECK(changed_workers == 0);
