@@ -30,9 +30,9 @@
  *            since its threads outlive the calls.
  * State      The arithmetic rounds to nearest and keeps subnormals, whatever the caller's
  *            floating-point mode. Hooks run in that mode, and threads that a call starts inherit
- *            it. The mode, the flags for invalid operations, division by zero and overflow, and
- *            OpenMP's and Highway's settings are left as found. The flags for inexact and
- *            underflow may be raised.
+ *            it, where any thread would. The mode, the flags for invalid operations, division by
+ *            zero and overflow, and OpenMP's and Highway's settings are left as found. The flags
+ *            for inexact and underflow may be raised.
  * Memory     No tensor is copied. Scratch is at most 1 MB per thread, plus 128 bytes for each set
  *            and each element of a parameter or its gradient (times ranks). A full heap gives
  *            AXN_OUT_OF_MEMORY, and axn_last_error() may then be a short fixed text.
