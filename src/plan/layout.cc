@@ -315,7 +315,7 @@ class Chooser {
     const double touching = kPerStretch / static_cast<double>(length) +
                             kPerRestart / static_cast<double>(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) return touching;
-    if (layout.stride(view, layout.rank - 1) == 1) {
+    if (layout.rank > 0 && layout.stride(view, layout.rank - 1) == 1) {
       const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
       return touching + kPerCopied + kPerSegment / segment;
     }

@@ -134,6 +134,13 @@ TEST_CASE("groups are right on maps of every size", "[loops]") {
   }
 }
 
+TEST_CASE("a block of one element has no spans", "[loops]") {
+  for (const Function function : kFunctions) {
+    expect_right(Case::plain(function, axn_group_norm(1, 1, kEps), {1, 1, 1}));
+    expect_right(Case::plain(function, axn_batch_norm(1, kEps), {1, 1}));
+  }
+}
+
 TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]") {
   Random random(3);
   for (int64_t width = 2; width < 16; ++width) {
