@@ -96,7 +96,8 @@ class Results:
     @property
     def title(self) -> str:
         facts = [f"{name} {self.context[name]}" for name in PEERS if name in self.context]
-        ours = f"axnorm {self.context['axnorm']} ({self.context['ISA']})"
+        version = self.context["axnorm"].partition(" at ")[0]
+        ours = f"axnorm {version} ({self.context['ISA']})"
         return ", ".join([self.context["CPU"], ours, *facts])
 
     def to_json(self) -> str:
