@@ -49,9 +49,13 @@ inline int lowest_bit(uint32_t bits) {
 #endif
 }
 
-inline void prefetch_to_l2([[maybe_unused]] const void* line) {
+enum class Cache : uint8_t { kL1, kL2 };
+
+template <Cache kInto>
+inline void prefetch_line([[maybe_unused]] uintptr_t address) {
 #if AXN_GNU_BUILTINS
-  __builtin_prefetch(line, /*write=*/0, /*locality=*/2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), /*write=*/0,
+                     /*locality=*/kInto == Cache::kL1 ? 3 : 2);
   __asm__ volatile("");  // or GCC 12 finds that this function has no effect, and drops the calls
 #endif
 }

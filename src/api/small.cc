@@ -157,6 +157,10 @@ class SmallCall {
   }
 
   void write_sets(Operand operand, const double* values) const {
+    if (call_[operand].type == Type::kF32) {
+      std::copy_n(values, rows_, reinterpret_cast<float*>(call_[operand].data));
+      return;
+    }
     kernels_.convert({as_bytes(values), 0}, Type::kF64, {call_[operand].data, 0},
                      call_[operand].type, 1, rows_, 0);
   }

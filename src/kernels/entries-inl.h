@@ -23,7 +23,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums);
 
 // steps/
-void add(const Block& block, const Summands& summands);
+void add(const Block& block, const Summands& summands, int64_t first, int64_t count);
 void activate(const Block& block, Activation activation, double slope);
 void gate(const Block& block, Activation activation, double slope);
 void scale(const Block& block, const std::byte* factors, Type out);
@@ -41,6 +41,7 @@ void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t s
 // sets/
 int review(const Norm& norm, const Sets& sets, int64_t n);
 void merge(Table into, Table from, int64_t n);
+bool saved_are_exact(const double* means, const double* rstds, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 int set_scales(const Norm& norm, Table stats, int64_t n, Rows scales);
 bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales);

@@ -95,6 +95,11 @@ enum Finding {
   kExtreme = 8,     // a mean or a factor is near or past the ends of the compute type
 };
 
+// What saved statistics are used within. Rounding the mean moved xhat by up to |mean| * rstd / 2
+// units, of which the gradient bounds can spare two. An rstd near the ends of f32 may have lost
+// bits too, and one of 0 may have underflowed.
+inline constexpr double kFarthestSaved = 4, kLargestSaved = 0x1p90;
+
 // Each round of summing gains 20 bits on the mean or more, which crosses all of f64 in this many.
 inline constexpr int kMostRounds = 64;
 
@@ -141,8 +146,8 @@ struct Kernels {
   // Steps. Each reads x and writes out, in the block's type, which is the compute type unless it
   // says otherwise.
 
-  // out = the sum, in any type that has loops
-  void (*add)(const Block&, const Summands&);
+  // x = the sum, in some rows and in any type that has loops
+  void (*add)(const Block&, const Summands&, int64_t first, int64_t count);
   // out = activation(x), or 0 where not kept
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept
@@ -173,6 +178,8 @@ struct Kernels {
   int (*review)(const Norm&, const Sets&, int64_t n);
   // Chan's formula, with the same bits on every ISA. The units must be equal.
   void (*merge)(Table into, Table from, int64_t n);
+  // Whether all are within kFarthestSaved and kLargestSaved.
+  bool (*saved_are_exact)(const double* means, const double* rstds, int64_t n);
   // moments -> stats
   void (*standardize)(const Norm&, Table moments, int64_t n, Table stats);
   // stats -> the forward rows of scales

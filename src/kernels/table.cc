@@ -37,7 +37,8 @@ constexpr Kernels kKernels = {kName, lanes, has_loops,
                               add, activate, gate, scale, find_numbers, count, find_largest,
                               convert, copy, repeat, transpose, interleave,
                               // Sets.
-                              review, merge, standardize, set_scales, scale_short_sets, set_slopes};
+                              review, merge, saved_are_exact, standardize, set_scales,
+                              scale_short_sets, set_slopes};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -51,6 +51,7 @@ constexpr double kPerStretch = 6;    // for each contiguous stretch of memory th
 constexpr double kPerRestart = 8;    // of the hardware's prefetcher, at most once in a page
 constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
 constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
+constexpr double kPerCandidate = 1500;  // to draw up and weigh the layouts that are left
 constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
 
 class Chooser {
@@ -61,6 +62,10 @@ class Chooser {
     }
     for (const Operand operand : problem.present& kData) {
       transposes_ |= nest.rank > 0 && std::abs(stride(operand, nest.rank - 1)) > 1;
+      bool alike = problem.views[operand].type == problem.views[kX].type;
+      for (int place = 0; place < nest.rank; ++place)
+        alike &= stride(operand, place) == stride(kX, place);
+      if (alike) others_.remove({operand}), ++like_x_;
     }
   }
 
@@ -109,7 +114,6 @@ class Chooser {
   }
 
   void consider_all() {
-    consider(gathered());
     int64_t length = 1;
     for (int dims = 1; dims <= trailing_ && length < kNarrowColumns; ++dims) {
       length *= extent(nest_.rank - dims);
@@ -126,12 +130,19 @@ class Chooser {
     }
     length = 1;
     for (int line = nest_.rank - 1; line >= 0; length *= extent(line--)) {
-      if (!is_reduced(line)) continue;
+      if (!is_reduced(line) || is_settled()) continue;
       consider(by_columns(line, kWideColumns));
       if (size_ <= kNearBlock) continue;
       if (length > kNarrowColumns) consider(by_columns(line, kNarrowColumns));
       if (transposes_) consider(by_columns(line, kSquareColumns));
     }
+    if (!is_settled()) consider(gathered());
+  }
+
+  // Whether looking further would take longer than the best possible layout could save.
+  bool is_settled() const {
+    const auto size = static_cast<double>(size_);
+    return (least_cost_ - kPerLane) * size < kPerTile + kPerBlock + kPerCandidate;
   }
 
   void consider(const Layout& layout) {
@@ -180,7 +191,9 @@ class Chooser {
   // Whether steps would work on blocks of this shape, or on a copy of anything as large.
   bool needs_near_blocks(const Layout& layout) const {
     if (limits_.has_steps || layout.cols() < lanes_) return true;
-    for (const Operand operand : problem_.present& Operands::up_to(kDbeta)) {
+    Operands operands = others_;
+    operands.add(kX);
+    for (const Operand operand : operands) {
       const View& view = problem_.views[operand];
       const Addressing lie = layout.addressing(problem_, view);
       const bool in_place = lie.is_rows() && view.type == limits_.storage;
@@ -261,7 +274,7 @@ class Chooser {
     if (width >= 2 * group) return 1;
     int64_t fold = group / std::gcd(width, group);
     if (fold * width > kNarrowColumns) fold = 1;
-    fold *= ceil_div(2 * group, fold * width);
+    fold *= ceil_div(group, fold * width);
     // Each slot needs rows enough to pay for it.
     fold =
         std::min({fold, most / width, std::max(rows / 32, ceil_div(2 * lanes_, width) + 1), rows});
@@ -349,7 +362,10 @@ class Chooser {
           (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
     }
     if (tile * real(size_of(limits_.storage)) > kTileBytesInL2) cycles += kPerSecondRead;
-    for (const Operand operand : problem_.present& Operands::up_to(kDbeta)) {
+    if (cycles >= least_cost_) return cycles;
+    cycles += data_cost(layout, problem_.views[kX]) * real(like_x_);
+    for (const Operand operand : others_) {
+      if (cycles >= least_cost_) break;
       cycles += kData.has(operand) ? data_cost(layout, problem_.views[operand])
                                    : parameter_cost(layout, operand);
     }
@@ -363,6 +379,9 @@ class Chooser {
   const int64_t size_ = problem_.sets * problem_.set_size;
   int trailing_ = 0;         // the reduced dimensions that are innermost
   bool transposes_ = false;  // some data is not contiguous along x's innermost dimension
+  // The data that lies as x does, x included, is weighed once.
+  int64_t like_x_ = 0;
+  Operands others_ = problem_.present & Operands::up_to(kDbeta);
   Layout best_;
   double least_cost_ = std::numeric_limits<double>::infinity();
 };

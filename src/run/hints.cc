@@ -26,6 +26,8 @@ constexpr int64_t kStreamRowBytes = 12 << 10;
 constexpr int64_t kCachedTileBytes = 512 << 10;
 // How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
 constexpr int64_t kAheadBytes = 8192;
+// An output's lines wait in L1, where more of them would push out the inputs.
+constexpr int64_t kOutAheadBytes = 2048;
 
 int64_t step_of(const Grid& grid, const View& view) {
   const Axis& axis = grid.axes[grid.rank - 1];
@@ -33,15 +35,13 @@ int64_t step_of(const Grid& grid, const View& view) {
 }
 
 // Bytes from a place in an operand to one that the loops will reach soon, or 0 if it is staged.
-int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view) {
+int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int64_t bytes) {
   const Addressing lie = plan.layout.addressing(problem, view);
   if (!lie.is_rows() || view.type != plan.storage) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
-  // Sums of columns take 8 rows at a time, and go through memory twice as fast as loops that write.
-  const int64_t lead = plan.layout.slots == By::kRow
-                           ? ceil_div(kAheadBytes, row)
-                           : std::max<int64_t>(ceil_div(2 * kAheadBytes, row), 8);
+  // Loops over columns take 8 rows at a time.
+  const int64_t lead = round_up(ceil_div(bytes, row), plan.layout.slots == By::kRow ? 1 : 8);
   const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
   // After a small block comes one that the hardware cannot guess.
   if (next.rank > 0 && rows * row <= 4 * kAheadBytes &&
@@ -49,7 +49,7 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view) {
     return step_of(next, view);
   }
   const bool contiguous = rows == 1 || pitch == row;
-  return contiguous && plan.layout.slots == By::kRow ? kAheadBytes : lead * pitch;
+  return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
@@ -78,7 +78,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     hints.next_block = {step_of(next, x),
                         problem.has(second) ? step_of(next, problem.views[second]) : 0};
   }
-  const int64_t ahead = ahead_in(problem, plan, x);
+  const int64_t ahead = ahead_in(problem, plan, x, kAheadBytes);
   if (ahead == kAheadBytes &&
       (plan.route == Route::kRows || (problem.frozen && problem.forward())) && bytes <= kFarBytes &&
       streaming == Streaming::kIfItPays) {
@@ -86,7 +86,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   }
   hints.summing.inputs = hints.writing.inputs = ahead;
   if (!problem.has(kOut)) return hints;
-  hints.writing.out = ahead_in(problem, plan, problem.views[kOut]);
+  hints.writing.out = ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes);
 
   const bool pays =
       bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_streams_well();

@@ -33,7 +33,7 @@ class Measurement {
       }
       const Table moments = begin == first ? total : Table{work_.part[kMomentRows], total.pitch};
       std::fill_n(prescales(), padded_, T{1});
-      if (begin == first && plan_.pilots) pilot(begin, stop);
+      if (begin == first) start_pivots(begin, stop);
       measure_round(begin, stop, moments);
       if (stop < end && work_.problem.kind == Kind::kStandard) follow_means(moments);
       if (begin != first) merge_moments(work_, total, moments);
@@ -48,7 +48,7 @@ class Measurement {
     const Sets sets{work_.sets.sums, moments, {}, work_.sets.scales};
     bool prescaled = false;
     for (int round = 1;; ++round) {
-      sum_blocks(first, end, 1, prescaled, /*samples=*/false);
+      sum_blocks(first, end, 1, prescaled, /*samples=*/false, /*again=*/round > 1);
       const int findings = work_.kernels.review(work_.job.norm, sets, sets_);
       if (findings == 0 || round == kMostRounds) break;
       prescaled |= (findings & kPrescaled) != 0;
@@ -62,11 +62,18 @@ class Measurement {
     }
   }
 
+  // A saved mean that is too coarse to normalize with is still a good pivot.
+  void start_pivots(int64_t first, int64_t end) {
+    if (work_.saved_means == nullptr) return plan_.pilots ? pilot(first, end) : void();
+    for (int64_t set = 0; set < sets_; ++set) set_pivot(set, work_.saved_means[set]);
+  }
+
   // Sets the pivots from a few elements of some blocks, spread over the round.
   void pilot(int64_t first, int64_t end) {
     const int64_t each = plan_.layout.rows() * plan_.layout.cols() / plan_.sets;
     const int64_t blocks = ceil_div(kSample, each);
-    sum_blocks(first, end, std::max<int64_t>((end - first) / blocks, 1), false, /*samples=*/true);
+    sum_blocks(first, end, std::max<int64_t>((end - first) / blocks, 1), false, /*samples=*/true,
+               /*again=*/false);
     const Table sums = work_.sets.sums;
     for (int64_t set = 0; set < sets_; ++set) {
       set_pivot(set, sums[kSum][set] / std::max(sums[kTerms][set], 1.0));
@@ -96,7 +103,8 @@ class Measurement {
   }
 
   // Leaves the sums of every `every`-th block in the sets' table.
-  void sum_blocks(int64_t first, int64_t end, int64_t every, bool prescaled, bool samples) {
+  void sum_blocks(int64_t first, int64_t end, int64_t every, bool prescaled, bool samples,
+                  bool again) {
     const int64_t joined = samples ? 1 : plan_.joined_rows, lanes = plan_.lanes;
     const bool by_set = joined > 1 || plan_.slots == plan_.sets, masked = work_.problem.masked();
     const Table set_sums = work_.sets.sums, sums = by_set ? set_sums : work_.slot_sums;
@@ -110,7 +118,7 @@ class Measurement {
       work_.load_input(index, use_);
       Block block = work_.block;
       if (prescaled) block.extras = Extras::kGuarded;
-      block.ahead = samples ? 0 : work_.job.hints.summing.inputs;
+      block.ahead = samples || again ? 0 : work_.job.hints.summing.inputs;
       if (samples) take_sample(block);
       elements += block.rows * std::min(block.cols, work_.place.cols());
       if (joined > 1) {

@@ -216,7 +216,7 @@ class Schedule {
     };
 
     axn_status status = AXN_OK;
-    if (measured) status = reduce_split(Reduction::kMoments, [](Workspace&) {});
+    if (measured) status = reduce_split(Reduction::kMoments, needs_moments);
     if (status == AXN_OK && job_.has_gradient_sums())
       status = reduce_split(Reduction::kSums, standardize);
     if (status != AXN_OK) return status;

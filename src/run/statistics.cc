@@ -36,19 +36,16 @@ bool has_saved(const Workspace& work) {
          (problem.kind == Kind::kRms || (problem.kind == Kind::kStandard && precise(kSetMean)));
 }
 
-// Rounding the mean moved xhat by up to |mean| * rstd / 2 units, of which the gradient bounds can
-// spare two. An rstd near the ends of f32 may have lost bits too, and one of 0 may have
-// underflowed.
-int saved_is_exact(double mean, double rstd) {
-  return static_cast<int>(std::abs(mean) * rstd <= 4) & static_cast<int>(rstd > 0x1p-90) &
-         static_cast<int>(rstd < 0x1p90);
+bool is_exact(double mean, double rstd) {
+  return std::abs(mean) * rstd <= kFarthestSaved && rstd > 1 / kLargestSaved &&
+         rstd < kLargestSaved;
 }
 
 // Set by set, so that no row's bits depend on whether its neighbours were measured.
 void adopt_saved(Workspace& work) {
   const Table stats = work.sets.stats, saved = work.values;
   for (int64_t set = 0; set < work.place.sets(); ++set) {
-    if (saved_is_exact(saved[kMeans][set], saved[kSpreads][set]) == 0) continue;
+    if (!is_exact(saved[kMeans][set], saved[kSpreads][set])) continue;
     stats[kCentre][set] = saved[kMeans][set];
     stats[kCentreLo][set] = 0;
     stats[kFactor][set] = saved[kSpreads][set];
@@ -117,11 +114,9 @@ bool needs_moments(Workspace& work) {
   const int64_t n = work.place.sets();
   fill(saved, 2, n, work.plan.lanes);
   if (work.problem.kind == Kind::kStandard) read_sets(work, kSetMean, saved[kMeans]);
+  work.saved_means = saved[kMeans];
   read_sets(work, kSetSpread, saved[kSpreads]);
-  int exact = 1;
-  for (int64_t set = 0; set < n; ++set)
-    exact &= saved_is_exact(saved[kMeans][set], saved[kSpreads][set]);
-  return exact == 0;
+  return !work.kernels.saved_are_exact(saved[kMeans], saved[kSpreads], n);
 }
 
 void set_scales(Workspace& work, bool measured) {

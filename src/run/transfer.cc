@@ -131,16 +131,23 @@ class BoxCopy {
     // The most lines at a time. Their offsets take 1 KB of stack.
     constexpr int64_t kLines = 64;
     int64_t sources[kLines], targets[kLines];
+    // Lines that are evenly spaced are listed once, and then start further on.
+    const auto lines = [&](const Stretch& side, std::byte* data, int64_t first, int64_t* offsets,
+                           bool listed) {
+      const int64_t n = std::min(kLines, side.length - first);
+      const bool even = side.length == side.inner_extent;
+      if (!even || !listed) side.list(even ? 0 : first, n, offsets);
+      return Lines{data + (even ? first * side.inner_step : 0), offsets, n};
+    };
     for (int64_t next_j = 0; next_j < reading.length; next_j += kLines) {
       const int64_t j = std::min(next_j, reading.length - 4);
-      const int64_t lines_out = std::min(kLines, reading.length - j);
-      reading.list(j, lines_out, targets);
+      Lines out = lines(reading, to, j, targets, next_j > 0);
+      std::byte* const start = out.data;
       for (int64_t next_i = 0; next_i < writing.length; next_i += kLines) {
         const int64_t i = std::min(next_i, writing.length - 4);
-        const int64_t lines_in = std::min(kLines, writing.length - i);
-        writing.list(i, lines_in, sources);
-        kernels_.transpose({from + j * size_, sources, lines_in},
-                           {to + i * size_, targets, lines_out}, size_);
+        out.data = start + i * size_;
+        kernels_.transpose(lines(writing, from + j * size_, i, sources, next_i + next_j > 0), out,
+                           size_);
       }
     }
   }

@@ -82,7 +82,7 @@ inline Rows as_rows(const double* values, int64_t pitch = 0) {
 }
 
 // The most values that write_in_order takes at once.
-inline constexpr int64_t kPiece = 128;
+inline constexpr int64_t kPiece = 256;
 
 // Rounds n values into the elements of a tensor that start at row-major position `first`, after
 // adding what is there if it `accumulates`.

@@ -136,16 +136,16 @@ Rows Workspace::input(Use use) {
   if (use == Use::kHold && held_visit_ == place.visit()) return held_;
 
   Block step = block;
-  step.out = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
+  step.x = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
   step.ahead = job.hints.summing.inputs;
-  kernels.add(step, summands());
+  kernels.add(step, summands(), 0, step.rows);
   if (use == Use::kStore) {
     result_.flush(staging);
     return result_.read(staging);  // as it was rounded
   }
   result_.round(staging);
   held_visit_ = place.visit();
-  return held_ = step.out;
+  return held_ = step.x;
 }
 
 void Workspace::load_input(int64_t index, Use sum_use) {

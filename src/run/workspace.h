@@ -38,8 +38,9 @@ class Workspace {
   // By column or by element, for dgamma and dbeta of parameters that vary within a slot.
   Table parameter_sums;
 
-  bool irregular = false;  // some set of the tile needs the guarded loops
-  bool has_units = false;  // some set's moments may have a unit other than 1
+  const double* saved_means = nullptr;  // among the values, if backward has them
+  bool irregular = false;               // some set of the tile needs the guarded loops
+  bool has_units = false;               // some set's moments may have a unit other than 1
 
   Stage& stage(Operand operand) { return stages_[operand]; }
 

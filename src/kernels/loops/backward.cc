@@ -17,28 +17,16 @@ constexpr bool usually_weighted(By by, By slots, By parameters) {
 }
 
 template <class F, By kBy>
-AXN_LOOP void sum_gradients_as(const Block& shared, ColumnSums& totals) {
-  const Block block = shared;
+AXN_LOOP void sum_gradients_as(const Block& block, ColumnSums& totals) {
   const Tag<typename F::T> d;
   const auto factor = static_cast<typename F::T>(block.dy_factor);
   const bool weighted =
       F::kGuarded ? block.weighted : usually_weighted(kBy, F::kSlots, F::kParameters);
-  sum_block<F, kBy>(
-      block, totals,
-      [&](const Row<F>& row, int64_t c, auto& g, auto& xhat) HWY_ATTR {
+  sum_block<F, Pass::kBackward, kBy>(
+      block, totals, [&](const auto& row, int64_t c, auto& g, auto& xhat) HWY_ATTR {
         row.gradient_terms(c, g, xhat);
         if (weighted || F::kGuarded) g = hn::Mul(g, weighted ? row.gamma(c) : hn::Set(d, factor));
-      },
-      [&](const Row<F>& row, int64_t c) HWY_ATTR {
-        prefetch<kGroup>(row.x() + c, block.ahead);
-        prefetch<kGroup>(row.dy() + c, block.ahead);
       });
-}
-
-template <class F>
-AXN_LOOP void write_gradient_as(const Block& shared) {
-  const Block block = shared;
-  map_block<F, true>(block, [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); });
 }
 
 }  // namespace
@@ -77,12 +65,12 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
 }
 
 void write_gradient(const Block& whole) {
-  with_shared_parameters(whole, [](const Block& block) HWY_ATTR {
+  with_aligned_rows(whole, [](const Block& block) HWY_ATTR {
     with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
-        write_gradient_as<Form<S, kSlots, kParameters, decltype(extras)::value>>(block);
+        map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kBackward>(block);
       });
     });
   });

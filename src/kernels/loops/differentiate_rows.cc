@@ -15,63 +15,72 @@ namespace axn::HWY_NAMESPACE {
 namespace {
 
 // The gradients' bounds are wider than that of xhat, and allow chains of twice the length.
-constexpr int64_t kGradientChain = 2 * kChain;
+constexpr int64_t kGroupsPerWidening = 2 * kChain / kGroup;
 // dgamma has 8 units to spend, and each addition can take half of one.
 constexpr int64_t kPairsPerWidening = kChain;
+// The means of shorter rows take as long as their sums, so the next batch is summed meanwhile.
+constexpr int64_t kHurriedBytes = 1024;
 
 // Sums two rows, which may be the same, into places i and i + 1 of a batch, and adds them to the
-// chains.
+// chains. It leaves the rows at the end of their groups.
 template <class F>
-HWY_INLINE void sum_pair(const Block& block, const Row<F>& upper, const Row<F>& lower, Rows chains,
-                         RowSums<typename F::T>& batch, int64_t i) {
+HWY_INLINE void sum_pair(bool fetches_out, const Cut<typename F::T>& cut,
+                         Row<F, Pass::kBackward>& upper, Row<F, Pass::kBackward>& lower,
+                         Rows chains, RowSums<typename F::T>& batch, int64_t i) {
   using T = typename F::T;
   using V = hn::Vec<Tag<T>>;
   constexpr bool kWantsSum = !F::kOnlyScales;
   const Tag<T> d;
-  const Doubles dd;
-  const int64_t n = lanes_of(d), cols = block.cols;
-  T *const dbeta = chains.row<T>(kSum), *const dgamma = chains.row<T>(kDot);
+  const int64_t n = lanes_of(d);
+  const bool has_chains = chains.data != nullptr;
+  Cursor<T> dbeta(chains, kSum), dgamma(chains, kDot);
 
-  VecD sum_r = hn::Zero(dd), dot_r = sum_r, sum_s = sum_r, dot_s = sum_r;
-  for (int64_t c = 0; c < cols;) {
-    V sum0 = hn::Zero(d), dot0 = sum0, sum1 = sum0, dot1 = sum0;
-    const auto add_vector = [&](int64_t at, const auto& fresh) HWY_ATTR {
-      V dy0, xhat0, dy1, xhat1;
-      upper.gradient_terms(at, dy0, xhat0);
-      lower.gradient_terms(at, dy1, xhat1);
-      dy0 = fresh(dy0), xhat0 = fresh(xhat0), dy1 = fresh(dy1), xhat1 = fresh(xhat1);
-      add_term(hn::Mul(dy0, upper.gamma(at)), xhat0, sum0, dot0);
-      add_term(hn::Mul(dy1, lower.gamma(at)), xhat1, sum1, dot1);
-      if (HWY_UNLIKELY(dgamma == nullptr)) return;
-      if (kWantsSum) add_to_chain(d, hn::Add(dy0, dy1), dbeta + at);
-      add_to_chain(d, hn::MulAdd(dy0, xhat0, hn::Mul(dy1, xhat1)), dgamma + at);
-    };
-    const auto all = [](V v) HWY_ATTR { return v; };
-    const int64_t end = std::min(c + kGradientChain * n, cols);
-    for (; c + 2 * n <= end; c += 2 * n) {
-      if (block.out_ahead != 0) {
-        prefetch<2>(upper.out() + c, 0);
-        prefetch<2>(lower.out() + c, 0);
+  V sum0, dot0, sum1, dot1;
+  const auto add_vector = [&](int64_t c, const auto& fresh) AXN_ALWAYS {
+    V dy0, xhat0, dy1, xhat1;
+    upper.gradient_terms(c, dy0, xhat0);
+    lower.gradient_terms(c, dy1, xhat1);
+    dy0 = fresh(dy0), xhat0 = fresh(xhat0), dy1 = fresh(dy1), xhat1 = fresh(xhat1);
+    add_term(hn::Mul(dy0, upper.gamma(c)), xhat0, sum0, dot0);
+    add_term(hn::Mul(dy1, lower.gamma(c)), xhat1, sum1, dot1);
+    if (HWY_UNLIKELY(!has_chains)) return;
+    if (kWantsSum) add_to_chain(d, hn::Add(dy0, dy1), dbeta.get() + c);
+    add_to_chain(d, hn::MulAdd(dy0, xhat0, hn::Mul(dy1, xhat1)), dgamma.get() + c);
+  };
+  const auto all = [](V v) HWY_ATTR { return v; };
+
+  VecD total_sum0 = hn::Zero(Doubles()), total_dot0 = total_sum0;
+  VecD total_sum1 = total_sum0, total_dot1 = total_sum0;
+  for (int64_t left = cut.groups;;) {
+    sum0 = dot0 = sum1 = dot1 = hn::Zero(d);
+    for (int64_t k = std::min(left, kGroupsPerWidening); k != 0; --k) {
+      if constexpr (F::kGuarded) {
+        for (int64_t c = 0; c < kGroup * n; c = opaque(c) + n) add_vector(c, all);
+      } else {
+        add_vector(0, all), add_vector(n, all), add_vector(2 * n, all), add_vector(3 * n, all);
       }
-      add_vector(c, all);
-      add_vector(c + n, all);
+      if (HWY_UNLIKELY(fetches_out)) upper.out.prefetch(0), lower.out.prefetch(0);
+      upper.walk(cut.group()), lower.walk(cut.group());
+      dbeta.walk(cut.group()), dgamma.walk(cut.group());
     }
-    for (; c < end; c += n) {
-      // The last vector ends with the row, and may overlap the one before it.
-      const int64_t at = std::min(c, cols - n);
-      const auto seen = first_lanes(d, c - at);
-      add_vector(at, [&](V v) HWY_ATTR { return hn::IfThenZeroElse(seen, v); });
-    }
-    if (RowSums<T>::is_short(cols)) {
-      batch.template keep_short<kWantsSum>(i, sum0, dot0);
-      return batch.template keep_short<kWantsSum>(i + 1, sum1, dot1);
-    }
-    if (kWantsSum) sum_r = add_widened(d, sum0, sum_r), sum_s = add_widened(d, sum1, sum_s);
-    dot_r = add_widened(d, dot0, dot_r), dot_s = add_widened(d, dot1, dot_s);
+    left = opaque(left) - kGroupsPerWidening;
+    if (left < (cut.has_rest() ? 0 : 1)) break;
+    if (kWantsSum)
+      total_sum0 = add_widened(d, sum0, total_sum0), total_sum1 = add_widened(d, sum1, total_sum1);
+    total_dot0 = add_widened(d, dot0, total_dot0), total_dot1 = add_widened(d, dot1, total_dot1);
   }
-
-  batch.template keep_long<kWantsSum>(i, sum_r, dot_r);
-  batch.template keep_long<kWantsSum>(i + 1, sum_s, dot_s);
+  if (cut.has_rest()) {
+    for (int64_t c = 0; c < cut.last(); c = opaque(c) + n) add_vector(c, all);
+    add_vector(cut.last(), [&](V v) HWY_ATTR { return hn::IfThenZeroElse(cut.overlap(), v); });
+  }
+  if (RowSums<T>::is_short(cut.cols)) {
+    batch.template keep_short<kWantsSum>(i, sum0, dot0);
+    return batch.template keep_short<kWantsSum>(i + 1, sum1, dot1);
+  }
+  batch.template keep_long<kWantsSum>(i, add_widened(d, sum0, total_sum0),
+                                      add_widened(d, dot0, total_dot0));
+  batch.template keep_long<kWantsSum>(i + 1, add_widened(d, sum1, total_sum1),
+                                      add_widened(d, dot1, total_dot1));
 }
 
 // Sets mean_g and mean_gx. It may spoil those of later rows.
@@ -88,51 +97,37 @@ AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, in
       });
 }
 
+// Takes the rows that make pairs, or else one row as a pair with itself.
 template <class F>
-HWY_INLINE void write_pair(const Block& block, const Row<F>& upper, const Row<F>& lower,
-                           const PairStores<typename F::S>& stores) {
-  const auto fetch = [&](const Row<F>& row, int64_t c) HWY_ATTR {
-    prefetch<2>(row.x() + c, block.ahead), prefetch<2>(row.dy() + c, block.ahead);
-    if (F::kAlwaysAdds) prefetch<2>(row.addend() + c, block.ahead);
-  };
-  map_pair(
-      block, upper, lower, stores,
-      [](const Row<F>& row, int64_t c) HWY_ATTR { return row.gradient(c); },
-      [&](int64_t c) HWY_ATTR {
-        if (block.ahead != 0) fetch(upper, c), fetch(lower, c);
-      });
-}
-
-// Takes the rows that make pairs, and an odd one as a pair with itself unless there are chains.
-template <class F>
-AXN_LOOP void differentiate_pairs(const Block& shared, const double* shares, bool centred,
+AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool centred,
                                   ColumnSums* parameter_sums) {
   using T = typename F::T;
-  const Block block = shared;
-  const PairStores<typename F::S> stores;
-  const bool has_chains = parameter_sums != nullptr;
-  const Rows chains = has_chains ? parameter_sums->chains : Rows{};
-  const int64_t rows = has_chains ? block.rows & -2 : block.rows;
+  const Rows chains = parameter_sums != nullptr ? parameter_sums->chains : Rows{};
+  const int64_t rows = std::max<int64_t>(block.rows & -2, 1);
   const int64_t batch =
       std::max<int64_t>(RowSums<T>::batch_for(block.cols, sizeof(typename F::S)), 2);
+  const bool lags = block.cols * int64_t{sizeof(typename F::S)} < kHurriedBytes;
+  const bool fetches_out = block.out_ahead != 0;
+  const Cut<T> cut(block.cols);
+  const Reach reach(block.ahead, 0, block.streams);
+  const RowWriter<typename F::S> writer;
+  Row<F, Pass::kBackward> upper(block, 0), lower(block, rows > 1 ? 1 : 0), earlier(block, 0);
   RowSums<T> sums;
-  for (int64_t first = 0; first < rows + batch; first += batch) {
-    for (int64_t r = first; r < first + batch; r += 2) {
-      // Taking turns with the last batch keeps loads and stores going at once.
-      if (const int64_t earlier = r - batch; earlier >= 0 && earlier < rows) {
-        write_pair(block, Row<F>(block, earlier), Row<F>(block, std::min(earlier + 1, rows - 1)),
-                   stores);
-      }
-      if (r >= rows) continue;
-      sum_pair(block, Row<F>(block, r), Row<F>(block, std::min(r + 1, rows - 1)), chains, sums,
-               r - first);
-      if (has_chains && ++parameter_sums->pending >= kPairsPerWidening) {
-        widen_chains(*parameter_sums, block.cols, block.type);
-      }
+  for (int64_t first = 0, written = 0; written < rows;) {
+    const int64_t count = std::min(batch, rows - first);
+    if (parameter_sums != nullptr && (parameter_sums->pending += count / 2) > kPairsPerWidening) {
+      widen_chains(*parameter_sums, block.cols, block.type);
+      parameter_sums->pending = count / 2;
     }
-    if (first >= rows) break;
-    set_means<T, !F::kOnlyScales>(sums, shared, first, std::min(batch, rows - first), shares,
-                                  centred);
+    for (int64_t i = 0; i < count; i = opaque(i) + 2) {
+      upper.begin(), lower.begin();
+      sum_pair(fetches_out, cut, upper, lower, chains, sums, i);
+      upper.next_row(cut.grouped, 2), lower.next_row(cut.grouped, 2);
+    }
+    set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
+    const int64_t ready = lags && first + count < rows ? first : first + count;
+    map_rows(earlier, ready - written, cut, reach, writer);
+    written = ready, first += count;
   }
 }
 
@@ -161,12 +156,12 @@ void differentiate_with(const Block& block, const double* shares, bool centred,
 
 void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums) {
-  differentiate_with(block, shares, centred, parameter_sums);
-  if (parameter_sums == nullptr || block.rows % 2 == 0) return;
+  if (block.rows > 1) differentiate_with(block, shares, centred, parameter_sums);
+  if (block.rows % 2 == 0) return;
   // An odd row cannot join the chains as a pair with itself.
   Block odd = block.row_slice(block.rows - 1, 1);
   odd.weighted = false;
-  sum_gradients(odd, By::kColumn, *parameter_sums);
+  if (parameter_sums != nullptr) sum_gradients(odd, By::kColumn, *parameter_sums);
   differentiate_with(odd, shares + block.rows - 1, centred, nullptr);
 }
 

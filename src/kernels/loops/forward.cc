@@ -12,29 +12,25 @@ namespace axn::HWY_NAMESPACE {
 namespace {
 
 template <class F>
-AXN_LOOP void sum_deviations_as(const Block& shared, ColumnSums& totals) {
-  const Block block = shared;
-  sum_block<F, F::kSlots>(
-      block, totals,
-      [](const Row<F>& row, int64_t c, auto& a, auto& b) HWY_ATTR { a = b = row.deviation(c); },
-      [&](const Row<F>& row, int64_t c) HWY_ATTR { prefetch<kGroup>(row.x() + c, block.ahead); });
-}
-
-template <class F>
-AXN_LOOP void write_output_as(const Block& shared) {
-  const Block block = shared;
-  map_block<F, false>(block, [](const Row<F>& row, int64_t c) HWY_ATTR { return row.output(c); });
+AXN_LOOP void sum_deviations_as(const Block& block, ColumnSums& totals) {
+  sum_block<F, Pass::kMeasure, F::kSlots>(block, totals,
+                                          [](const auto& row, int64_t c, auto& a, auto& b)
+                                              HWY_ATTR { a = b = row.deviation(c); });
 }
 
 template <typename T>
 void widen_row(T* chains, double* totals, int64_t cols) {
+  const Tag<T> d;
   const Doubles dd;
-  const hn::Rebind<T, Doubles> d;
-  const int64_t n = lanes_of(dd);
+  const int64_t n = lanes_of(d);
   int64_t c = 0;
   // The totals may be the call's own, with another thread's right after them.
   for (; totals != nullptr && c + n <= cols; c += n) {
-    store(dd, hn::Add(load(dd, totals + c), load(dd, chains + c)), totals + c);
+    const auto add_half = [&](int64_t at) HWY_ATTR {
+      store(dd, hn::Add(load(dd, chains + at), load(dd, totals + at)), totals + at);
+    };
+    add_half(c);
+    if (kTwoHalves<Tag<T>>) add_half(c + lanes_of(dd));
     store(d, hn::Zero(d), chains + c);
   }
   for (int64_t i = c; totals != nullptr && i < cols; ++i) totals[i] += chains[i];
@@ -65,18 +61,18 @@ void widen_chains(ColumnSums& totals, int64_t cols, Type compute) {
 }
 
 void write_output(const Block& whole) {
-  with_shared_parameters(whole, [](const Block& block) HWY_ATTR {
+  with_aligned_rows(whole, [](const Block& block) HWY_ATTR {
     with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       if constexpr (kSlots == By::kRow && kParameters == By::kColumn) {
         if (block.only_scales && block.extras == Extras::kNone) {
-          return write_output_as<Form<S, kSlots, kParameters, Extras::kNone, Centring::kNone>>(
-              block);
+          return map_block<Form<S, kSlots, kParameters, Extras::kNone, Centring::kNone>,
+                           Pass::kForward>(block);
         }
       }
       with_extras<S>(block, [&](auto extras) HWY_ATTR {
-        write_output_as<Form<S, kSlots, kParameters, decltype(extras)::value>>(block);
+        map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
       });
     });
   });

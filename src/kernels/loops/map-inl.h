@@ -1,5 +1,4 @@
-// The loops that write a block, where `value(row, c)` is the vector at column c. They may write in
-// place of an input.
+// The loops that write a block of y or dx. They may write in place of an input.
 #if defined(AXN_MAP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_MAP_INL_H
 #undef AXN_MAP_INL_H
@@ -12,66 +11,61 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// Writes rows of one length: first their groups of vectors, which another loop may ask for, and
-// then the rest.
+// Writes the parts of a row, where `value(c)` counts its columns from the start of the part.
 template <typename S>
 class RowWriter {
  public:
-  using D = Tag<Compute<S>>;
+  using T = Compute<S>;
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
 
-  HWY_INLINE explicit RowWriter(int64_t cols) : cols_(cols), grouped_(grouped_of(cols)) {}
+  HWY_INLINE RowWriter() : stores_() {}  // an implicit one would lack the target's attributes
 
-  // Makes the groups of a row start at its first cache line, as streaming needs.
-  HWY_INLINE void align_to(const S* out) {
-    head_ = (0 - reinterpret_cast<uintptr_t>(out)) % kCacheLine / sizeof(S);
-    grouped_ = grouped_of(cols_ - head_);
-  }
-
-  int64_t head() const { return head_; }
-  int64_t grouped() const { return grouped_; }
-  bool has_rest() const { return grouped_ != cols_; }
-
-  // For each multiple of a group's length below grouped(), plus head().
-  template <class Value>
-  HWY_INLINE void write_group(S* out, int64_t c, const Value& value, bool stream = false) const {
-    const int64_t n = lanes_of(D());
-    const auto first = value(c), second = value(c + n);
-    stores_.store_both(D(), first, second, out + c, stream);
-    const auto third = value(c + 2 * n), fourth = value(c + 3 * n);
-    stores_.store_both(D(), third, fourth, out + c + 2 * n, stream);
-  }
-
-  // The last vector may overlap the one before it, and so is read first.
-  template <class Value>
-  HWY_INLINE void write_rest(S* out, const Value& value) const {
+  // Loops in cache pay for one test. If it is `far`, this calls fetch(), and may stream.
+  template <class Value, class Fetch>
+  HWY_INLINE void write_group(S* out, const Value& value, bool far, bool streams,
+                              const Fetch& fetch) const {
     const D d;
-    const int64_t n = lanes_of(d), last = cols_ - n;
-    const auto end = value(last);
+    const int64_t n = lanes_of(d);
+    const V v0 = value(0), v1 = value(n), v2 = value(2 * n), v3 = value(3 * n);
+    if (far) {
+      fetch();
+      if (PairStores<S>::kStreams && streams) {
+        stores_.stream(d, v0, out), stores_.stream(d, v1, out + n);
+        stores_.stream(d, v2, out + 2 * n), stores_.stream(d, v3, out + 3 * n);
+        return;
+      }
+    }
+    stores_.store_both(d, v0, v1, out), stores_.store_both(d, v2, v3, out + 2 * n);
+  }
+
+  // The last vector of a rest may overlap what is written before it, so this comes first in a row.
+  template <class Value>
+  static HWY_INLINE V read_end(const Cut<T>& cut, const Value& value) {
+    return cut.has_rest() ? value(cut.cols - lanes_of(D())) : hn::Zero(D());
+  }
+
+  template <class Value>
+  HWY_INLINE void write_rest(S* out, const Cut<T>& cut, const Value& value, V end) const {
+    const D d;
+    const int64_t n = lanes_of(d), last = cut.last();
     if constexpr (PairStores<S>::kJoint) {
-      const int64_t before = std::max(last - n, grouped_);
-      const auto before_end = value(before);
-      for (int64_t c = grouped_; c < before; c += 2 * n) {
-        stores_.store_both(d, value(c), value(c + n), out + c);
-      }
-      stores_.store_apart(d, before_end, end, out + before, out + last);
+      const int64_t c = last > n ? 2 * n : 0;
+      if (c > 0) stores_.store_both(d, value(0), value(n), out);
+      stores_.store_apart(d, c < last ? value(c) : end, end, out + std::min(c, last), out + last);
     } else {
-      int64_t c = head_ > 0 ? 0 : grouped_;
-      // Once for what follows the groups, and before that for the head if there is one.
-      for (int64_t stop = head_ > 0 ? head_ : last;; c = head_ + grouped_, stop = last) {
-        for (; c < stop; c += n) store(d, value(c), out + c);
-        if (HWY_LIKELY(stop == last)) break;
-      }
+      for (int64_t c = 0; c < last; c = opaque(c) + n) store(d, value(c), out + c);
       store(d, end, out + last);
     }
   }
 
   // For a row of more than kVectors - 1 vectors. One that is streamed must be whole lines.
   template <int kVectors, class Value>
-  HWY_INLINE void write_unrolled(S* out, const Value& value, bool stream) const {
+  HWY_INLINE void write_unrolled(S* out, int64_t cols, const Value& value, bool streams) const {
     const D d;
-    const int64_t n = lanes_of(d), last = cols_ - n, before = (kVectors - 2) * n;
-    if (HWY_UNLIKELY(stream)) {
-      for (int64_t c = 0; c < cols_; c += n) stores_.stream(d, value(c), out + c);
+    const int64_t n = lanes_of(d), last = cols - n, before = (kVectors - 2) * n;
+    if (PairStores<S>::kStreams && HWY_UNLIKELY(streams)) {
+      for (int64_t c = 0; c < cols; c = opaque(c) + n) stores_.stream(d, value(c), out + c);
       return;
     }
     const auto end = value(last);
@@ -87,94 +81,121 @@ class RowWriter {
   }
 
  private:
-  // A ragged row keeps back a whole vector, which its last one overlaps and must read first.
-  static HWY_INLINE int64_t grouped_of(int64_t length) {
-    const int64_t n = lanes_of(D());
-    return std::max<int64_t>((length & (n - 1)) == 0 ? length : length - n, 0) & -(kGroup * n);
-  }
-
   const PairStores<S> stores_;
-  const int64_t cols_;
-  int64_t grouped_;
-  int64_t head_ = 0;
 };
 
-// Only the compute types are streamed, which spares the other loops the code.
-template <class F>
-HWY_INLINE bool streams(const Block& block) {
-  return std::is_same_v<typename F::S, typename F::T> && block.streams;
+// What a loop that writes does about memory beyond the caches.
+struct Reach {
+  HWY_INLINE Reach(int64_t inputs, int64_t out, bool bypasses)
+      : ahead(inputs), out_ahead(out), streams(bypasses) {}
+  HWY_INLINE explicit Reach(const Block& block)
+      : Reach(block.ahead, block.out_ahead, block.streams) {}
+
+  template <Pass kPass, int kVectors = kGroup, class AnyRow>
+  HWY_INLINE void prefetch(const AnyRow& row) const {
+    prefetch_inputs<kPass, kVectors>(row, ahead);
+    if (row.adds()) row.addend.template prefetch<kVectors>(ahead);
+    if (out_ahead != 0) row.out.template prefetch<kVectors>(out_ahead);
+  }
+
+  const int64_t ahead, out_ahead;
+  const bool streams;
+  const bool far = opaque(ahead | out_ahead | int64_t{streams}) != 0;
+};
+
+template <Pass kPass, class AnyRow>
+HWY_INLINE auto values_of(const AnyRow& row) {
+  return [&row](int64_t c)
+             HWY_ATTR { return kPass == Pass::kForward ? row.output(c) : row.gradient(c); };
 }
 
-// Prefetches for kVectors vectors. Lines that are streamed are not read first.
-template <int kVectors, bool kBackward, class F>
-HWY_INLINE void prefetch_for_map(const Block& block, const Row<F>& row, int64_t c) {
-  if (block.ahead == 0) return;
-  prefetch<kVectors>(row.x() + c, block.ahead);
-  if (kBackward) prefetch<kVectors>(row.dy() + c, block.ahead);
-  if (F::kFused && block.addend.data != nullptr) prefetch<kVectors>(row.addend() + c, block.ahead);
-  if (block.out_ahead != 0) prefetch<kVectors>(row.out() + c, block.out_ahead);
-}
-
-template <class F, bool kBackward, class Value>
-HWY_INLINE void map_rows(const Block& block, const Value& value) {
-  const int64_t group = kGroup * lanes_of(Tag<typename F::T>());
-  RowWriter<typename F::S> writer(block.cols);
-  Row<F> row(block, 0);
-  const auto at = [&](int64_t c) HWY_ATTR { return value(row, c); };
-  for (int64_t r = 0; r < block.rows; ++r, row.advance()) {
-    row.load_lines();
-    if (HWY_UNLIKELY(streams<F>(block))) writer.align_to(row.out());
-    for (int64_t c = 0; c < writer.grouped(); c += group) {
-      prefetch_for_map<kGroup, kBackward>(block, row, c);
-      writer.write_group(row.out(), writer.head() + c, at, streams<F>(block));
+// Writes some rows, and leaves `row` at the next.
+template <class F, Pass kPass>
+HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
+                         const Reach& reach, const RowWriter<typename F::S>& writer) {
+  const auto value = values_of<kPass>(row);
+  const auto fetch = [&]() HWY_ATTR { reach.prefetch<kPass>(row); };
+  for (; count != 0; --count, row.next_row(cut.grouped)) {
+    row.begin();
+    const auto end = writer.read_end(cut, value);
+    for (int64_t k = cut.groups; k != 0; --k, row.walk(cut.group())) {
+      writer.write_group(row.out.get(), value, reach.far, reach.streams, fetch);
     }
-    if (!writer.has_rest()) continue;
-    prefetch_for_map<kGroup, kBackward>(block, row, block.cols - group);
-    writer.write_rest(row.out(), at);
+    if (!cut.has_rest()) continue;
+    if (reach.far) fetch();
+    writer.write_rest(row.out.get(), cut, value, end);
   }
 }
 
-// Writes two rows side by side, which may be the same one, so that what they share is loaded once.
-// `fetch(c)` prefetches for a pair of vectors of each.
-template <class F, class Value, class Fetch>
-HWY_INLINE void map_pair(const Block& block, const Row<F>& upper, const Row<F>& lower,
-                         const PairStores<typename F::S>& stores, const Value& value,
-                         const Fetch& fetch) {
+// Goes down a few rows at a time, with their columns' scales and parameters in registers.
+template <class F, Pass kPass>
+HWY_INLINE void map_columns(const Block& block) {
   const Tag<typename F::T> d;
-  const int64_t n = lanes_of(d), cols = block.cols, last = cols - n;
-  const int64_t paired = ((cols & (n - 1)) == 0 ? cols : last) & -(2 * n);
-  int64_t c = 0;
-  for (; c < paired; c += 2 * n) {
-    fetch(c);
-    const auto upper0 = value(upper, c), lower0 = value(lower, c);
-    const auto upper1 = value(upper, c + n), lower1 = value(lower, c + n);
-    stores.store_both(d, upper0, upper1, upper.out() + c, streams<F>(block));
-    stores.store_both(d, lower0, lower1, lower.out() + c, streams<F>(block));
+  const int64_t n = lanes_of(d), last = block.cols - n;
+  const RowWriter<typename F::S> writer;
+  const PairStores<typename F::S> stores;
+  const Reach reach(block);
+  // The last vector may overlap the one before it, so the two are read together.
+  const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
+  for (int64_t first = 0; first < block.rows; first += kChain) {
+    const int64_t count = std::min(kChain, block.rows - first);
+    int64_t c = 0;
+    for (; c < grouped; c = opaque(c) + kGroup * n) {
+      Row<F, kPass, kGroup> row(block, first, c);
+      for (int64_t k = count; k != 0; --k, row.next_row()) {
+        row.begin();
+        writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,
+                           [&]() HWY_ATTR { reach.prefetch<kPass>(row); });
+      }
+    }
+    // Pairs of vectors. Of an odd number, the first makes a pair with itself.
+    for (int64_t left = (block.cols - c + n - 1) / n; left > 0; left = (left - 1) & -2) {
+      const int64_t other = std::min(left % 2 == 0 ? c + n : c, last);
+      Row<F, kPass, 1> one(block, first, c), two(block, first, other);
+      for (int64_t k = count; k != 0; --k, one.next_row(), two.next_row()) {
+        one.begin(), two.begin();
+        if (reach.far) reach.prefetch<kPass, 2>(one);
+        stores.store_apart(d, values_of<kPass>(one)(0), values_of<kPass>(two)(0), one.out.get(),
+                           two.out.get());
+      }
+      c = other + n;
+    }
   }
-  if (c == cols) return;
-  fetch(last);
-  // The last vector may overlap the one before it, and so is read first.
-  const auto upper_end = value(upper, last), lower_end = value(lower, last);
-  for (; c < last; c += n) {
-    stores.store_apart(d, value(upper, c), value(lower, c), upper.out() + c, lower.out() + c);
-  }
-  stores.store_apart(d, upper_end, lower_end, upper.out() + last, lower.out() + last);
 }
 
-template <class F, bool kBackward, class Value>
-HWY_INLINE void map_block(const Block& block, const Value& value) {
+template <class F, Pass kPass>
+AXN_LOOP void map_block(const Block& block) {
   if constexpr (F::kSlots == By::kRow) {
-    map_rows<F, kBackward>(block, value);
+    Row<F, kPass> row(block, 0);
+    map_rows(row, block.rows, Cut<typename F::T>(block.cols), Reach(block), {});
   } else {
-    const PairStores<typename F::S> stores;
+    map_columns<F, kPass>(block);
+  }
+}
 
-    for (int64_t r = 0; r < block.rows; r += 2) {
-      const Row<F> upper(block, r), lower(block, std::min(r + 1, block.rows - 1));
-      map_pair(block, upper, lower, stores, value, [&](int64_t c) HWY_ATTR {
-        prefetch_for_map<2, kBackward>(block, upper, c);
-        prefetch_for_map<2, kBackward>(block, lower, c);
-      });
+// Calls loop(block) for pieces that can be streamed, which start at a cache line. Where a row does
+// not, its head is written in the ordinary way.
+template <class Loop>
+HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
+  const auto steps =
+      reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
+  if (!block.streams || steps % kCacheLine == 0) return with_shared_parameters(block, loop);
+  const int64_t size = size_of(block.type);
+  for (int64_t r = 0; r < block.rows; ++r) {
+    Block piece = block.row_slice(r, 1);
+    const auto head =
+        static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(piece.out.data)) % kCacheLine) / size;
+    piece.streams = false, piece.cols = std::max(kCacheLine, lanes_of(Tag<uint8_t>())) / size;
+    if (head > 0) loop(piece);
+    piece.streams = true, piece.cols = block.cols - head;
+    for (Rows* rows : {&piece.x, &piece.dy, &piece.addend, &piece.out}) {
+      if (rows->data != nullptr) rows->data += head * size;
     }
+    for (Field* mask : {&piece.counted, &piece.kept}) mask->data += head * size & mask->columns;
+    for (Rows* rows : {&piece.gamma, &piece.beta}) {
+      if (block.parameters == By::kColumn) rows->data += head * size;
+    }
+    loop(piece);
   }
 }
 

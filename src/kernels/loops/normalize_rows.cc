@@ -26,14 +26,6 @@ namespace {
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
-HWY_NOINLINE void add_rows(const Block& block, Summands summands, int64_t first, int64_t count) {
-  Block step = block.row_slice(first, count);
-  step.out = step.x;
-  summands.x.data = summands.x.row(first);
-  for (Field* term : {&summands.residual, &summands.bias}) term->data = term->row(first);
-  add(step, summands);
-}
-
 // Prefetches `lead` bytes further on than the block says.
 template <typename T>
 HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int64_t lead = 0) {
@@ -45,96 +37,143 @@ HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int
   write_output(rows);
 }
 
-// Returns how many rows of the batch are scaled. Without pivots in its form, that may be none.
-template <class F>
-HWY_INLINE int64_t scale_batch(RowScaler<typename F::S>& scaler, int64_t first, int64_t count) {
-  if constexpr (F::kPivots) return scaler.scale(first, count);
-  if constexpr (F::kOnlyScales) return scaler.scale_squares(first, count);
-  return scaler.template scale_around_zero<true>(first, count) ? count : 0;
+// What is left when `summed` rows are summed: those that have no sums to go beside, and any that
+// have yet to be added. Returns `scaled`.
+template <typename T>
+int64_t finish(const Block& block, const Summands* summands, int64_t summed, int64_t written,
+               int64_t scaled) {
+  if (summands != nullptr && summed < block.rows)
+    add(block, *summands, summed, block.rows - summed);
+  write_rows<T>(block, std::max<int64_t>(written, 0), scaled);
+  return scaled;
 }
 
-// Returns how many rows it did. Rows of kVectors vectors, if that is not 0, need no inner loop.
-template <class F, bool kMayAdd, int kVectors = 0>
-AXN_LOOP int64_t normalize_as(const Block& shared, const Norm& norm, const Sets& sets,
-                              const Summands* summands, bool off_centre = false) {
+// Long rows go one at a time. Only those that are `kFar` are prefetched or streamed.
+template <class F, bool kFar>
+AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
+                                const Summands* summands, bool off_centre) {
   using S = typename F::S;
   using T = typename F::T;
   const Tag<T> d;
-  const Block block = shared;
+  const Cut<T> cut(block.cols);
+  // Adding prefetches for itself.
+  const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
+  const int64_t rows = block.rows, lag = block.cols * int64_t{sizeof(S)} < kUnhurriedBytes ? 2 : 1;
+  RowScaler<S> scaler(block, norm, sets, off_centre);
+  const auto pivots = [&](int64_t r) HWY_ATTR {
+    if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
+    return F::kPivots ? scaler.pivots(r, 1, summands != nullptr ? r + 1 : rows) : nullptr;
+  };
+
+  int64_t r = 0;
+  bool scaled = true;
+  for (; scaled && r < lag; ++r) {
+    scaler.template sum_alone<F::kCentring>(pivots(r), r, 1, reach.ahead);
+    scaled = scaler.template scale<F::kCentring>(r, 1) != 0;
+  }
+  const RowWriter<S> writer;
+  Cursor<const S> x(block.x, lag);
+  Row<F, Pass::kForward> earlier(block, 0);
+  const auto output = values_of<Pass::kForward>(earlier);
+  const auto fetch = [&]() HWY_ATTR {
+    x.prefetch(reach.ahead);
+    if (!reach.streams) earlier.out.prefetch(reach.out_ahead);
+  };
+  for (; scaled && r < rows; r = opaque(r) + 1) {
+    const T* const own = pivots(r);
+    const auto pivot = F::kPivots ? hn::Neg(hn::Set(d, *own)) : hn::Zero(d);
+    earlier.begin();
+    const auto end = writer.read_end(cut, output);
+    hn::Vec<hn::CappedTag<double, 1>> sum, squares;
+    RowSums<T>::take_long(
+        cut,
+        [&](int64_t c, auto& a, auto& b)
+            HWY_ATTR { a = b = scaler.template deviation<F::kCentring>(x, c, pivot); },
+        [&]() HWY_ATTR {
+          writer.write_group(earlier.out.get(), output, kFar, reach.streams, fetch);
+          x.walk(cut.group()), earlier.walk(cut.group());
+        },
+        sum, squares);
+    if (HWY_UNLIKELY(cut.has_rest())) {
+      if (kFar) fetch();
+      writer.write_rest(earlier.out.get(), cut, output, end);
+    }
+    x.next_row(cut.grouped), earlier.next_row(cut.grouped);
+    scaled = scaler.template scale_one<F::kCentring>(r, sum, squares);
+  }
+  return finish<T>(block, summands, r, r - lag, scaled ? r : r - 1);
+}
+
+// Returns how many rows it did. Rows of kVectors vectors, if that is not 0, need no inner loop.
+template <class F, int kVectors = 0>
+AXN_LOOP int64_t normalize_as(const Block& block, const Norm& norm, const Sets& sets,
+                              const Summands* summands) {
+  using S = typename F::S;
+  using T = typename F::T;
+  const Tag<T> d;
+  const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
+  const Cut<T> cut(block.cols);
   const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
-  RowScaler<S> scaler(shared, norm, sets, off_centre);
   const int64_t batch = RowSums<T>::batch_for(block.cols, sizeof(S));
+  const bool far = reach.far;
   // Beside loads from memory, long rows stream at two thirds of their speed. So they take turns.
-  const bool apart = streams<F>(block) && row_bytes >= kUnhurriedBytes;
+  const bool apart = block.streams && row_bytes >= kUnhurriedBytes;
   const int64_t lag = block.out.data == nullptr || apart
                           ? block.rows
                           : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
 
-  const Summands terms = kMayAdd && summands != nullptr ? *summands : Summands{};
-  const RowWriter<S> adder(block.cols);
-  int64_t added = block.rows;
-  if (kMayAdd && summands != nullptr)
-    add_rows(shared, *summands, 0, added = std::min(batch, block.rows));
-
-  RowWriter<S> writer(block.cols);
-  Row<F> earlier(block, 0);
-  const auto output = [&](int64_t c) HWY_ATTR { return earlier.output(c); };
+  RowScaler<S> scaler(block, norm, sets, false);
+  const RowWriter<S> writer;
+  Cursor<const S> x(block.x, kVectors == 0 ? lag : 0);
+  Row<F, Pass::kForward> earlier(block, 0);
+  const auto output = values_of<Pass::kForward>(earlier);
+  const auto fetch = [&]() HWY_ATTR {
+    constexpr int kCount = kVectors == 0 ? kGroup : kVectors;
+    x.template prefetch<kCount>(reach.ahead);
+    if (reach.out_ahead != 0) earlier.out.template prefetch<kCount>(reach.out_ahead);
+  };
   int64_t scaled = 0, r = 0;
   while (scaled == r && r < block.rows) {
     const int64_t count = std::min(batch, block.rows - r);
-    const T* const pivots = F::kPivots ? scaler.pivots(r, count, added) : nullptr;
+    if (summands != nullptr) add(block, *summands, r, count);
+    const int64_t readable = summands != nullptr || far ? r + count : block.rows;
+    const T* const pivots = F::kPivots ? scaler.pivots(r, count, readable) : nullptr;
     const bool writes = r >= lag;
-    const S* x = block.x.row<const S>(r);
-    for (int64_t i = 0; i < count; ++i, x = next_row(x, block.x)) {
-      const auto pivot = F::kPivots ? hn::Set(d, pivots[i]) : hn::Zero(d);
+    if (kVectors == 0 && !writes)
+      scaler.template sum_alone<F::kCentring>(pivots, r, count, reach.ahead);
+    for (int64_t i = 0; (kVectors != 0 || writes) && i < count; i = opaque(i) + 1) {
+      const auto pivot = F::kPivots ? hn::Neg(hn::Set(d, pivots[i])) : hn::Zero(d);
       const auto deviations = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
-        a = b = F::kPivots ? hn::Sub(load(d, x + c), pivot) : in_register(load(d, x + c));
+        a = b = scaler.template deviation<F::kCentring>(x, c, pivot);
       };
-      if (writes) earlier.load_lines();
-
       if constexpr (kVectors != 0) {
-        scaler.sums.template take_unrolled<!F::kOnlyScales, kVectors>(
-            i, block.cols, first_lanes(d, -block.cols & (lanes_of(d) - 1)), deviations);
-        if (block.ahead != 0) {
-          prefetch<kVectors>(x, block.ahead);
-          if (block.out_ahead != 0) prefetch<kVectors>(earlier.out(), block.out_ahead);
-        }
-        if (writes)
-          writer.template write_unrolled<kVectors>(earlier.out(), output, streams<F>(block));
+        scaler.sums.template take_unrolled<!F::kOnlyScales, kVectors>(i, cut, deviations);
+        if (far) fetch();
+        x.next_row(0);
+        if (!writes) continue;
+        earlier.begin();
+        writer.template write_unrolled<kVectors>(earlier.out.get(), cut.cols, output,
+                                                 reach.streams);
+        earlier.next_row();
       } else {
-        if (HWY_UNLIKELY(streams<F>(block))) writer.align_to(earlier.out());
-        const bool adds = kMayAdd && added < block.rows;
-        const int64_t to_write = writes ? writer.grouped() : 0, to_add = adds ? adder.grouped() : 0;
-        S* const later = block.x.row<S>(adds ? added : 0);
-        const auto input = sum_row<S>(terms, adds ? added : 0);
-        const auto fetch = [&](int64_t c) HWY_ATTR {
-          prefetch<kGroup>((adds ? terms.x.row<const S>(added) : x) + c, block.ahead);
-          if (adds && terms.residual.pitch != 0)
-            prefetch<kGroup>(terms.residual.row<const S>(added) + c, block.ahead);
-          if (block.out_ahead != 0) prefetch<kGroup>(earlier.out() + c, block.out_ahead);
-        };
-        scaler.sums.template take<!F::kOnlyScales, false>(
-            i, block.cols, deviations, [&](int64_t c) HWY_ATTR {
-              if (block.ahead != 0) fetch(c);
-              if (c < to_add) adder.write_group(later, c, input);
-              if (c < to_write)
-                writer.write_group(earlier.out(), writer.head() + c, output, streams<F>(block));
-            });
-        if (block.ahead != 0 && writer.has_rest()) fetch(block.cols - kGroup * lanes_of(d));
-        if (adds && adder.has_rest()) adder.write_rest(later, input);
-        if (adds) ++added;
-        if (writes && writer.has_rest()) writer.write_rest(earlier.out(), output);
+        earlier.begin();
+        const auto end = writer.read_end(cut, output);
+        scaler.sums.template take<!F::kOnlyScales, false>(i, cut, deviations, [&]() HWY_ATTR {
+          writer.write_group(earlier.out.get(), output, far, reach.streams, fetch);
+          x.walk(cut.group()), earlier.walk(cut.group());
+        });
+        if (cut.has_rest()) {
+          if (far) fetch();
+          writer.write_rest(earlier.out.get(), cut, output, end);
+        }
+        x.next_row(cut.grouped), earlier.next_row(cut.grouped);
       }
-      if (writes) earlier.advance();
     }
-    scaled += scale_batch<F>(scaler, r, count);
-    if (apart) write_rows<T>(shared, r, scaled, /*lead=*/block.x.pitch);
+    scaled += scaler.template scale<F::kCentring>(r, count);
+    if (apart) write_rows<T>(block, r, scaled, /*lead=*/block.x.pitch);
     r += count;
   }
-  if (kMayAdd && added < block.rows) add_rows(shared, *summands, added, block.rows - added);
-  if (!apart)
-    write_rows<T>(shared, std::max<int64_t>(r - lag, 0), scaled);  // with no sums left to go beside
-  return scaled;
+  return finish<T>(block, summands, r, apart ? scaled : r - lag, scaled);
 }
 
 template <typename S, Centring kCentring>
@@ -143,54 +182,64 @@ using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring>;
 // Short rows get a loop for their own number of vectors, which is up to a third faster.
 template <class F, int kVectors = 1>
 int64_t normalize_width(const Block& block, const Norm& norm, const Sets& sets,
-                        bool off_centre = false) {
+                        const Summands* summands) {
   // In 16-bit types the conversions hide more of what a row costs.
   constexpr int kMostVectors = std::is_same_v<typename F::S, float> ? 2 * kGroup : kGroup;
   if constexpr (kVectors > kMostVectors) {
-    return normalize_as<F, false>(block, norm, sets, nullptr, off_centre);
+    return normalize_as<F>(block, norm, sets, summands);
   } else if (block.cols > kVectors * lanes_of(Tag<typename F::T>())) {
-    return normalize_width<F, kVectors + 1>(block, norm, sets, off_centre);
+    return normalize_width<F, kVectors + 1>(block, norm, sets, summands);
   } else {
-    return normalize_as<F, false, kVectors>(block, norm, sets, nullptr, off_centre);
+    return normalize_as<F, kVectors>(block, norm, sets, summands);
   }
 }
 
-// Most rows need no pivot, and are spared its subtractions until one does.
+template <class F>
+int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
+                       const Summands* summands, bool off_centre = false) {
+  return (Reach(block).far ? normalize_long<F, true>
+                           : normalize_long<F, false>)(block, norm, sets, summands, off_centre);
+}
+
 template <typename S>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
   using Scaled = Plain<S, Centring::kNone>;
-  using Shifted = Plain<S, Centring::kShift>;
   using Pivoted = Plain<S, Centring::kPivot>;
-  if (block.only_scales) return normalize_width<Scaled>(block, norm, sets);
-  if (RowScaler<S>::is_narrow(block.cols)) return normalize_width<Pivoted>(block, norm, sets);
-  const int64_t done = summands != nullptr
-                           ? normalize_as<Shifted, true>(block, norm, sets, summands)
-                           : normalize_width<Shifted, kGroup + 1>(block, norm, sets);
-  if (done == block.rows) return done;
-  const Sets rest{sets.sums, sets.moments, sets.stats.from(done), {}};
-  return done + normalize_width<Pivoted>(block.row_slice(done, block.rows - done), norm, rest,
-                                         /*off_centre=*/true);
+  const bool apart = block.streams && block.cols * int64_t{sizeof(S)} >= kUnhurriedBytes;
+  if (RowSums<float>::is_short(block.cols) || block.rows < 3 || block.out.data == nullptr ||
+      apart) {
+    return (block.only_scales ? normalize_width<Scaled> : normalize_width<Pivoted>)(block, norm,
+                                                                                    sets, summands);
+  }
+  if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
+  if constexpr (std::is_same_v<S, float>) {
+    return normalize_long<Pivoted>(block, norm, sets, summands);
+  } else {
+    // Where x is converted, a pivot is one more instruction. Most rows need none.
+    const int64_t done = normalize_long<Plain<S, Centring::kShift>>(block, norm, sets, summands);
+    const Block rest = block.row_slice(done, block.rows - done);
+    const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
+    if (rest.rows < 3) return done + normalize_as<Pivoted>(rest, norm, rest_sets, nullptr);
+    return done + normalize_long<Pivoted>(rest, norm, rest_sets, nullptr, /*off_centre=*/true);
+  }
 }
 
 template <typename S>
 int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
                   const Summands* summands) {
   if (block.parameters == By::kRow) {
-    return normalize_as<Form<S, By::kRow, By::kRow, Extras::kFused>, true>(block, norm, sets,
-                                                                           summands);
+    return normalize_as<Form<S, By::kRow, By::kRow, Extras::kFused>>(block, norm, sets, summands);
   }
   if (block.extras == Extras::kNone) {
     // The others serve for f64 and the frugal targets, which gain too little for the size.
     if constexpr (!kFrugal && !std::is_same_v<S, double>) {
-      const bool can_add = !block.only_scales && !RowScaler<S>::is_narrow(block.cols);
-      if (summands == nullptr || can_add) return normalize_plain<S>(block, norm, sets, summands);
+      return normalize_plain<S>(block, norm, sets, summands);
+    } else if (block.only_scales) {
+      return normalize_as<Plain<S, Centring::kNone>>(block, norm, sets, summands);
     }
-    if (block.only_scales)
-      return normalize_as<Plain<S, Centring::kNone>, true>(block, norm, sets, summands);
   }
-  return normalize_as<Form<S, By::kRow, By::kColumn, Extras::kFused>, true>(block, norm, sets,
-                                                                            summands);
+  return normalize_as<Form<S, By::kRow, By::kColumn, Extras::kFused>>(block, norm, sets, summands);
 }
 
 }  // namespace

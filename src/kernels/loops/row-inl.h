@@ -16,13 +16,14 @@ enum class Centring : uint8_t { kPivot, kShift, kNone };
 
 // What a loop is compiled for.
 template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
-          Centring kCentring = Centring::kPivot>
+          Centring kCentres = Centring::kPivot>
 struct Form {
   using S = Storage;
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend;
+  static constexpr Centring kCentring = kCentres;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
 };
@@ -69,35 +70,63 @@ HWY_INLINE void with_shared_parameters(const Block& block, const Loop& loop) {
   for (int64_t r = 0; r < block.rows; ++r) loop(block.row_slice(r, 1));
 }
 
+// Loops take a *group* of vectors at a time.
+inline constexpr int kGroup = 4;
+
+// How loops cut a row: into whole groups, and a rest. The last vector of the rest ends with the
+// row, and may overlap the one before it.
+template <typename T>
+struct Cut {
+  HWY_INLINE explicit Cut(int64_t columns) : cols(columns) {}
+
+  static HWY_INLINE int64_t group() { return kGroup * lanes_of(Tag<T>()); }
+  HWY_INLINE bool has_rest() const { return grouped != cols; }
+  // Where the last vector starts, counted from the end of the groups.
+  HWY_INLINE int64_t last() const { return cols - grouped - lanes_of(Tag<T>()); }
+  // Its lanes that the one before it has too.
+  HWY_INLINE hn::Mask<Tag<T>> overlap() const {
+    return first_lanes(Tag<T>(), -cols & (lanes_of(Tag<T>()) - 1));
+  }
+
+  const int64_t cols;
+  const int64_t grouped = cols & -group();
+  const int64_t groups = grouped / group();
+};
+
+// A place in one operand, which may be absent.
 template <typename S>
-HWY_INLINE S* next_row(S* row, const Rows& rows) {
-  return reinterpret_cast<S*>(as_bytes(row) + rows.pitch);
-}
-
-// A value for the whole row, or one for each column. Those are `kShared` if several rows use them.
-template <typename T, By kBy, bool kShared = false>
-class Line {
+class Cursor {
  public:
-  HWY_INLINE explicit Line(const T* values) : values_(values) {}
+  HWY_INLINE Cursor(const Rows& rows, int64_t r, int64_t c = 0)
+      : address_(reinterpret_cast<uintptr_t>(rows.data) + r * rows.pitch + c * kSize),
+        pitch_(rows.pitch) {}
 
-  template <class D>
-  HWY_INLINE hn::Vec<D> operator()(D d, int64_t c) const {
-    if constexpr (kBy == By::kRow) return hn::Set(d, value_);
-    return kShared ? in_register(hn::LoadU(d, values_ + c)) : hn::LoadU(d, values_ + c);
+  HWY_INLINE S* get() const { return reinterpret_cast<S*>(address_); }
+  HWY_INLINE void walk(int64_t columns) { move(columns * kSize); }
+  // Goes back by the columns that it has walked, and down.
+  HWY_INLINE void next_row(int64_t walked, int64_t rows = 1) {
+    move(rows * pitch_ - walked * kSize);
   }
 
-  // Moves on by some bytes.
-  HWY_INLINE void skip(int64_t bytes) {
-    values_ = reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(values_) + bytes);
-  }
-  // Loads the row's value ahead of the stores, which the compiler must assume to change it.
-  HWY_INLINE void load() {
-    if (kBy == By::kRow) value_ = *values_;
+  // Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. Inputs go to
+  // L2, which can wait for more lines at once. A store waits for its line to reach L1.
+  template <int kVectors = kGroup>
+  HWY_INLINE void prefetch(int64_t ahead) const {
+    if constexpr (kPortable) return;  // which is too slow to wait for memory
+    const int64_t bytes = kVectors * lanes_of(Tag<Compute<std::remove_const_t<S>>>()) * kSize;
+    HWY_UNROLL(8)
+    for (int64_t at = 0; at < bytes; at += kCacheLine) {
+      prefetch_line<std::is_const_v<S> ? Cache::kL2 : Cache::kL1>(address_ + ahead + at);
+    }
   }
 
  private:
-  const T* values_;
-  T value_ = 0;
+  static constexpr int64_t kSize = sizeof(S);
+
+  HWY_INLINE void move(int64_t bytes) { address_ = opaque<uintptr_t>(address_ + bytes); }
+
+  uintptr_t address_;
+  const int64_t pitch_;
 };
 
 // A row of a Field, as a function from a column to its vector.
@@ -107,37 +136,32 @@ HWY_INLINE auto field_row(D d, const Field& field, int64_t r) {
              HWY_ATTR { return load(d, row + (c & columns)); };
 }
 
-// Likewise for a row of forward's input.
-template <typename S>
-HWY_INLINE auto sum_row(const Summands& of, int64_t r) {
-  using D = Tag<Compute<S>>;
-  // A bias on its own takes the residual's place, and the straight path, if it has its type.
-  const bool swaps = std::is_same_v<S, Compute<S>> && of.residual.data == nullptr;
-  const Field& first = swaps ? of.bias : of.residual;
-  return [x = of.x.row<const S>(r), residual = field_row<D, S>(D(), first, r),
-          bias = field_row(D(), of.bias, r),
-          has_residual = std::is_same_v<S, Compute<S>> || first.data != nullptr,
-          has_bias = !swaps && of.bias.data != nullptr](int64_t c) HWY_ATTR {
-    auto sum = load(D(), x + c);
-    if (HWY_LIKELY(has_residual)) sum = hn::Add(sum, residual(c));
-    return HWY_UNLIKELY(has_bias) ? hn::Add(sum, bias(c)) : sum;
-  };
-}
+// A row of a Field, for a loop that walks along it.
+template <typename T>
+class FieldCursor {
+ public:
+  HWY_INLINE FieldCursor(const Field& field, int64_t r, int64_t c = 0)
+      : cursor_(field, r, c & field.columns), columns_(field.columns) {}
 
-// Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. They go to L2,
-// which can wait for more lines at once than L1.
-template <int kVectors, typename S>
-HWY_INLINE void prefetch(const S* from, int64_t ahead) {
-  if constexpr (kPortable) return;  // which is too slow to wait for memory
-  const int64_t bytes = kVectors * lanes_of(Tag<Compute<S>>()) * int64_t{sizeof(S)};
-  HWY_UNROLL(4)
-  for (int64_t at = 0; at < bytes; at += kCacheLine) {
-    prefetch_to_l2(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead + at));
+  HWY_INLINE auto at(int64_t c) const {
+    return load(Tag<Compute<T>>(), cursor_.get() + (c & columns_));
   }
-}
+  HWY_INLINE void walk(int64_t columns) { cursor_.walk(columns & columns_); }
+  HWY_INLINE void next_row(int64_t walked, int64_t rows) {
+    cursor_.next_row(walked & columns_, rows);
+  }
 
-// The block should be a local copy, or every store would force its fields to be read again.
-template <class F>
+ private:
+  Cursor<const T> cursor_;
+  const int64_t columns_;
+};
+
+// What a loop computes, and so which of the scales and the parameters it may read.
+enum class Pass : uint8_t { kMeasure, kForward, kBackward };
+
+// A place in all the operands of a block. Columns are counted from there, so that a loop's are
+// constants. A loop that goes down kHeld vectors of columns holds their scales and parameters.
+template <class F, Pass kPass, int kHeld = 0>
 class Row {
  public:
   using S = typename F::S;
@@ -145,131 +169,182 @@ class Row {
   using D = Tag<T>;
   using V = hn::Vec<D>;
 
-  HWY_INLINE Row(const Block& block, int64_t index) : block_(block), r_(index) { load_lines(); }
-
-  // Goes to the next row, which is cheaper than making one. load_lines() must follow before use.
-  HWY_INLINE void advance() {
-    ++r_;
-    x_ = next_row(x_, block_.x), dy_ = next_row(dy_, block_.dy);
-    addend_ = next_row(addend_, block_.addend), out_ = next_row(out_, block_.out);
-    if (!kSharesParameters) gamma_.skip(block_.gamma.pitch), beta_.skip(block_.beta.pitch);
-    if (F::kSlots == By::kColumn) return;
-    pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
-    prescale_ = scale(kPrescale), gain_ = scale(kGain);
-    mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
+  HWY_INLINE Row(const Block& block, int64_t r, int64_t c = 0)
+      : x(block.x, r, c),
+        dy(block.dy, r, c),
+        addend(block.addend, r, c),
+        out(block.out, r, c),
+        counted_(block.counted, r, c),
+        kept_(block.kept, r, c),
+        gamma_(block.gamma, r, kParametersWalk ? c : 0),
+        beta_(block.beta, r, kParametersWalk ? c : 0),
+        scales_({block.scales.data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r, kScalesWalk ? c : 0),
+        scales_pitch_(block.scales.pitch),
+        adds_(F::kAlwaysAdds || (F::kFused && block.addend.data != nullptr)),
+        clamps_(F::kFused && block.clamps),
+        irregular_(F::kGuarded && block.irregular),
+        keeps_nan_(block.keeps_nan),
+        ceiling_(static_cast<T>(block.ceiling)) {
+    for_each_line([&](auto line) HWY_ATTR {
+      if constexpr (is_held(line)) {
+        HWY_UNROLL(4)
+        for (int k = 0; k < kHeld; ++k) {
+          const V v = hn::LoadU(D(), source(line) + k * lanes_of(D()));
+          hn::Store(line == kPivot ? hn::Neg(v) : v, D(), held_[line] + k * lanes_of(D()));
+        }
+      }
+    });
   }
 
-  HWY_INLINE void load_lines() {
-    pivot_.load(), rstd_.load(), shift_.load(), prescale_.load(), gain_.load();
-    mean_g_.load(), mean_gx_.load(), gamma_.load(), beta_.load();
+  // Comes first in each row. The compiler must assume that stores change the values, and would load
+  // them for every vector.
+  HWY_INLINE void begin() {
+    for_each_line([&](auto line) HWY_ATTR {
+      if constexpr (!walks(line) && HWY_HAVE_SCALABLE) {
+        held_[line][0] = line == kPivot ? -*source(line) : *source(line);
+      } else if constexpr (!walks(line)) {
+        const V v = hn::Set(D(), *source(line));
+        hn::Store(line == kPivot ? hn::Neg(v) : v, D(), held_[line]);
+      }
+    });
   }
 
-  const S* x() const { return x_; }
-  const S* dy() const { return dy_; }
-  const S* addend() const { return addend_; }
-  S* out() const { return out_; }
+  HWY_INLINE void walk(int64_t columns) {
+    x.walk(columns), dy.walk(columns), addend.walk(columns), out.walk(columns);
+    counted_.walk(columns), kept_.walk(columns);
+    if (kParametersWalk) gamma_.walk(columns), beta_.walk(columns);
+    if (kScalesWalk) scales_.walk(columns);
+  }
+
+  HWY_INLINE void next_row(int64_t walked = 0, int64_t rows = 1) {
+    const auto down = [&](int64_t back, auto&... cursors)
+                          HWY_ATTR { (cursors.next_row(back, rows), ...); };
+    down(walked, x, dy, addend, out, counted_, kept_);
+    down(kParametersWalk ? walked : 0, gamma_, beta_);
+    down(kScalesWalk ? walked : 0, scales_);
+  }
+
+  HWY_INLINE bool adds() const { return adds_; }
 
   HWY_INLINE V deviation(int64_t c) const {
-    return where(block_.counted, c, off_pivot(load(D(), x_ + c), c));
+    return where(counted_, c, off_pivot(load(D(), x.get() + c), c));
   }
 
   HWY_INLINE V xhat(int64_t c) const {
     const D d;
-    const V x = load(d, x_ + c);
-    if constexpr (F::kOnlyScales) return hn::Mul(x, rstd_(d, c));
-    const V xhat = hn::MulAdd(off_pivot(x, c), rstd_(d, c), shift_(d, c));
-    if (!F::kGuarded || !block_.irregular) return xhat;
-    const auto flat = hn::Eq(rstd_(d, c), hn::Zero(d));
-    return hn::IfThenZeroElse(block_.keeps_nan ? hn::And(flat, hn::Eq(x, x)) : flat, xhat);
+    const V input = load(d, x.get() + c), rstd = line<kRstd>(c);
+    if constexpr (F::kOnlyScales) return hn::Mul(input, rstd);
+    const V xhat = hn::MulAdd(off_pivot(input, c), rstd, line<kShift>(c));
+    if (!irregular_) return xhat;
+    const auto flat = hn::Eq(rstd, hn::Zero(d));
+    return hn::IfThenZeroElse(keeps_nan_ ? hn::And(flat, hn::Eq(input, input)) : flat, xhat);
   }
 
-  HWY_INLINE V gamma(int64_t c) const { return gamma_(D(), c); }
+  HWY_INLINE V gamma(int64_t c) const { return line<kGamma>(c); }
 
   HWY_INLINE V output(int64_t c) const {
     const D d;
     V y = affine(xhat(c), c);
-    if (adds()) y = hn::Add(y, load(d, addend_ + c));
-    if (F::kFused && block_.clamps) {
+    if (adds()) y = hn::Add(y, load(d, addend.get() + c));
+    if (clamps_) {
       y = at_most(hn::IfThenZeroElse(hn::Le(y, hn::Zero(d)), y), hn::Set(d, ceiling_));
     }
-    return where(block_.kept, c, y);
+    return where(kept_, c, y);
+  }
+
+  // The two factors of a gradient sum: upstream() and xhat, or 0 where the element is not kept.
+  HWY_INLINE void gradient_terms(int64_t c, V& gradient, V& normalized) const {
+    normalized = xhat(c);
+    gradient = in_register(where(kept_, c, upstream(normalized, c)));
+    normalized = where(kept_, c, normalized);
+  }
+
+  HWY_INLINE V gradient(int64_t c) const {
+    const D d;
+    const V normalized = xhat(c), rstd = line<kRstd>(c), mean_gx = line<kMeanGx>(c);
+    // What the element changed through the statistics, if it counted towards them.
+    const V indirect = F::kOnlyScales ? hn::Mul(normalized, mean_gx)
+                                      : hn::MulAdd(normalized, mean_gx, line<kMeanG>(c));
+    V dx = hn::MulSub(upstream(normalized, c), gamma(c), where(counted_, c, indirect));
+    if (irregular_) {
+      dx = hn::IfThenZeroElse(hn::Eq(rstd, hn::Zero(d)), hn::Mul(dx, line<kGain>(c)));
+    }
+    dx = where(kept_, c, hn::Mul(dx, rstd));
+    return adds() ? hn::Add(dx, load(d, addend.get() + c)) : dx;
+  }
+
+  Cursor<const S> x, dy, addend;
+  Cursor<S> out;
+
+ private:
+  // A *line* is a row of the scales, or a parameter. It has one value for the row, or else walks.
+  static constexpr int kGamma = kScaleRows, kBeta = kGamma + 1, kLines = kBeta + 1;
+  static constexpr bool kScalesWalk = F::kSlots == By::kColumn;
+  static constexpr bool kParametersWalk = F::kParameters == By::kColumn;
+
+  static constexpr bool walks(int line) { return line < kGamma ? kScalesWalk : kParametersWalk; }
+
+  // Vectors whose length is not known cannot be kept in registers this way.
+  static constexpr bool is_held(int line) {
+    const bool read =
+        kPass == Pass::kMeasure ? line == kPivot : line != kBeta || kPass == Pass::kForward;
+    return kHeld > 0 && kScalesWalk && walks(line) && read && !HWY_HAVE_SCALABLE;
+  }
+
+  template <class Visit, int... kIndices>
+  static HWY_INLINE void visit_lines(const Visit& visit, std::integer_sequence<int, kIndices...>) {
+    (visit(Constant<kIndices>()), ...);
+  }
+  template <class Visit>
+  static HWY_INLINE void for_each_line(const Visit& visit) {
+    visit_lines(visit, std::make_integer_sequence<int, kLines>());
+  }
+
+  HWY_INLINE const T* source(int line) const {
+    if (line >= kGamma) return line == kGamma ? gamma_.get() : beta_.get();
+    return Rows{as_bytes(scales_.get()), scales_pitch_}.row<const T>(line);
+  }
+
+  // The pivot comes negated, since an addition can take x straight from memory.
+  template <int kLine>
+  HWY_INLINE V line(int64_t c) const {
+    if constexpr (!walks(kLine))
+      return HWY_HAVE_SCALABLE ? hn::Set(D(), held_[kLine][0]) : hn::Load(D(), held_[kLine]);
+    if constexpr (is_held(kLine)) return hn::Load(D(), held_[kLine] + c);
+    const V v = hn::LoadU(D(), source(kLine) + c);
+    return kLine == kPivot ? hn::Neg(v) : v;
+  }
+
+  HWY_INLINE V off_pivot(V input, int64_t c) const {
+    if constexpr (!F::kPivots) return input;
+    return F::kGuarded ? hn::MulAdd(input, line<kPrescale>(c), line<kPivot>(c))
+                       : hn::Add(input, line<kPivot>(c));
+  }
+
+  HWY_INLINE V affine(V xhat, int64_t c) const {
+    return F::kOnlyScales ? hn::Mul(xhat, gamma(c)) : hn::MulAdd(xhat, gamma(c), line<kBeta>(c));
   }
 
   // dy, back through the clamp.
   HWY_INLINE V upstream(V xhat, int64_t c) const {
     const D d;
-    const V dy = load(d, dy_ + c);
-    if (!F::kFused || !block_.clamps) return dy;
+    const V gradient = load(d, dy.get() + c);
+    if (!clamps_) return gradient;
     const V z = affine(xhat, c);
     return hn::IfThenZeroElse(hn::Or(hn::Le(z, hn::Zero(d)), hn::Gt(z, hn::Set(d, last_open_))),
-                              dy);
+                              gradient);
   }
 
-  // The two factors of a gradient sum: upstream() and xhat, or 0 where the element is not kept.
-  HWY_INLINE void gradient_terms(int64_t c, V& dy, V& normalized) const {
-    normalized = xhat(c);
-    dy = in_register(where(block_.kept, c, upstream(normalized, c)));
-    normalized = where(block_.kept, c, normalized);
+  HWY_INLINE V where(const FieldCursor<T>& mask, int64_t c, V v) const {
+    return F::kGuarded ? hn::And(v, mask.at(c)) : v;
   }
 
-  HWY_INLINE V gradient(int64_t c) const {
-    const D d;
-    const V normalized = xhat(c);
-    // What the element changed through the statistics, if it counted towards them.
-    const V indirect = F::kOnlyScales ? hn::Mul(normalized, mean_gx_(d, c))
-                                      : hn::MulAdd(normalized, mean_gx_(d, c), mean_g_(d, c));
-    V dx = hn::MulSub(upstream(normalized, c), gamma(c), where(block_.counted, c, indirect));
-    if (F::kGuarded && block_.irregular) {
-      dx = hn::IfThenZeroElse(hn::Eq(rstd_(d, c), hn::Zero(d)), hn::Mul(dx, gain_(d, c)));
-    }
-    dx = hn::Mul(dx, rstd_(d, c));
-    dx = where(block_.kept, c, dx);
-    return adds() ? hn::Add(dx, load(d, addend_ + c)) : dx;
-  }
-
- private:
-  static constexpr bool kSharesParameters =
-      F::kSlots == By::kColumn && F::kParameters == By::kColumn;
-  using Scale = Line<T, F::kSlots, true>;
-  using Parameter = Line<T, F::kParameters, kSharesParameters>;
-
-  HWY_INLINE bool adds() const {
-    return F::kAlwaysAdds || (F::kFused && block_.addend.data != nullptr);
-  }
-
-  HWY_INLINE Scale scale(ScaleRow row) const {
-    return Scale(block_.scales.row<const T>(row) + (F::kSlots == By::kRow ? r_ : 0));
-  }
-
-  HWY_INLINE Parameter parameter(const Rows& values) const {
-    return Parameter(values.row<const T>(kSharesParameters ? 0 : r_));
-  }
-
-  HWY_INLINE V off_pivot(V x, int64_t c) const {
-    if constexpr (!F::kPivots) return x;
-    return F::kGuarded ? hn::MulSub(x, prescale_(D(), c), pivot_(D(), c))
-                       : hn::Sub(x, pivot_(D(), c));
-  }
-
-  HWY_INLINE V affine(V xhat, int64_t c) const {
-    return F::kOnlyScales ? hn::Mul(xhat, gamma(c)) : hn::MulAdd(xhat, gamma(c), beta_(D(), c));
-  }
-
-  HWY_INLINE V where(const Field& mask, int64_t c, V v) const {
-    return F::kGuarded ? hn::And(v, field_row(D(), mask, r_)(c)) : v;
-  }
-
-  const Block& block_;
-  int64_t r_;
-  const S* x_ = block_.x.row<const S>(r_);
-  const S* dy_ = block_.dy.row<const S>(r_);
-  const S* addend_ = block_.addend.row<const S>(r_);
-  S* out_ = block_.out.row<S>(r_);
-  Scale pivot_ = scale(kPivot), rstd_ = scale(kRstd), shift_ = scale(kShift);
-  Scale prescale_ = scale(kPrescale), gain_ = scale(kGain);
-  Scale mean_g_ = scale(kMeanG), mean_gx_ = scale(kMeanGx);
-  Parameter gamma_ = parameter(block_.gamma), beta_ = parameter(block_.beta);
-  const T ceiling_ = static_cast<T>(block_.ceiling);
+  FieldCursor<T> counted_, kept_;
+  Cursor<const T> gamma_, beta_, scales_;
+  const int64_t scales_pitch_;
+  const bool adds_, clamps_, irregular_, keeps_nan_;
+  HWY_ALIGN T held_[kLines][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
+  const T ceiling_;
   // The number below the ceiling, which stays Inf if that is.
   const T last_open_ = ceiling_ * (1 - std::numeric_limits<T>::epsilon() / 2);
 };

@@ -35,19 +35,28 @@ class RowScaler {
 
   RowSums<T> sums;
 
-  // After sums around 0. Returns false, with the batch unfinished, if that is not enough for a row.
-  template <bool kCentred>
-  AXN_LOOP bool scale_around_zero(int64_t first, int64_t count) {
-    bool done = true;
-    sums.template finish<kCentred>(
-        count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {
-          const auto zero = hn::Zero(d), mean = hn::Mul(sum, hn::Set(d, share_));
-          const auto m2 = kCentred ? hn::Sub(squares, hn::Mul(sum, mean)) : squares;
-          const auto near = is_near(hn::Mul(sum, mean), m2);
-          done &= hn::AllTrue(d, kCentred ? hn::And(in_range(squares), near) : in_range(squares));
-          if (done) store_all(zero, kCentred ? hn::Add(mean, zero) : zero, m2, first + i);
-        });
-    return done;
+  // Sums a batch, with nothing going on beside it.
+  template <Centring kCentring>
+  AXN_LOOP void sum_alone(const T* pivots, int64_t first, int64_t count, int64_t ahead) {
+    const Tag<T> d;
+    const Cut<T> cut(block_.cols);
+    Cursor<const S> x(block_.x, first);
+    for (int64_t i = 0; i < count; i = opaque(i) + 1, x.next_row(cut.grouped)) {
+      const auto pivot = kCentring == Centring::kPivot ? hn::Set(d, -pivots[i]) : hn::Zero(d);
+      sums.template take<kCentring != Centring::kNone, false>(
+          i, cut,
+          [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<kCentring>(x, c, pivot); },
+          [&]() HWY_ATTR {
+            if (ahead != 0) x.prefetch(ahead);
+            x.walk(cut.group());
+          });
+    }
+  }
+
+  template <Centring kCentring, class V>
+  static HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
+    const V v = load(Tag<T>(), x.get() + c);
+    return kCentring == Centring::kPivot ? hn::Add(v, minus_pivot) : in_register(v);
   }
 
   // What to sum a batch around. Rows before `known` may be read.
@@ -56,16 +65,28 @@ class RowScaler {
     return guesses_ ? samples(first, count, known) : kZeros;
   }
 
-  // After sums around pivots(). Returns how many rows come before one that needs guarded loops.
-  HWY_INLINE int64_t scale(int64_t first, int64_t count) {
-    const bool done = guesses_ ? check_guess(first, count) : scale_around_zero<true>(first, count);
-    return HWY_LIKELY(done) ? count : start_over(first, count, !guesses_);
+  // After sums around pivots(), or around 0 if the loop has none. Returns how many rows it scaled.
+  // The next one needs guarded loops, or else a loop with pivots.
+  template <Centring kCentring>
+  AXN_LOOP int64_t scale(int64_t first, int64_t count) {
+    bool done = true;
+    sums.template finish<kCentring != Centring::kNone>(
+        count, block_.cols, [&](auto /*tag*/, int64_t i, auto sum, auto squares) HWY_ATTR {
+          done &= try_to_scale<kCentring>(sum, squares, first + i, count - i);
+        });
+    if (HWY_LIKELY(done)) return count;
+    return kCentring == Centring::kShift
+               ? 0
+               : start_over(first, count, kCentring == Centring::kPivot && !guesses_);
   }
 
-  // The same for rows that have no mean.
-  HWY_INLINE int64_t scale_squares(int64_t first, int64_t count) {
-    return HWY_LIKELY(scale_around_zero<false>(first, count)) ? count
-                                                              : start_over(first, count, false);
+  // The same for one long row.
+  template <Centring kCentring, class V>
+  HWY_INLINE bool scale_one(int64_t r, V sum, V squares) {
+    if (HWY_LIKELY(try_to_scale<kCentring>(sum, squares, r, 1))) return true;
+    if (kCentring == Centring::kShift) return false;
+    sums.keep_one(hn::GetLane(sum), hn::GetLane(squares));
+    return start_over(r, 1, kCentring == Centring::kPivot && !guesses_) != 0;
   }
 
  private:
@@ -121,15 +142,24 @@ class RowScaler {
     return right;
   }
 
-  AXN_LOOP bool check_guess(int64_t first, int64_t count) {
-    bool done = true;
-    sums.template finish<true>(
-        count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {
-          const auto right =
-              scale_around(sampled() + first + i, sum, squares, first + i, count - i, done);
-          done &= hn::AllTrue(d, right);
-        });
-    return done;
+  // Stores the scales of the rows from i on, and returns whether they will do.
+  template <Centring kCentring, class V>
+  HWY_INLINE bool try_to_scale(V sum, V squares, int64_t i, int64_t count) const {
+    const hn::DFromV<V> d;
+    if (kCentring == Centring::kPivot && guesses_) {
+      bool off_centre = true;
+      return hn::AllTrue(d, scale_around(sampled() + i, sum, squares, i, count, off_centre)) &&
+             off_centre;
+    }
+    const V zero = hn::Zero(d);
+    if constexpr (kCentring == Centring::kNone) {
+      store_all(zero, zero, squares, i);
+      return hn::AllTrue(d, in_range(squares));
+    }
+    const V mean = hn::Mul(sum, hn::Set(d, share_)), excess = hn::Mul(sum, mean),
+            m2 = hn::Sub(squares, excess);
+    store_all(zero, hn::Add(mean, zero), m2, i);
+    return hn::AllTrue(d, hn::And(in_range(squares), is_near(excess, m2)));
   }
 
   // Forward has no other use for this row of the scales.
@@ -159,20 +189,6 @@ class RowScaler {
     sampled_ = first + count;
   }
 
-  AXN_LOOP void sum_around(const T* pivots, int64_t first, int64_t count) {
-    const Tag<T> d;
-    const int64_t cols = block_.cols;
-    for (int64_t i = 0; i < count; ++i) {
-      const S* const x = block_.x.row<const S>(first + i);
-      const auto pivot = hn::Set(d, pivots[i]);
-      sums.template take<true, false>(
-          i, cols,
-          [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = hn::Sub(load(d, x + c), pivot); },
-          [](int64_t) {});
-    }
-    sums.template close<true>(count, cols);
-  }
-
   // Goes through the pivots in order. A row that is right keeps its own, and so its bits.
   AXN_LOOP int64_t start_over(int64_t first, int64_t count, bool has_sums_around_zero) {
     constexpr int kTries = 3;
@@ -182,7 +198,10 @@ class RowScaler {
     bool all_right = false;
     if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
     for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
-      if (tried > 1 || !has_sums_around_zero) sum_around(pivots, first, count);
+      if (tried > 1 || !has_sums_around_zero) {
+        sum_alone<Centring::kPivot>(pivots, first, count, 0);
+        sums.template close<true>(count, block_.cols);
+      }
       all_right = guesses_ = true;
       sums.template visit<true>(
           count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {

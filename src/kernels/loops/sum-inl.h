@@ -18,8 +18,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// Loops take a *group* of vectors at a time.
-inline constexpr int kGroup = 4;
 // The rows that one accumulator of a column takes.
 inline constexpr int64_t kChain = 8;
 
@@ -59,33 +57,37 @@ class RowSums {
     return rows;
   }
 
-  // Sums row i of the batch, and calls beside(c) after the group of vectors at each c.
-  template <bool kWantsSum, bool kCompact, class Terms, class Beside>
-  HWY_INLINE void take(int64_t i, int64_t cols, const Terms& terms, const Beside& beside) {
-    // With the 3 additions within a group, this many make 9.
-    constexpr int64_t kGroupsPerWidening = 7;
-    const D d;
-    const int64_t length = kGroupsPerWidening * kGroup * lanes_of(d);
-    VecD total_sum = hn::Zero(Doubles()), total_dot = total_sum;
-    for (int64_t c = 0; c < cols; c += length) {
-      V sum, dot;
-      add_up<kCompact>(c, std::min(c + length, cols), terms, beside, sum, dot);
-      if (is_short(cols)) return keep_short<kWantsSum>(i, sum, dot);
-      if (kWantsSum) total_sum = add_widened(d, sum, total_sum);
-      total_dot = add_widened(d, dot, total_dot);
-    }
-    keep_long<kWantsSum>(i, total_sum, total_dot);
+  // Sums row i of the batch. `terms` counts its columns from where the loop is, and walk() must
+  // move that on by a group.
+  template <bool kWantsSum, bool kCompact, class Terms, class Walk>
+  HWY_INLINE void take(int64_t i, const Cut<T>& cut, const Terms& terms, const Walk& walk) {
+    V sum, dot;
+    VecD total_sum, total_dot;
+    add_up<kCompact>(cut, terms, walk, sum, dot, total_sum, total_dot);
+    if (is_short(cut.cols)) return keep_short<kWantsSum>(i, sum, dot);
+    keep_long<kWantsSum>(i, add_widened(D(), sum, total_sum), add_widened(D(), dot, total_dot));
+  }
+
+  // The same for a long row on its own, whose sums fill the vectors that it returns.
+  template <class Terms, class Walk, class VD>
+  static HWY_INLINE void take_long(const Cut<T>& cut, const Terms& terms, const Walk& walk,
+                                   VD& row_sum, VD& row_dot) {
+    V sum, dot;
+    VecD total_sum, total_dot;
+    add_up<false>(cut, terms, walk, sum, dot, total_sum, total_dot);
+    row_sum = across(hn::DFromV<VD>(), add_widened(D(), sum, total_sum));
+    row_dot = across(hn::DFromV<VD>(), add_widened(D(), dot, total_dot));
   }
 
   // For a loop that has summed row i itself.
   template <bool kWantsSum>
   HWY_INLINE void keep_long(int64_t i, VecD sum, VecD dot) {
-    const Doubles d;
-    const auto spread = [&](VecD v) HWY_ATTR {
-      return hn::Set(FewDoubles(), hn::GetLane(hn::SumOfLanes(d, v)));
-    };
-    if (kWantsSum) hn::StoreU(spread(sum), FewDoubles(), sums_ + i);
-    hn::StoreU(spread(dot), FewDoubles(), dots_ + i);
+    if (kWantsSum) hn::StoreU(across(FewDoubles(), sum), FewDoubles(), sums_ + i);
+    hn::StoreU(across(FewDoubles(), dot), FewDoubles(), dots_ + i);
+  }
+  HWY_INLINE void keep_one(double sum, double dot) {
+    hn::StoreU(hn::Set(FewDoubles(), sum), FewDoubles(), sums_);
+    hn::StoreU(hn::Set(FewDoubles(), dot), FewDoubles(), dots_);
   }
   template <bool kWantsSum>
   HWY_INLINE void keep_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
@@ -95,9 +97,9 @@ class RowSums {
 
   // The same bits from less code, for a row of more than kVectors - 1 vectors and at most 2 groups.
   template <bool kWantsSum, int kVectors, class Terms>
-  HWY_INLINE void take_unrolled(int64_t i, int64_t cols, hn::Mask<Tag<T>> seen,
-                                const Terms& terms) {
-    const int64_t n = lanes_of(D());
+  HWY_INLINE void take_unrolled(int64_t i, const Cut<T>& cut, const Terms& terms) {
+    const int64_t n = lanes_of(D()), cols = cut.cols;
+    const auto seen = cut.overlap();
     const auto chain = [&](int first, int end, V& sum, V& dot) HWY_ATTR {
       HWY_UNROLL(4)
       for (int k = first; k < end; ++k) {
@@ -156,36 +158,60 @@ class RowSums {
     return reinterpret_cast<U*>(partials);
   }
 
-  // Each group is a chain of its own, so that none waits for another.
-  template <bool kCompact, class Terms, class Beside>
-  static HWY_INLINE void add_up(int64_t c, int64_t end, const Terms& terms, const Beside& beside,
-                                V& sum, V& dot) {
+  template <class DD>
+  static HWY_INLINE hn::Vec<DD> across(DD dd, VecD v) {
+    return hn::Set(dd, hn::GetLane(hn::SumOfLanes(Doubles(), v)));
+  }
+
+  // A row's sums are `sum` and `dot`, plus what has been widened into the totals.
+  template <bool kCompact, class Terms, class Walk>
+  static HWY_INLINE void add_up(const Cut<T>& cut, const Terms& terms, const Walk& walk, V& sum,
+                                V& dot, VecD& total_sum, VecD& total_dot) {
+    // With the 3 additions within a group, this many make 9. The rest counts as a group.
+    constexpr int64_t kGroupsPerWidening = 7;
     const D d;
-    const int64_t n = lanes_of(d), grouped = end & -(kGroup * n);
-    V a, b;
-    sum = dot = hn::Zero(d);
-    if (grouped < end) {
-      for (int64_t at = grouped; at < end - n; at += n) terms(at, a, b), add_term(a, b, sum, dot);
-      // The last vector ends with the row, and may overlap the one before it.
-      const auto seen = first_lanes(d, -end & (n - 1));
-      terms(end - n, a, b);
-      add_term(hn::IfThenZeroElse(seen, a), hn::IfThenZeroElse(seen, b), sum, dot);
-    }
-    for (; c < grouped; c += kGroup * n) {
-      terms(c, a, b);
-      V own_sum = a, own_dot = hn::Mul(a, b);
-      if constexpr (kCompact) {
-        for (int64_t at = c + n; at < c + kGroup * n; at += n) {
-          terms(at, a, b), add_term(a, b, own_sum, own_dot);
-        }
-      } else {
-        terms(c + n, a, b), add_term(a, b, own_sum, own_dot);
-        terms(c + 2 * n, a, b), add_term(a, b, own_sum, own_dot);
-        terms(c + 3 * n, a, b), add_term(a, b, own_sum, own_dot);
+    total_sum = total_dot = hn::Zero(Doubles());
+    for (int64_t left = cut.groups;;) {
+      sum = dot = hn::Zero(d);
+      for (int64_t k = std::min(left, kGroupsPerWidening); k != 0; --k) {
+        add_group<kCompact>(terms, sum, dot);
+        walk();
       }
-      sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
-      beside(c);
+      left = opaque(left) - kGroupsPerWidening;
+      if (left < (cut.has_rest() ? 0 : 1)) break;
+      total_sum = add_widened(d, sum, total_sum), total_dot = add_widened(d, dot, total_dot);
     }
+    if (HWY_UNLIKELY(cut.has_rest())) add_rest(cut, terms, sum, dot);
+  }
+
+  // Each group is a chain of its own, so that none waits for another.
+  template <bool kCompact, class Terms>
+  static HWY_INLINE void add_group(const Terms& terms, V& sum, V& dot) {
+    const int64_t n = lanes_of(D());
+    V a, b;
+    terms(0, a, b);
+    V own_sum = a, own_dot = hn::Mul(a, b);
+    if constexpr (kCompact) {
+      for (int64_t c = n; c < kGroup * n; c = opaque(c) + n)
+        terms(c, a, b), add_term(a, b, own_sum, own_dot);
+    } else {
+      terms(n, a, b), add_term(a, b, own_sum, own_dot);
+      terms(2 * n, a, b), add_term(a, b, own_sum, own_dot);
+      terms(3 * n, a, b), add_term(a, b, own_sum, own_dot);
+    }
+    sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
+  }
+
+  template <class Terms>
+  static HWY_INLINE void add_rest(const Cut<T>& cut, const Terms& terms, V& sum, V& dot) {
+    V a, b, own_sum = hn::Zero(D()), own_dot = own_sum;
+    for (int64_t c = 0; c < cut.last(); c = opaque(c) + lanes_of(D())) {
+      terms(c, a, b), add_term(a, b, own_sum, own_dot);
+    }
+    terms(cut.last(), a, b);
+    add_term(hn::IfThenZeroElse(cut.overlap(), a), hn::IfThenZeroElse(cut.overlap(), b), own_sum,
+             own_dot);
+    sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
   }
 
   HWY_ALIGN double sums_[kBytes / 8];
@@ -203,23 +229,30 @@ AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* 
   });
 }
 
-// `fetch(row, c)` prefetches for a group of vectors.
-template <class F, class Terms, class Fetch>
-HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Terms& terms,
-                         const Fetch& fetch) {
+template <Pass kPass, int kVectors = kGroup, class AnyRow>
+HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
+  row.x.template prefetch<kVectors>(ahead);
+  if (kPass == Pass::kBackward) row.dy.template prefetch<kVectors>(ahead);
+}
+
+template <class F, Pass kPass, class Terms>
+HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Terms& terms) {
   using Sums = RowSums<typename F::T>;
+  const Cut<typename F::T> cut(block.cols);
+  const int64_t ahead = block.ahead;
   Sums batch;
-  Row<F> row(block, 0);
+  Row<F, kPass> row(block, 0);
   for (int64_t first = 0; first < block.rows; first += Sums::batch()) {
     const int64_t count = std::min(Sums::batch(), block.rows - first);
-    for (int64_t i = 0; i < count; ++i, row.advance()) {
-      row.load_lines();
-      if (block.ahead != 0) fetch(row, block.cols - kGroup * lanes_of(Tag<typename F::T>()));
+    for (int64_t i = 0; i < count; i = opaque(i) + 1, row.next_row(cut.grouped)) {
+      row.begin();
       batch.template take<true, F::kGuarded>(
-          i, block.cols, [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); },
-          [&](int64_t c) HWY_ATTR {
-            if (block.ahead != 0) fetch(row, c);
+          i, cut, [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); },
+          [&]() HWY_ATTR {
+            if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
+            row.walk(cut.group());
           });
+      if (ahead != 0 && cut.has_rest()) prefetch_inputs<kPass>(row, ahead);
     }
     add_batch(batch, count, block.cols, totals.sums + first, totals.dots + first);
   }
@@ -231,42 +264,44 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
 }
 
 // Takes kChain rows at a time, which the hardware's prefetcher can still follow.
-template <class F, class Terms, class Fetch>
-HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms,
-                            const Fetch& fetch) {
+template <class F, Pass kPass, class Terms>
+HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms) {
   using T = typename F::T;
   // With the 7 additions of a chain, the two that join this many make 9.
   constexpr int64_t kChainsPerWidening = 3;
   const Tag<T> d;
-  const int64_t n = lanes_of(d), cols = block.cols;
+  const int64_t n = lanes_of(d), cols = block.cols, ahead = block.ahead;
+  const Cut<T> cut(cols);
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
   for (int64_t first = 0; first < block.rows; first += kChain) {
-    const int64_t end = std::min(first + kChain, block.rows);
+    const int64_t count = std::min(kChain, block.rows - first);
     hn::Vec<Tag<T>> a, b;
     int64_t c = 0;
-    for (; c + kGroup * n <= cols; c += kGroup * n) {
+    for (; c < cut.grouped; c = opaque(c) + kGroup * n) {
       auto sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
       auto dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0;
-      for (int64_t r = first; r < end; ++r) {
-        const Row<F> row(block, r);
-        terms(row, c, a, b), add_term(a, b, sum0, dot0);
-        terms(row, c + n, a, b), add_term(a, b, sum1, dot1);
-        terms(row, c + 2 * n, a, b), add_term(a, b, sum2, dot2);
-        terms(row, c + 3 * n, a, b), add_term(a, b, sum3, dot3);
-        if (block.ahead != 0) fetch(row, c);
+      Row<F, kPass, kGroup> row(block, first, c);
+      for (int64_t k = count; k != 0; --k, row.next_row()) {
+        row.begin();
+        terms(row, 0, a, b), add_term(a, b, sum0, dot0);
+        terms(row, n, a, b), add_term(a, b, sum1, dot1);
+        terms(row, 2 * n, a, b), add_term(a, b, sum2, dot2);
+        terms(row, 3 * n, a, b), add_term(a, b, sum3, dot3);
+        if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
       }
       add_to_chain(d, sum0, sums + c), add_to_chain(d, dot0, dots + c);
       add_to_chain(d, sum1, sums + c + n), add_to_chain(d, dot1, dots + c + n);
       add_to_chain(d, sum2, sums + c + 2 * n), add_to_chain(d, dot2, dots + c + 2 * n);
       add_to_chain(d, sum3, sums + c + 3 * n), add_to_chain(d, dot3, dots + c + 3 * n);
     }
-    for (; c < cols; c += n) {
+    for (; c < cols; c = opaque(c) + n) {
       const int64_t at = std::min(c, cols - n);  // the last vector may overlap the one before it
       auto sum = hn::Zero(d), dot = sum;
-      for (int64_t r = first; r < end; ++r) {
-        const Row<F> row(block, r);
-        terms(row, at, a, b), add_term(a, b, sum, dot);
-        if (block.ahead != 0 && at == cols - n) fetch(row, cols - kGroup * n);
+      Row<F, kPass, 1> row(block, first, at);
+      for (int64_t k = count; k != 0; --k, row.next_row()) {
+        row.begin();
+        terms(row, 0, a, b), add_term(a, b, sum, dot);
+        if (ahead != 0) prefetch_inputs<kPass, 1>(row, ahead);
       }
       const auto seen = first_lanes(d, c - at);
       add_to_chain(d, hn::IfThenZeroElse(seen, sum), sums + at);
@@ -276,13 +311,12 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   }
 }
 
-template <class F, By kBy, class Terms, class Fetch>
-HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms,
-                          const Fetch& fetch) {
+template <class F, Pass kPass, By kBy, class Terms>
+HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms) {
   if constexpr (kBy == By::kRow) {
-    sum_rows<F>(block, totals, terms, fetch);
+    sum_rows<F, kPass>(block, totals, terms);
   } else {
-    sum_columns<F>(block, totals, terms, fetch);
+    sum_columns<F, kPass>(block, totals, terms);
   }
 }
 

@@ -147,6 +147,19 @@ void merge(Table into, Table from, int64_t n) {
   }
 }
 
+bool saved_are_exact(const double* means, const double* rstds, int64_t n) {
+  const Doubles d;
+  for (int64_t i = 0; i < n; i += lanes_of(d)) {
+    const auto rstd = load(d, rstds + i);
+    const auto near =
+        hn::Le(hn::Mul(hn::Abs(load(d, means + i)), rstd), hn::Set(d, kFarthestSaved));
+    const auto in_range = hn::And(hn::Gt(rstd, hn::Set(d, 1 / kLargestSaved)),
+                                  hn::Lt(rstd, hn::Set(d, kLargestSaved)));
+    if (!hn::AllFalse(d, hn::AndNot(hn::And(near, in_range), first_lanes(d, n - i)))) return false;
+  }
+  return true;
+}
+
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats) {
   const Doubles d;
   const auto zero = hn::Zero(d), one = hn::Set(d, 1), eps = hn::Set(d, norm.eps);

@@ -11,20 +11,64 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+template <typename S, bool kResidual, bool kBias>
+AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int64_t count) {
+  using T = Compute<S>;
+  const Cut<T> cut(block.cols);
+  const RowWriter<S> writer;
+  const int64_t ahead = block.ahead;
+  Cursor<const S> x(of.x, first), residual(of.residual, first);
+  Cursor<const T> bias(of.bias, first);
+  Cursor<S> sum(block.x, first);
+  const auto value = [&](int64_t c) HWY_ATTR {
+    auto v = load(Tag<T>(), x.get() + c);
+    if (kResidual) v = hn::Add(v, load(Tag<T>(), residual.get() + c));
+    return kBias ? hn::Add(v, load(Tag<T>(), bias.get() + c)) : v;
+  };
+  const auto fetch = [&]() HWY_ATTR {
+    x.prefetch(ahead), sum.prefetch(ahead / 4);
+    if (kResidual) residual.prefetch(ahead);
+  };
+  const auto each = [&](const auto& move)
+                        HWY_ATTR { move(x), move(residual), move(bias), move(sum); };
+  for (; count > 0; --count, each([&](auto& at) HWY_ATTR { at.next_row(cut.grouped); })) {
+    const auto end = writer.read_end(cut, value);
+    for (int64_t k = cut.groups; k != 0; --k) {
+      writer.write_group(sum.get(), value, ahead != 0, false, fetch);
+      each([&](auto& at) HWY_ATTR { at.walk(cut.group()); });
+    }
+    if (!cut.has_rest()) continue;
+    if (ahead != 0) fetch();
+    writer.write_rest(sum.get(), cut, value, end);
+  }
+}
+
+// For terms that are the same along a row.
 template <typename S>
-AXN_LOOP void add_as(const Block& block, Summands summands) {
-  transform<S>(block, block.out, [&](int64_t r) HWY_ATTR { return sum_row<S>(summands, r); });
+AXN_LOOP void add_fields(const Block& block, Summands of, int64_t first, int64_t count) {
+  using D = Tag<Compute<S>>;
+  const Block rows = block.row_slice(first, count);
+  transform<S>(rows, rows.x, [&](int64_t r) HWY_ATTR {
+    return [&of, x = of.x.row<const S>(first + r),
+            residual = field_row<D, S>(D(), of.residual, first + r),
+            bias = field_row(D(), of.bias, first + r)](int64_t c) HWY_ATTR {
+      auto sum = load(D(), x + c);
+      if (of.residual.data != nullptr) sum = hn::Add(sum, residual(c));
+      return of.bias.data != nullptr ? hn::Add(sum, bias(c)) : sum;
+    };
+  });
 }
 
 template <typename S, By kSlots>
-AXN_LOOP void scale_as(const Block& block, const std::byte* factors) {
+AXN_LOOP void scale_as(const Block& block, const std::byte* bytes) {
   using T = Compute<S>;
+  const T* const factors = reinterpret_cast<const T*>(bytes);
   transform<S, true>(block, block.out, [&](int64_t r) HWY_ATTR {
-    Line<T, kSlots> factor(reinterpret_cast<const T*>(factors) + (kSlots == By::kRow ? r : 0));
-    factor.load();
-    return [x = block.x.row<const T>(r), factor,
+    return [x = block.x.row<const T>(r), factors, of_row = factors[kSlots == By::kRow ? r : 0],
             kept = field_row(Tag<T>(), block.kept, r)](int64_t c) HWY_ATTR {
-      return hn::And(kept(c), hn::Mul(load(Tag<T>(), x + c), factor(Tag<T>(), c)));
+      const Tag<T> d;
+      const auto factor = kSlots == By::kRow ? hn::Set(d, of_row) : load(d, factors + c);
+      return hn::And(kept(c), hn::Mul(load(d, x + c), factor));
     };
   });
 }
@@ -117,8 +161,16 @@ void find_largest_as(const Block& block, double* largest) {
 
 }  // namespace
 
-void add(const Block& block, const Summands& summands) {
-  with_storage(block.type, [&](auto s) HWY_ATTR { add_as<decltype(s)>(block, summands); });
+void add(const Block& block, const Summands& of, int64_t first, int64_t count) {
+  with_storage(block.type, [&](auto s) HWY_ATTR {
+    using S = decltype(s);
+    const bool residual = of.residual.data != nullptr, bias = of.bias.data != nullptr;
+    if (kFrugal || (residual && of.residual.columns == 0) || (bias && of.bias.columns == 0)) {
+      return add_fields<S>(block, of, first, count);
+    }
+    if (!bias) return add_as<S, true, false>(block, of, first, count);
+    (residual ? add_as<S, true, true> : add_as<S, false, true>)(block, of, first, count);
+  });
 }
 
 void scale(const Block& block, const std::byte* factors, Type out) {

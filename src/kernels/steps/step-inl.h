@@ -16,24 +16,26 @@ namespace axn::HWY_NAMESPACE {
 template <typename S, bool kPrefetches = false, class InRow>
 HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row) {
   using T = Compute<S>;
-  const int64_t rows = shared.rows, cols = shared.cols, group = kGroup * lanes_of(Tag<T>());
+  const Cut<T> cut(shared.cols);
+  const int64_t rows = shared.rows;
   const std::array<Rows, 2> upcoming = shared.upcoming;
-  const RowWriter<S> writer(cols);
+  const bool far = kPrefetches && (upcoming[0].data != nullptr || upcoming[1].data != nullptr);
+  const RowWriter<S> writer;
   for (int64_t r = 0; r < rows; ++r) {
-    const auto value = in_row(r);
-    const auto fetch = [&](int64_t c) HWY_ATTR {
+    const auto in_whole_row = in_row(r);
+    S* const to = out.row<S>(r);
+    int64_t c = 0;
+    const auto value = [&](int64_t more) HWY_ATTR { return in_whole_row(c + more); };
+    const auto fetch = [&]() HWY_ATTR {
       for (const Rows& next : upcoming) {
-        if (kPrefetches && next.data != nullptr)
-          prefetch<kGroup>(next.row<T>(0), r * next.pitch + c * int64_t{sizeof(T)});
+        if (next.data != nullptr) Cursor<const T>(next, r, c).prefetch(0);
       }
     };
-    for (int64_t c = 0; c < writer.grouped(); c += group) {
-      fetch(c);
-      writer.write_group(out.row<S>(r), c, value);
-    }
-    if (!writer.has_rest()) continue;
-    fetch(cols - group);
-    writer.write_rest(out.row<S>(r), value);
+    const auto end = writer.read_end(cut, value);
+    for (; c < cut.grouped; c += cut.group()) writer.write_group(to + c, value, far, false, fetch);
+    if (!cut.has_rest()) continue;
+    if (far) fetch();
+    writer.write_rest(to + c, cut, value, end);
   }
 }
 

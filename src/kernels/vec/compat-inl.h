@@ -16,6 +16,12 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Marks a function that holds a hot loop. Left to itself, GCC makes calls of the longer lambdas.
 #define AXN_LOOP HWY_NOINLINE HWY_FLATTEN
+// Follows the parameters of a long lambda that even that does not reach.
+#if AXN_GNU_BUILTINS
+#define AXN_ALWAYS HWY_ATTR __attribute__((always_inline))
+#else
+#define AXN_ALWAYS
+#endif
 
 inline constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 // Targets that serve only old or unknown CPUs get fewer loops, to keep the library small.
@@ -63,6 +69,16 @@ HWY_INLINE V in_register(V v) {
   asm("" : "+v"(v.raw));
 #endif
   return v;
+}
+
+// Hides how a value came about. GCC would otherwise derive a counter for each use of it in nested
+// loops, and setting those up and spilling them costs more than a short row's arithmetic.
+template <typename Integer>
+HWY_INLINE Integer opaque(Integer value) {
+#if AXN_GNU_BUILTINS && (HWY_ARCH_X86 || HWY_ARCH_ARM)
+  asm("" : "+r"(value));
+#endif
+  return value;
 }
 
 // The portable targets' DemoteTo clamps Inf to the largest float.

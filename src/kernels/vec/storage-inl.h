@@ -197,12 +197,15 @@ class PairStores {
   // Two vectors of bf16 are rounded for the price of one, in 16-bit lanes.
   static constexpr bool kJoint = std::is_same_v<S, BF16> && HWY_TARGET != HWY_SCALAR;
 
+  // Only the compute types are streamed, which spares the other loops the code.
+  static constexpr bool kStreams = std::is_same_v<S, Compute<S>> && HWY_ARCH_X86 && !kPortable;
+
   HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
 
   // Stores past the caches, where it can. `to` must be aligned.
   template <class D>
   static HWY_INLINE void stream(D d, hn::Vec<D> v, S* to) {
-    if constexpr (kCanStream<D>) {
+    if constexpr (kStreams) {
       hn::Stream(v, d, to);
     } else {
       store(d, v, to);
@@ -211,8 +214,7 @@ class PairStores {
 
   // A NaN must be quiet, as any result of arithmetic is.
   template <class D>
-  HWY_INLINE void store_both(D d, hn::Vec<D> first, hn::Vec<D> second, S* to,
-                             bool streams = false) const {
+  HWY_INLINE void store_both(D d, hn::Vec<D> first, hn::Vec<D> second, S* to) const {
     if constexpr (kJoint && sizeof(hn::TFromD<D>) == 4) {
       const hn::Repartition<uint16_t, D> d16;
       return hn::StoreU(narrow(d16, first, second), d16, reinterpret_cast<uint16_t*>(to));
@@ -226,10 +228,6 @@ class PairStores {
       return hn::StoreU(hn::DemoteTo(bytes, in_order(low)), bytes, to);
     }
 #endif
-    if (kCanStream<D> && HWY_UNLIKELY(streams)) {
-      stream(d, first, to);
-      return stream(d, second, to + lanes_of(d));
-    }
     store(d, first, to);
     store(d, second, to + lanes_of(d));
   }
@@ -251,9 +249,6 @@ class PairStores {
   }
 
  private:
-  template <class D>
-  static constexpr bool kCanStream = std::is_same_v<S, hn::TFromD<D>>&& HWY_ARCH_X86 && !kPortable;
-
   template <class D16, class V>
   HWY_INLINE hn::Vec<D16> narrow(D16 d16, V first, V second) const {
     const hn::RebindToSigned<D16> i16;
