@@ -154,6 +154,23 @@ TEST_CASE("a row's pivot does not depend on the rows before it", "[same_bits]") 
   }
 }
 
+TEST_CASE("rows keep their bits beside a mask or a residual that broadcasts", "[same_bits]") {
+  for (const Shape& shape : {Shape{6, 3, 40}, {24, 2, 300}, {5, 4, 600}}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+      for (const Role role : {kMask, kResidual}) {
+        Case c =
+            Case::plain(kForward, axn_layer_norm(1, kEps), shape, dtype).add({kMean, kRstd, role});
+        c.operands.at(kX).data.centre = 3;
+        for (const Role saved : {kMean, kRstd})
+          c.operands.at(saved).layout = dense({shape[0], shape[1]}, AXN_F64);
+        Layout& layout = c.operands.at(role).layout;
+        layout = dense({shape[0], 1, role == kMask ? 1 : shape[2]}, layout.dtype);
+        if (sampled()) check_rows_alone(c);
+      }
+    }
+  }
+}
+
 TEST_CASE("a pool gives OpenMP's bits, however it runs the tasks", "[pool]") {
   for (const Case& c : threaded_cases()) {
     INFO(describe(c));

@@ -13,7 +13,7 @@ class DenseCall {
   struct Dense {
     std::byte* data;
     uintptr_t bytes;
-    int64_t rows, cols;  // each is 1 where it broadcasts
+    int64_t rows, cols;  // 1 where it broadcasts; a parameter's row may also serve several of x's
     Type type;
     const Operands* replaces;
   };
@@ -69,7 +69,8 @@ class DenseCall {
       return read_parameter(*tensor, size, dense);
     } else if constexpr (kRule.shaped == Shaped::kBroadcast) {
       return tensor->rank == x_->rank && tensor->dtype == x_->dtype &&
-             read_parameter(*tensor, size, dense) && dense.cols == cols_;
+             read_parameter(*tensor, size, dense) && dense.cols == cols_ &&
+             (dense.rows == 1 || dense.rows == rows_);
     } else if constexpr (kRule.shaped == Shaped::kStatistic) {
       return size == rows_ &&
              (tensor->rank == 1 ||
@@ -93,8 +94,11 @@ class DenseCall {
     dense.cols = tensor.shape[tensor.rank - 1];
     if (dense.cols != 1 && dense.cols != cols_) return false;
     if (size == dense.cols) return true;
-    dense.rows = rows_;
-    return leads_like_x(tensor);
+    // It may broadcast along x's later axes, as adaLN's does along the tokens.
+    int axis = 0;
+    for (; axis + 1 < x_->rank && tensor.shape[axis] == x_->shape[axis]; ++axis)
+      dense.rows *= tensor.shape[axis];
+    return dense.rows * dense.cols == size;
   }
 
   bool are_apart() const {

@@ -82,16 +82,21 @@ class SmallCall {
     const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32, {}};
     const DenseCall::Dense& dense = call_.has(operand) ? call_[operand] : absent;
     Rows values{dense.data, dense.rows > 1 ? dense.cols * kFloatSize : 0};
-    if (dense.type != Type::kF32 || offset != 0) {
-      values.data = arena_.take(dense.rows * dense.cols * kFloatSize);
+    const int64_t rows = dense.rows > 1 ? rows_ : 1;
+    if (dense.type != Type::kF32 || offset != 0 || dense.rows < rows) {
+      values.data = arena_.take(rows * dense.cols * kFloatSize);
       if (!arena_.fits()) return {};
-      kernels_.convert({dense.data, 0}, dense.type, values, Type::kF32, 1, dense.rows * dense.cols,
-                       offset);
+      const int64_t parts = dense.rows < rows ? dense.rows : 1, each = parts > 1 ? rows / parts : 1;
+      const int64_t length = parts > 1 ? dense.cols : rows * dense.cols;
+      for (int64_t part = 0; part < parts; ++part) {
+        kernels_.convert({dense.data + part * length * size_of(dense.type), 0}, dense.type,
+                         {values.row(part * each), values.pitch}, Type::kF32, each, length, offset);
+      }
     }
     if (by == By::kRow || dense.cols > 1) return values;
-    const Rows repeated{arena_.take((dense.rows * cols_ + lanes_) * kFloatSize),
+    const Rows repeated{arena_.take((rows * cols_ + lanes_) * kFloatSize),
                         dense.rows > 1 ? cols_ * kFloatSize : 0};
-    if (arena_.fits()) kernels_.repeat(values, repeated, dense.rows, cols_, kFloatSize);
+    if (arena_.fits()) kernels_.repeat(values, repeated, rows, cols_, kFloatSize);
     return repeated;
   }
 

@@ -32,12 +32,11 @@ constexpr int64_t kNarrowColumns = 256, kSquareColumns = 64;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
 // Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
-// Beside a shared tensor, an allocation is free, and short rows may be more.
-constexpr int64_t kMostRows = 128, kMostShortRows = 512;
+constexpr int64_t kMostRows = 128;
 // So many rows share the cost of staging a mask, or of widening the sums of dgamma.
 constexpr int64_t kSharingRows = 8;
 // From this size on, threads may share a call, and its tiles should share out evenly.
-constexpr int64_t kSharedTensor = 32768;
+constexpr int64_t kSharedTensor = 2 * kElementsPerThread;
 constexpr int64_t kTileBytesInL2 = 512 << 10;
 
 // Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
@@ -220,11 +219,11 @@ class Chooser {
     for (int place = first; place >= 0 && !rows.cut; --place) {
       if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
       int64_t most = most_slots(kMostRows);
-      if (size_ >= 2 * kSharedTensor)
+      if (size_ >= kSharedTensor)
         most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows);
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
-      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass)) {
+      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || limits_.holds_sum)) {
         const bool has_sets =
             whole_sets || (is_reduced(first) && rows.elements * cols.elements >= problem_.set_size);
         const bool far = !near && (has_sets || is_reduced(place));
@@ -233,7 +232,8 @@ class Chooser {
       if (size_ <= kNearBlock && limits_.widens)
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
       if (whole_sets && place == first && size_ >= kSharedTensor) {
-        most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), 4));
+        const int64_t shares = size_ < 2 * kSharedTensor ? 2 : 4;
+        most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares));
       }
       // Backward takes whole rows in pairs.
       const bool pairs = whole_sets && problem_.backward() && rows.elements == 1;
@@ -307,24 +307,10 @@ class Chooser {
     return finish(By::kColumn, rows, cols);
   }
 
-  // The length of the contiguous stretches of an operand that a block touches.
-  static int64_t stretch(const Layout& layout, const View& view) {
-    int64_t length = 1;
-    for (bool grew = true; grew;) {
-      grew = false;
-      for (int i = 0; i < layout.rank; ++i) {
-        if (layout.spans[i].extent == 1 || std::abs(layout.stride(view, i)) != length) continue;
-        length *= layout.spans[i].extent;
-        grew = true;
-      }
-    }
-    return length;
-  }
-
   double data_cost(const Layout& layout, const View& view) const {
     const Addressing lie = layout.addressing(problem_, view);
     if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
-    const int64_t length = stretch(layout, view);
+    const int64_t length = layout.stretch(view);
     const double touching = kPerStretch / static_cast<double>(length) +
                             kPerRestart / static_cast<double>(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) return touching;

@@ -10,6 +10,8 @@
 // Slots may span kept and reduced dimensions alike. The other direction is always reduced.
 #pragma once
 
+#include <cstdlib>
+
 #include "plan/problem.h"
 
 namespace axn {
@@ -64,6 +66,20 @@ struct Layout {
     return view.strides[spans[span].dim] * (span + 1 == row_rank ? fold : 1);
   }
 
+  // The length of the contiguous stretches of an operand that a block touches.
+  int64_t stretch(const View& view) const {
+    int64_t length = 1;
+    for (bool grew = true; grew;) {
+      grew = false;
+      for (int i = 0; i < rank; ++i) {
+        if (spans[i].extent == 1 || std::abs(stride(view, i)) != length) continue;
+        length *= spans[i].extent;
+        grew = true;
+      }
+    }
+    return length;
+  }
+
   // What it says holds for every block, if this is the largest.
   Addressing addressing(const Problem& problem, const View& view) const {
     Addressing found;
@@ -107,7 +123,8 @@ struct Constraints {
   Type storage;
   int64_t lanes;
   bool has_steps;  // so that blocks must stay near L1 even if no operand is copied
-  bool one_pass;   // whole rows are read from memory once, in any size of block
+  bool one_pass;   // whole rows take the row kernel, which needs them in one span
+  bool holds_sum;  // in scratch, so that even its blocks must stay small
   bool widens;     // x is a 16-bit float type for which this ISA has no loops
 };
 
@@ -116,6 +133,13 @@ Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints
 
 // The longest row in one piece: the widest transformers' rows, and still a fraction of L2.
 inline constexpr int64_t kLongestRow = 16384;
+
+// The least of x that a thread takes: about 5 microseconds. Handing work to another core, and
+// waiting for it, takes 2 or 3.
+inline constexpr int64_t kElementsPerThread = 28672;
+
+// The most rows in a tile of a tensor that threads may share, beside which an allocation is free.
+inline constexpr int64_t kMostShortRows = 512;
 
 // The most sets in a tile of a small tensor, whose tables must fit on the stack.
 inline constexpr int64_t kSmallTile = 64;

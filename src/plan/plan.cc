@@ -28,6 +28,8 @@ constexpr int64_t kLeastPilotedSet = 384;
 constexpr int64_t kLeastPilotedJoinedSet = 8192;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
+// A row this long takes as long as starting a run, of which a mask may make one for each row.
+constexpr int64_t kLeastMaskedRow = 512;
 // With fixed statistics, a stretch this long pays for finding its scales again.
 constexpr int64_t kLeastFrozenRow = 256;
 
@@ -123,9 +125,9 @@ class Planner {
     choose_steps_and_types();
     if (size_ == 0) return plan_empty();
     const bool one_pass = problem_.forward() && !problem_.frozen && !problem_.distributed &&
-                          !problem_.masked() && !problem_.has_any({kRunningMean, kRunningVar});
-    // A sum that is stored needs no scratch, and one of whole rows is found in the row kernel's
-    // loop.
+                          (!problem_.masked() || masks_long_rows()) &&
+                          !problem_.has_any({kRunningMean, kRunningVar});
+    // A sum that is stored needs no scratch, and the row kernel finds that of whole rows itself.
     const bool adds_in_rows =
         one_pass && nest_.rows_stand_alone && problem_.set_size <= kLongestRow;
     const bool holds_sum = plan_.adds && !problem_.has(kStoredSum);
@@ -134,8 +136,8 @@ class Planner {
     const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
     const Type x = problem_.views[kX].type;
     const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
-    layout_ = choose_layout(
-        problem_, nest_, {plan_.storage, plan_.lanes, has_steps, one_pass && !holds_sum, widens});
+    layout_ = choose_layout(problem_, nest_,
+                            {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum, widens});
     make_grids();
     choose_parameters();
     choose_route(one_pass);
@@ -144,6 +146,16 @@ class Planner {
   }
 
  private:
+  // Whether a mask keeps or hides whole rows, so that the row kernel can take the runs that it
+  // keeps.
+  bool masks_long_rows() const {
+    if (problem_.skips_nan || !nest_.rows_stand_alone || problem_.set_size < kLeastMaskedRow)
+      return false;
+    return std::none_of(nest_.dims.begin(), nest_.dims.begin() + nest_.rank, [&](int dim) {
+      return problem_.is_reduced(dim) && problem_.views[kMask].strides[dim] != 0;
+    });
+  }
+
   void choose_steps_and_types() {
     const bool clamps_at_most =
         problem_.activation == Activation::kNone || is_clamp(problem_.activation);

@@ -10,9 +10,7 @@
 namespace axn {
 namespace {
 
-// A thread's operands up to this size are likely in L2 already, where prefetching costs 15%.
-constexpr int64_t kNearBytes = 1 << 20;
-// Up to this much traffic, the hardware keeps up with contiguous rows.
+// Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
@@ -53,8 +51,12 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
-  if (plan.storage != plan.compute || plan.activates || (plan.stashes && plan.stash == kOut))
-    return false;
+  // Of bf16, only whole groups of vectors are streamed, and short rows have none.
+  const int64_t cols = plan.layout.cols(), group = 4 * plan.lanes;
+  const bool in_groups = plan.storage == Type::kBF16 && cols > group &&
+                         (cols % group == 0 || 2 * cols >= kStreamRowBytes);
+  if (plan.storage != plan.compute && !in_groups) return false;
+  if (plan.activates || (plan.stashes && plan.stash == kOut)) return false;
   for (const Operand input : problem.present& kData) {
     if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
   }
@@ -69,24 +71,28 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   for (const Operand operand : problem.present& kData)
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
-  if (bytes <= kNearBytes * tasks && streaming == Streaming::kIfItPays) return hints;
+  if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) return hints;
 
   const View& x = problem.views[kX];
   const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
-  if (next.rank > 0 && (bytes > kFarBytes || streaming == Streaming::kAlways)) {
+  if (next.rank > 0) {
     const Operand second = problem.backward() ? kDy : kOut;
     hints.next_block = {step_of(next, x),
                         problem.has(second) ? step_of(next, problem.views[second]) : 0};
   }
-  const int64_t ahead = ahead_in(problem, plan, x, kAheadBytes);
-  if (ahead == kAheadBytes &&
-      (plan.route == Route::kRows || (problem.frozen && problem.forward())) && bytes <= kFarBytes &&
-      streaming == Streaming::kIfItPays) {
-    return hints;
-  }
+  int64_t ahead = ahead_in(problem, plan, x, kAheadBytes);
+  if (ahead == 0 && problem.backward())
+    ahead = ahead_in(problem, plan, problem.views[kDy], kAheadBytes);
   hints.summing.inputs = hints.writing.inputs = ahead;
   if (!problem.has(kOut)) return hints;
   hints.writing.out = ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes);
+  const auto is_one_stretch = [&](Operand operand) {
+    return plan.layout.stretch(problem.views[operand]) == plan.layout.rows() * plan.layout.cols();
+  };
+  hints.fetches_for_x =
+      problem.forward() && !plan.adds && !problem.has(kPostAdd) && ahead == 0 && is_one_stretch(kX);
+  hints.fetches_for_out =
+      size_of(problem.views[kOut].type) > 1 && !plan.activates && is_one_stretch(kOut);
 
   const bool pays =
       bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_streams_well();

@@ -15,6 +15,9 @@ struct Hints {
   Prefetch summing, writing;
   // From this block of x, and of dy or else y, to the next one: what steps prefetch, or 0.
   std::array<int64_t, 2> next_block = {};
+  // While a loop works on a staged copy, it prefetches the one stretch that the next transfer
+  // needs.
+  bool fetches_for_x = false, fetches_for_out = false;
   bool streams = false;         // the output may bypass the caches, if its rows are whole lines
   bool streams_ragged = false;  // or even if they are not
 };

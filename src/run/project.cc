@@ -81,11 +81,19 @@ class Projection {
                                        : block.gamma.row<float>(r)[c];
   }
 
+  double size_of_sums(int64_t slot) const {
+    return std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
+  }
+
+  bool is_in_range(int64_t slot) const {
+    return size_of_sums(slot) >= least_sum_ &&
+           size_of_sums(slot) <= std::numeric_limits<double>::max();
+  }
+
   // What brings a slot's sums into range: 1 unless they have overflowed or lost bits.
-  double factor_for(int64_t slot) const {
-    const double size = std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
-    const double least = plan_.compute == Type::kF64 ? 0x1p-960 : 0x1p-100;
-    if (size >= least) return size <= std::numeric_limits<double>::max() ? 1 : 1 / kLift;
+  AXN_NOINLINE double factor_for(int64_t slot) const {
+    const double size = size_of_sums(slot);
+    if (size >= least_sum_) return is_in_range(slot) ? 1 : 1 / kLift;
     // Terms that rounded away or cancelled can matter only if gamma makes far more of them.
     constexpr double kLargeGamma = 128;
     if (size == 0) return slot < widest_slots_ && std::abs(gamma(slot)) > kLargeGamma ? kLift : 1;
@@ -97,7 +105,7 @@ class Projection {
   // they are weighed, since f64 has no wider type to hold them.
   void mend_range(int64_t first, int64_t end) {
     int64_t slot = 0;
-    while (slot < slots_ && factor_for(slot) == 1) ++slot;
+    while (slot < slots_ && (is_in_range(slot) || factor_for(slot) == 1)) ++slot;
     mended_ = slot < slots_;
     if (!mended_) return;
 
@@ -126,13 +134,16 @@ class Projection {
     const Block& block = work_.block;
     const int64_t step = block.slots == By::kRow ? block.gamma.pitch : int64_t{sizeof(T)};
     const double* const factors = work_.spare_sums[kTerms];
-    for (int64_t slot = 0, n = std::min(slots_, widest_slots_); slot < n; ++slot) {
-      const double gamma = *reinterpret_cast<const T*>(block.gamma.data + slot * step);
-      const bool scaled = mended_ && factors[slot] != 1;
-      for (const SumRow row : {kSum, kDot}) {
-        double& sum = sums_[row][slot];
-        sum = scaled ? scaled_[row][slot] * gamma / factors[slot] : sum * gamma;
-      }
+    const auto gamma = [step, data = block.gamma.data](int64_t slot) -> double {
+      return *reinterpret_cast<const T*>(data + slot * step);
+    };
+    const int64_t n = std::min(slots_, widest_slots_);
+    double *const sums = sums_[kSum], *const dots = sums_[kDot];
+    for (int64_t slot = 0; slot < n; ++slot) sums[slot] *= gamma(slot), dots[slot] *= gamma(slot);
+    for (int64_t slot = 0; mended_ && slot < n; ++slot) {
+      if (factors[slot] == 1) continue;
+      for (const SumRow row : {kSum, kDot})
+        sums_[row][slot] = scaled_[row][slot] * gamma(slot) / factors[slot];
     }
   }
 
@@ -143,6 +154,7 @@ class Projection {
   const Plan& plan_ = work_.plan;
   const bool projects_ = work_.job.projects(), masked_ = work_.problem.masked();
   const int64_t slots_ = work_.place.slots();
+  const double least_sum_ = plan_.compute == Type::kF64 ? 0x1p-960 : 0x1p-100;
   const Table sums_ = work_.slot_sums;
   const Table scaled_{plan_.shares_sums ? work_.spare_sums[kSumRows] : nullptr,
                       work_.spare_sums.pitch};

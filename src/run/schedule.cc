@@ -17,10 +17,6 @@
 namespace axn {
 namespace {
 
-// The least of x that a thread takes: about 5 microseconds. Handing work to another core, and
-// waiting for it, takes 2 or 3.
-constexpr int64_t kElementsPerThread = 28672;
-
 template <class Object>
 void prefetch_object(const Object& object) {
   const char* const bytes = reinterpret_cast<const char*>(&object);

@@ -87,8 +87,13 @@ class BoxCopy {
   }
 
   void copy_segments(int64_t bytes) {
-    const Line rows =
-        remove(rank_ == 0 ? -1 : std::max_element(extents_, extents_ + rank_) - extents_);
+    // The innermost axis that pays for a call stays nearest to the order of memory.
+    constexpr int64_t kEnoughRows = 16;
+    int axis = rank_ - 1;
+    for (int other = rank_ - 2; other >= 0 && extents_[axis] < kEnoughRows; --other) {
+      if (extents_[other] > extents_[axis]) axis = other;
+    }
+    const Line rows = remove(axis);
     for_each([&](std::byte* from, std::byte* to) {
       kernels_.copy({from, rows.from}, {to, rows.to}, rows.extent, bytes);
     });

@@ -100,6 +100,17 @@ Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
 }
 
+bool Workspace::is_full(Field mask) const {
+  const int64_t size = size_of(plan.compute);
+  const auto bytes = static_cast<size_t>(block.cols * size);
+  for (int64_t r = 0; r < (mask.pitch == 0 ? 1 : block.rows); ++r) {
+    const std::byte* const row = mask.row(r);
+    if (*row == std::byte{} || (mask.columns != 0 && std::memchr(row, 0, bytes) != nullptr))
+      return false;
+  }
+  return true;
+}
+
 Field Workspace::numbers() {
   if (!problem.skips_nan) return all_lanes();
   if (!problem.has(kMask)) return {mask_scratch(0), -1};
@@ -153,8 +164,11 @@ void Workspace::load_input(int64_t index, Use sum_use) {
   block.rows = place.rows();
   block.cols = std::max(place.cols(), plan.lanes);
   block.x = input(sum_use);
-  block.extras = problem.masked() ? Extras::kGuarded : Extras::kNone;
   block.counted = problem.has(kMask) ? stages_[kMask].read(staging) : all_lanes();
+  // Most blocks of a padded batch have no padding.
+  hides_ = problem.skips_nan || (problem.has(kMask) && !is_full(block.counted));
+  if (!hides_) block.counted = all_lanes();
+  block.extras = hides_ ? Extras::kGuarded : Extras::kNone;
   if (problem.skips_nan) {
     kernels.find_numbers(block, block.counted, mask_scratch(0));
     block.counted = {mask_scratch(0), -1};
@@ -168,7 +182,7 @@ bool Workspace::load_room_for_sum() {
 }
 
 void Workspace::load_parameters() {
-  const bool zeroes = problem.has(kMask) && problem.mask_zeroes;
+  const bool zeroes = hides_ && problem.has(kMask) && problem.mask_zeroes;
   if (problem.forward()) {
     block.kept = zeroes ? stages_[kMask].read(staging) : all_lanes();
   } else {
@@ -181,8 +195,8 @@ void Workspace::load_parameters() {
   block.clamps = is_clamp(problem.activation) && !plan.gates;
   block.irregular = irregular;
 
-  const bool guards = irregular || (problem.forward() ? zeroes && !plan.activates
-                                                      : problem.masked() || problem.frozen);
+  const bool guards =
+      irregular || (problem.forward() ? zeroes && !plan.activates : hides_ || problem.frozen);
   const bool fuses = block.clamps || problem.has(addend);
   block.extras = guards ? Extras::kGuarded : (fuses ? Extras::kFused : Extras::kNone);
 

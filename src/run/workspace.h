@@ -72,6 +72,7 @@ class Workspace {
   Rows input(Use use);
   Rows gated(Use use);
   Rows mask_scratch(int index) const;
+  bool is_full(Field mask) const;
 
   std::array<Stage, kBeta + 1> stages_;
   std::array<View, 2> neutrals_;  // for an absent gamma or beta
@@ -81,6 +82,7 @@ class Workspace {
   Rows held_;
   int64_t held_visit_ = 0;
   std::byte* masks_[2] = {};
+  bool hides_ = false;  // some element of the block may not count
 };
 
 // Sets n entries of some rows to a value, and the rest of their last vector.

@@ -1,4 +1,6 @@
 // The pass that writes y or dx, and the epilogue of steps that follows its loop.
+#include <bitset>
+
 #include "run/passes.h"
 #include "run/quantize.h"
 #include "run/statistics.h"
@@ -20,6 +22,12 @@ void aim_at_output(Workspace& work) {
   block.streams = hints.streams && out.in_place() && (aligned || finds_lines);
   block.ahead = hints.writing.inputs;
   block.out_ahead = out.in_place() && !block.streams ? hints.writing.out : 0;
+  const auto from_copy = [&](Operand operand, const Rows& copy) {
+    return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
+           reinterpret_cast<intptr_t>(copy.data);
+  };
+  if (hints.fetches_for_x) block.ahead = from_copy(kX, block.x) + hints.next_block[0];
+  if (hints.fetches_for_out && !out.in_place()) block.out_ahead = from_copy(kOut, block.out);
 }
 
 void activate(Workspace& work) {
@@ -129,6 +137,38 @@ void finish_rows(Workspace& work) {
   finish_output(work);
 }
 
+// The passes can guard and mask rows.
+void normalize_in_passes(Workspace& work) {
+  work.has_units = false;
+  measure(work, 0, work.sets.moments, /*sum_stored=*/true);
+  set_scales(work, /*measured=*/true);
+  publish(work);
+  write(work, 0, 1);
+}
+
+// Takes the rows that the place has kept, which are those from `first` to `end` of its tile.
+void normalize_run(Workspace& work, int64_t first, int64_t end, Use sum_use) {
+  for (;; sum_use = Use::kReadBack) {
+    work.irregular = work.has_units = false;
+    const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
+    if (!adds_itself) work.load_input(0, sum_use);
+    work.load_parameters();
+    aim_at_output(work);
+    const Summands summands = adds_itself ? work.summands() : Summands{};
+    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
+                                                     adds_itself ? &summands : nullptr);
+    if (done > 0) {
+      if (first + done < end) work.place.keep_rows(first, done);
+      finish_rows(work);
+    }
+    if ((first += done) == end) return;
+    work.place.keep_rows(first, 1);
+    normalize_in_passes(work);
+    if (++first == end) return;
+    work.place.keep_rows(first, end - first);
+  }
+}
+
 void load_backward(Workspace& work, int64_t index) {
   work.load_input(index, Use::kHold);
   work.load_parameters();
@@ -158,30 +198,16 @@ void write(Workspace& work, int64_t first, int64_t end) {
 }
 
 void normalize_rows(Workspace& work) {
-  Use sum_use = Use::kStore;
-  for (int64_t first = 0, rows = work.place.rows();; sum_use = Use::kReadBack) {
-    work.irregular = work.has_units = false;
-    const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
-    if (!adds_itself) work.load_input(0, sum_use);
-    work.load_parameters();
-    aim_at_output(work);
-    const Summands summands = adds_itself ? work.summands() : Summands{};
-    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
-                                                     adds_itself ? &summands : nullptr);
-    if (done > 0) {
-      if (first + done < rows) work.place.keep_rows(first, done);
-      finish_rows(work);
-    }
-    if ((first += done) == rows) return;
+  const int64_t rows = work.place.rows();
+  if (!work.problem.has(kMask)) return normalize_run(work, 0, rows, Use::kStore);
 
-    // The passes can guard a row.
-    work.place.keep_rows(first, 1);
-    measure(work, 0, work.sets.moments, /*sum_stored=*/true);
-    set_scales(work, /*measured=*/true);
-    publish(work);
-    write(work, 0, 1);
-    if (++first == rows) return;
-    work.place.keep_rows(first, rows - first);
+  work.load_input(0, Use::kStore);
+  std::bitset<kMostShortRows> counts;
+  for (int64_t r = 0; r < rows; ++r) counts[r] = *work.block.counted.row(r) != std::byte{};
+  for (int64_t first = 0, end = 0; first < rows; first = end) {
+    while (end < rows && counts[end] == counts[first]) ++end;
+    work.place.keep_rows(first, end - first);
+    counts[first] ? normalize_run(work, first, end, Use::kReadBack) : normalize_in_passes(work);
   }
 }
 

@@ -84,6 +84,44 @@ TEST_CASE("each parameter follows its rows, in small calls and large ones", "[lo
   }
 }
 
+TEST_CASE("a small call takes parameters for each sample", "[loops]") {
+  Random random(7);
+  for (const Shape& parameter :
+       {Shape{3, 1, 1, 80}, {3, 2, 1, 80}, {3, 1, 1, 1}, {1, 2, 1, 80}, {3, 1, 4, 80}}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+      for (const Role role : {kGamma, kBeta, kBias, kResidual}) {
+        Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {3, 2, 4, 80}).add({kGamma, role});
+        c.operands.at(role).layout = dense(parameter, dtype);
+        c.op.gamma_offset = random.pick({0, 1});
+        check_with_variations(c, "", random);
+      }
+    }
+  }
+}
+
+TEST_CASE("long rows are right between runs of masked ones", "[loops]") {
+  Random random(8);
+  const Values masks[] = {{1}, {0}, {0, 1}, {1, 1, 1, 1, 1, 0, 0}, {0, 0, 0, 1, 1}};
+  for (const Values& mask : masks) {
+    for (int i = 0; i < 12; ++i) {
+      const axn_op op = random.one_in(2) ? axn_layer_norm(1, kEps) : axn_rms_norm(1, kEps);
+      Case c = Case::plain(kForward, op, {3, 23, random.pick({512, 777})},
+                           random.pick({AXN_F32, AXN_BF16, AXN_F16}));
+      c.add({kGamma, kBeta, kMean, kRstd}).set(kMask, mask);
+      c.operands.at(kMask).layout = dense({random.pick({1, 3}), 23, 1}, AXN_BOOL);
+      c.op.mask_mode = random.pick<axn_mask_mode>({AXN_MASK_ZERO, AXN_MASK_STATS_ONLY});
+      c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU, AXN_SILU});
+      if (i % 4 == 1) c.add({kResidual});
+      if (i % 4 == 2) c.add({kResidual, kSum, kPostAdd});
+      if (i % 4 != 3) {
+        check_with_variations(c, "rows-kernel", random);
+      } else if (sampled()) {
+        expect_right(c.retype(kY, AXN_I8).add({kYScale}));
+      }
+    }
+  }
+}
+
 TEST_CASE("small maps are right in every size of batch", "[loops]") {
   Random random(2);
   const int64_t outer_axes[] = {0, 2, 4};
@@ -152,6 +190,13 @@ TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]
               width < 4 ? "by-column staged:x short-sets" : "", random);
         }
       }
+    }
+  }
+  for (const int64_t channels : {16, 17, 47, 64, 79}) {
+    for (const Role role : {kX, kY}) {
+      Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {2, channels, 16 + channels * 3});
+      c.operands.at(role).layout = dense(c.shape(), AXN_F32, {0, 2, 1});
+      if (sampled()) expect_right(c);
     }
   }
 }

@@ -21,7 +21,10 @@ TEST_CASE("transformer rows take the row kernels, in place", "[plan]") {
               "rows-kernel !staged:x !staged:out cells");
   expect_plan(backward(layer, {256, 768}), "rows-kernel !shared-sums cells copies");
   expect_plan(forward(layer, {64, 768}).add({kResidual, kSum}), "rows-kernel adds !staged:x");
-  expect_plan(forward(layer, {64, 768}).add({kMask}), "passes by-row !pilots");
+  Case masked = forward(layer, {64, 768}).add({kMask});
+  expect_plan(masked, "passes by-row !pilots");
+  masked.operands.at(kMask).layout = dense({64, 1}, AXN_BOOL);
+  expect_plan(masked, "rows-kernel");
   expect_plan(forward(layer, {1, 200'000}), "passes by-row tiles=1 chunks pilots");
   expect_plan(forward(layer, {1000, 3}), "passes by-column staged:x !spare-slots");
 }

@@ -19,6 +19,7 @@ void check_streamed(Case c, int64_t misalignment) {
   c.operands.at(c.function == kForward ? kY : kDx).placement.misalignment = misalignment;
   const Trial trial(c);
   for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    if (!(*isa)->has_loops(problem_of(trial.call).views[axn::kX].type)) continue;
     INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
     const axn_exec exec = exec_on((*isa)->name, 1);
     const Bits ordinary = bits_after(trial, exec);
@@ -48,6 +49,31 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
         }
       }
     }
+  }
+}
+
+TEST_CASE("bf16 is streamed in whole groups of vectors", "[stores]") {
+  for (const Function function : {kForward, kBackward}) {
+    for (const axn_op& op :
+         {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+      check_streamed(Case::plain(function, op, {71, 768}, AXN_BF16).add({kGamma}), 0);
+    }
+  }
+  for (const int64_t misalignment : {0, 1, 17, 31}) {
+    const auto ragged = [](Function function) {
+      return Case::plain(function, axn_layer_norm(1, kEps), {5, 6401}, AXN_BF16);
+    };
+    check_streamed(ragged(kForward).add({kGamma, kBeta}), misalignment);
+    check_streamed(ragged(kBackward), misalignment);
+  }
+}
+
+TEST_CASE("one subnormal among a group of bf16 vectors is not flushed", "[stores]") {
+  Values gamma(67, 1);
+  gamma[0] = 3e-39;
+  for (const axn_dtype dtype : {AXN_BF16, AXN_F32}) {
+    Case c = Case::plain(kForward, axn_rms_norm(1, 0), {20, 1024}, dtype);
+    expect_right(c.set(kX, {1}).set(kGamma, gamma).retype(kY, AXN_BF16));
   }
 }
 

@@ -28,15 +28,8 @@ class RowWriter {
     const D d;
     const int64_t n = lanes_of(d);
     const V v0 = value(0), v1 = value(n), v2 = value(2 * n), v3 = value(3 * n);
-    if (far) {
-      fetch();
-      if (PairStores<S>::kStreams && streams) {
-        stores_.stream(d, v0, out), stores_.stream(d, v1, out + n);
-        stores_.stream(d, v2, out + 2 * n), stores_.stream(d, v3, out + 3 * n);
-        return;
-      }
-    }
-    stores_.store_both(d, v0, v1, out), stores_.store_both(d, v2, v3, out + 2 * n);
+    if (far) fetch();
+    stores_.store_four(d, v0, v1, v2, v3, out, far && streams);
   }
 
   // The last vector of a rest may overlap what is written before it, so this comes first in a row.
@@ -46,13 +39,16 @@ class RowWriter {
   }
 
   template <class Value>
-  HWY_INLINE void write_rest(S* out, const Cut<T>& cut, const Value& value, V end) const {
+  HWY_INLINE void write_rest(S* out, const Cut<T>& cut, const Value& value, V end,
+                             bool streams) const {
     const D d;
     const int64_t n = lanes_of(d), last = cut.last();
     if constexpr (PairStores<S>::kJoint) {
       const int64_t c = last > n ? 2 * n : 0;
       if (c > 0) stores_.store_both(d, value(0), value(n), out);
       stores_.store_apart(d, c < last ? value(c) : end, end, out + std::min(c, last), out + last);
+    } else if (PairStores<S>::kStreams && HWY_UNLIKELY(streams) && last % n == 0) {
+      for (int64_t c = 0; c <= last; c = opaque(c) + n) stores_.stream(d, value(c), out + c);
     } else {
       for (int64_t c = 0; c < last; c = opaque(c) + n) store(d, value(c), out + c);
       store(d, end, out + last);
@@ -64,7 +60,7 @@ class RowWriter {
   HWY_INLINE void write_unrolled(S* out, int64_t cols, const Value& value, bool streams) const {
     const D d;
     const int64_t n = lanes_of(d), last = cols - n, before = (kVectors - 2) * n;
-    if (PairStores<S>::kStreams && HWY_UNLIKELY(streams)) {
+    if (PairStores<S>::kStreams && !PairStores<S>::kJoint && HWY_UNLIKELY(streams)) {
       for (int64_t c = 0; c < cols; c = opaque(c) + n) stores_.stream(d, value(c), out + c);
       return;
     }
@@ -106,7 +102,7 @@ struct Reach {
 template <Pass kPass, class AnyRow>
 HWY_INLINE auto values_of(const AnyRow& row) {
   return [&row](int64_t c)
-             HWY_ATTR { return kPass == Pass::kForward ? row.output(c) : row.gradient(c); };
+             AXN_ALWAYS { return kPass == Pass::kForward ? row.output(c) : row.gradient(c); };
 }
 
 // Writes some rows, and leaves `row` at the next.
@@ -123,7 +119,7 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
     }
     if (!cut.has_rest()) continue;
     if (reach.far) fetch();
-    writer.write_rest(row.out.get(), cut, value, end);
+    writer.write_rest(row.out.get(), cut, value, end, reach.streams);
   }
 }
 
@@ -155,8 +151,12 @@ HWY_INLINE void map_columns(const Block& block) {
       for (int64_t k = count; k != 0; --k, one.next_row(), two.next_row()) {
         one.begin(), two.begin();
         if (reach.far) reach.prefetch<kPass, 2>(one);
-        stores.store_apart(d, values_of<kPass>(one)(0), values_of<kPass>(two)(0), one.out.get(),
-                           two.out.get());
+        const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);
+        if (stores.kStreams && !stores.kJoint && HWY_UNLIKELY(reach.streams) && last % n == 0) {
+          stores.stream(d, some, one.out.get()), stores.stream(d, more, two.out.get());
+        } else {
+          stores.store_apart(d, some, more, one.out.get(), two.out.get());
+        }
       }
       c = other + n;
     }
@@ -180,7 +180,7 @@ HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
   const auto steps =
       reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
   if (!block.streams || steps % kCacheLine == 0) return with_shared_parameters(block, loop);
-  const int64_t size = size_of(block.type);
+  const int64_t size = size_of(block.type), wide = size_of(compute_type(block.type));
   for (int64_t r = 0; r < block.rows; ++r) {
     Block piece = block.row_slice(r, 1);
     const auto head =
@@ -191,9 +191,9 @@ HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
     for (Rows* rows : {&piece.x, &piece.dy, &piece.addend, &piece.out}) {
       if (rows->data != nullptr) rows->data += head * size;
     }
-    for (Field* mask : {&piece.counted, &piece.kept}) mask->data += head * size & mask->columns;
+    for (Field* mask : {&piece.counted, &piece.kept}) mask->data += head * wide & mask->columns;
     for (Rows* rows : {&piece.gamma, &piece.beta}) {
-      if (block.parameters == By::kColumn) rows->data += head * size;
+      if (block.parameters == By::kColumn) rows->data += head * wide;
     }
     loop(piece);
   }

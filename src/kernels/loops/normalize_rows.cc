@@ -3,8 +3,7 @@
 // One loop sums a row while it writes an earlier one. That keeps loads from memory and stores to it
 // going at once, and the square root and the division of the rows in between hide behind both.
 //
-//   batch k + 1   has its residual and bias added, if there are any
-//   batch k       is summed
+//   batch k       has its residual and bias added, if there are any, and is summed
 //   batch k - 1   has its scales on the way
 //   batch k - 2   is written
 //
@@ -51,57 +50,60 @@ int64_t finish(const Block& block, const Summands* summands, int64_t summed, int
 // Long rows go one at a time. Only those that are `kFar` are prefetched or streamed.
 template <class F, bool kFar>
 AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
-                                const Summands* summands, bool off_centre) {
+                                const Summands* summands) {
   using S = typename F::S;
   using T = typename F::T;
-  const Tag<T> d;
   const Cut<T> cut(block.cols);
   // Adding prefetches for itself.
   const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
   const int64_t rows = block.rows, lag = block.cols * int64_t{sizeof(S)} < kUnhurriedBytes ? 2 : 1;
-  RowScaler<S> scaler(block, norm, sets, off_centre);
-  const auto pivots = [&](int64_t r) HWY_ATTR {
-    if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
-    return F::kPivots ? scaler.pivots(r, 1, summands != nullptr ? r + 1 : rows) : nullptr;
-  };
-
-  int64_t r = 0;
-  bool scaled = true;
-  for (; scaled && r < lag; ++r) {
-    scaler.template sum_alone<F::kCentring>(pivots(r), r, 1, reach.ahead);
-    scaled = scaler.template scale<F::kCentring>(r, 1) != 0;
-  }
+  RowScaler<S> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
   const RowWriter<S> writer;
-  Cursor<const S> x(block.x, lag);
+  Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
   const auto fetch = [&]() HWY_ATTR {
     x.prefetch(reach.ahead);
     if (!reach.streams) earlier.out.prefetch(reach.out_ahead);
   };
-  for (; scaled && r < rows; r = opaque(r) + 1) {
-    const T* const own = pivots(r);
-    const auto pivot = F::kPivots ? hn::Neg(hn::Set(d, *own)) : hn::Zero(d);
-    earlier.begin();
-    const auto end = writer.read_end(cut, output);
-    hn::Vec<hn::CappedTag<double, 1>> sum, squares;
-    RowSums<T>::take_long(
+
+  // Of the last two rows, by their parity.
+  LongSums waiting[2];
+  const T* pivots[2] = {};
+  const auto sum_row = [&](int64_t r, const auto& beside) AXN_ALWAYS {
+    if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
+    if (F::kPivots) pivots[r & 1] = scaler.pivots(r, 1, summands != nullptr ? r + 1 : rows);
+    const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
+    RowSums<T>::template take_long<!F::kOnlyScales>(
         cut,
         [&](int64_t c, auto& a, auto& b)
             HWY_ATTR { a = b = scaler.template deviation<F::kCentring>(x, c, pivot); },
-        [&]() HWY_ATTR {
-          writer.write_group(earlier.out.get(), output, kFar, reach.streams, fetch);
-          x.walk(cut.group()), earlier.walk(cut.group());
-        },
-        sum, squares);
+        [&]() HWY_ATTR { beside(), x.walk(cut.group()); }, waiting[r & 1]);
+  };
+  for (int64_t r = 0; r < lag; ++r, x.next_row(cut.grouped)) {
+    sum_row(r, [&]() HWY_ATTR {
+      if (kFar) x.prefetch(reach.ahead);
+    });
+  }
+  int64_t r = 0;
+  for (; r < rows; r = opaque(r) + 1) {
+    if (!scaler.template scale_one<F::kCentring>(F::kPivots ? pivots[r & 1] : nullptr,
+                                                 waiting[r & 1], r))
+      break;
+    if (HWY_UNLIKELY(r + lag >= rows)) continue;
+    earlier.begin();
+    const auto end = writer.read_end(cut, output);
+    sum_row(r + lag, [&]() AXN_ALWAYS {
+      writer.write_group(earlier.out.get(), output, kFar, reach.streams, fetch);
+      earlier.walk(cut.group());
+    });
     if (HWY_UNLIKELY(cut.has_rest())) {
       if (kFar) fetch();
-      writer.write_rest(earlier.out.get(), cut, output, end);
+      writer.write_rest(earlier.out.get(), cut, output, end, kFar && reach.streams);
     }
     x.next_row(cut.grouped), earlier.next_row(cut.grouped);
-    scaled = scaler.template scale_one<F::kCentring>(r, sum, squares);
   }
-  return finish<T>(block, summands, r, r - lag, scaled ? r : r - 1);
+  return finish<T>(block, summands, r + lag, std::min(r, rows - lag), r);
 }
 
 // Returns how many rows it did. Rows of kVectors vectors, if that is not 0, need no inner loop.
@@ -132,6 +134,7 @@ AXN_LOOP int64_t normalize_as(const Block& block, const Norm& norm, const Sets& 
     x.template prefetch<kCount>(reach.ahead);
     if (reach.out_ahead != 0) earlier.out.template prefetch<kCount>(reach.out_ahead);
   };
+  RowSums<T> sums;
   int64_t scaled = 0, r = 0;
   while (scaled == r && r < block.rows) {
     const int64_t count = std::min(batch, block.rows - r);
@@ -140,14 +143,14 @@ AXN_LOOP int64_t normalize_as(const Block& block, const Norm& norm, const Sets& 
     const T* const pivots = F::kPivots ? scaler.pivots(r, count, readable) : nullptr;
     const bool writes = r >= lag;
     if (kVectors == 0 && !writes)
-      scaler.template sum_alone<F::kCentring>(pivots, r, count, reach.ahead);
+      scaler.template sum_alone<F::kCentring>(sums, pivots, r, count, reach.ahead);
     for (int64_t i = 0; (kVectors != 0 || writes) && i < count; i = opaque(i) + 1) {
       const auto pivot = F::kPivots ? hn::Neg(hn::Set(d, pivots[i])) : hn::Zero(d);
       const auto deviations = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
         a = b = scaler.template deviation<F::kCentring>(x, c, pivot);
       };
       if constexpr (kVectors != 0) {
-        scaler.sums.template take_unrolled<!F::kOnlyScales, kVectors>(i, cut, deviations);
+        sums.template take_unrolled<!F::kOnlyScales, kVectors>(i, cut, deviations);
         if (far) fetch();
         x.next_row(0);
         if (!writes) continue;
@@ -158,18 +161,18 @@ AXN_LOOP int64_t normalize_as(const Block& block, const Norm& norm, const Sets& 
       } else {
         earlier.begin();
         const auto end = writer.read_end(cut, output);
-        scaler.sums.template take<!F::kOnlyScales, false>(i, cut, deviations, [&]() HWY_ATTR {
+        sums.template take<!F::kOnlyScales, false>(i, cut, deviations, [&]() HWY_ATTR {
           writer.write_group(earlier.out.get(), output, far, reach.streams, fetch);
           x.walk(cut.group()), earlier.walk(cut.group());
         });
         if (cut.has_rest()) {
           if (far) fetch();
-          writer.write_rest(earlier.out.get(), cut, output, end);
+          writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
         }
         x.next_row(cut.grouped), earlier.next_row(cut.grouped);
       }
     }
-    scaled += scaler.template scale<F::kCentring>(r, count);
+    scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
     if (apart) write_rows<T>(block, r, scaled, /*lead=*/block.x.pitch);
     r += count;
   }
@@ -196,9 +199,9 @@ int64_t normalize_width(const Block& block, const Norm& norm, const Sets& sets,
 
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
-                       const Summands* summands, bool off_centre = false) {
-  return (Reach(block).far ? normalize_long<F, true>
-                           : normalize_long<F, false>)(block, norm, sets, summands, off_centre);
+                       const Summands* summands) {
+  return (Reach(block).far ? normalize_long<F, true> : normalize_long<F, false>)(block, norm, sets,
+                                                                                 summands);
 }
 
 template <typename S>
@@ -213,16 +216,13 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                                                                                     sets, summands);
   }
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
-  if constexpr (std::is_same_v<S, float>) {
-    return normalize_long<Pivoted>(block, norm, sets, summands);
-  } else {
-    // Where x is converted, a pivot is one more instruction. Most rows need none.
-    const int64_t done = normalize_long<Plain<S, Centring::kShift>>(block, norm, sets, summands);
-    const Block rest = block.row_slice(done, block.rows - done);
-    const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
-    if (rest.rows < 3) return done + normalize_as<Pivoted>(rest, norm, rest_sets, nullptr);
-    return done + normalize_long<Pivoted>(rest, norm, rest_sets, nullptr, /*off_centre=*/true);
-  }
+  // A pivot is a third of the arithmetic, and most rows need none.
+  const int64_t done = normalize_long<Plain<S, Centring::kShift>>(block, norm, sets, summands);
+  if (done == block.rows) return done;
+  const Block rest = block.row_slice(done, block.rows - done);
+  const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
+  if (rest.rows < 3) return done + normalize_as<Pivoted>(rest, norm, rest_sets, nullptr);
+  return done + normalize_long<Pivoted>(rest, norm, rest_sets, nullptr);
 }
 
 template <typename S>

@@ -210,18 +210,14 @@ class Row {
   }
 
   HWY_INLINE void walk(int64_t columns) {
-    x.walk(columns), dy.walk(columns), addend.walk(columns), out.walk(columns);
-    counted_.walk(columns), kept_.walk(columns);
-    if (kParametersWalk) gamma_.walk(columns), beta_.walk(columns);
-    if (kScalesWalk) scales_.walk(columns);
+    for_each_cursor([&](auto& cursor, bool walks) HWY_ATTR {
+      if (walks) cursor.walk(columns);
+    });
   }
 
   HWY_INLINE void next_row(int64_t walked = 0, int64_t rows = 1) {
-    const auto down = [&](int64_t back, auto&... cursors)
-                          HWY_ATTR { (cursors.next_row(back, rows), ...); };
-    down(walked, x, dy, addend, out, counted_, kept_);
-    down(kParametersWalk ? walked : 0, gamma_, beta_);
-    down(kScalesWalk ? walked : 0, scales_);
+    for_each_cursor([&](auto& cursor, bool walks)
+                        HWY_ATTR { cursor.next_row(walks ? walked : 0, rows); });
   }
 
   HWY_INLINE bool adds() const { return adds_; }
@@ -289,6 +285,21 @@ class Row {
     const bool read =
         kPass == Pass::kMeasure ? line == kPivot : line != kBeta || kPass == Pass::kForward;
     return kHeld > 0 && kScalesWalk && walks(line) && read && !HWY_HAVE_SCALABLE;
+  }
+
+  // Those that the loop can read or write. The compiler does not always see that the others are
+  // idle.
+  template <class Visit>
+  HWY_INLINE void for_each_cursor(const Visit& visit) {
+    visit(x, true), visit(scales_, kScalesWalk);
+    if constexpr (F::kGuarded) visit(counted_, true);
+    if constexpr (kPass == Pass::kMeasure) return;
+    visit(out, true), visit(gamma_, kParametersWalk);
+    if constexpr (kPass == Pass::kBackward) visit(dy, true);
+    if constexpr (F::kFused || (kPass == Pass::kForward && !F::kOnlyScales))
+      visit(beta_, kParametersWalk);
+    if constexpr (F::kFused || F::kAlwaysAdds) visit(addend, true);
+    if constexpr (F::kGuarded) visit(kept_, true);
   }
 
   template <class Visit, int... kIndices>

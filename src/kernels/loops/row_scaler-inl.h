@@ -33,11 +33,10 @@ class RowScaler {
 
   static HWY_INLINE bool is_narrow(int64_t cols) { return cols <= kGroup * lanes_of(Tag<T>()); }
 
-  RowSums<T> sums;
-
   // Sums a batch, with nothing going on beside it.
   template <Centring kCentring>
-  AXN_LOOP void sum_alone(const T* pivots, int64_t first, int64_t count, int64_t ahead) {
+  AXN_LOOP void sum_alone(RowSums<T>& sums, const T* pivots, int64_t first, int64_t count,
+                          int64_t ahead) const {
     const Tag<T> d;
     const Cut<T> cut(block_.cols);
     Cursor<const S> x(block_.x, first);
@@ -56,37 +55,43 @@ class RowScaler {
   template <Centring kCentring, class V>
   static HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
     const V v = load(Tag<T>(), x.get() + c);
-    return kCentring == Centring::kPivot ? hn::Add(v, minus_pivot) : in_register(v);
+    if (kCentring == Centring::kPivot) return hn::Add(v, minus_pivot);
+    return std::is_same_v<S, T> ? in_register(v) : v;
   }
 
   // What to sum a batch around. Rows before `known` may be read.
   HWY_INLINE const T* pivots(int64_t first, int64_t count, int64_t known) {
-    static constexpr T kZeros[RowSums<T>::kBatch] = {};
-    return guesses_ ? samples(first, count, known) : kZeros;
+    if (!guesses_) return kZeros;
+    if (first + count > sampled_) {
+      const int64_t rows = std::min(RowSums<T>::batch(), known - first);
+      take_samples(first, rows, sampled() + first);
+      sampled_ = first + rows;
+    }
+    return sampled() + first;
   }
 
-  // After sums around pivots(), or around 0 if the loop has none. Returns how many rows it scaled.
-  // The next one needs guarded loops, or else a loop with pivots.
+  // From sums around those pivots, or around 0 if the loop has none. Returns how many rows it
+  // scaled. The next one needs guarded loops, or else a loop with pivots.
   template <Centring kCentring>
-  AXN_LOOP int64_t scale(int64_t first, int64_t count) {
+  AXN_LOOP int64_t scale(RowSums<T>& sums, const T* pivots, int64_t first, int64_t count) {
     bool done = true;
     sums.template finish<kCentring != Centring::kNone>(
         count, block_.cols, [&](auto /*tag*/, int64_t i, auto sum, auto squares) HWY_ATTR {
-          done &= try_to_scale<kCentring>(sum, squares, first + i, count - i);
+          done &= try_to_scale<kCentring>(pivots, sum, squares, first + i, count - i);
         });
     if (HWY_LIKELY(done)) return count;
-    return kCentring == Centring::kShift
-               ? 0
-               : start_over(first, count, kCentring == Centring::kPivot && !guesses_);
+    return kCentring == Centring::kShift ? 0 : start_over(sums, pivots == kZeros, first, count);
   }
 
   // The same for one long row.
-  template <Centring kCentring, class V>
-  HWY_INLINE bool scale_one(int64_t r, V sum, V squares) {
-    if (HWY_LIKELY(try_to_scale<kCentring>(sum, squares, r, 1))) return true;
-    if (kCentring == Centring::kShift) return false;
-    sums.keep_one(hn::GetLane(sum), hn::GetLane(squares));
-    return start_over(r, 1, kCentring == Centring::kPivot && !guesses_) != 0;
+  template <Centring kCentring>
+  HWY_INLINE bool scale_one(const T* pivots, const LongSums& row, int64_t r) {
+    const hn::CappedTag<double, 1> d;
+    const auto sum =
+        kCentring == Centring::kNone ? hn::Zero(d) : across(d, hn::Load(Doubles(), row.sums));
+    const auto squares = across(d, hn::Load(Doubles(), row.dots));
+    if (HWY_LIKELY(try_to_scale<kCentring>(pivots, sum, squares, r, 1))) return true;
+    return kCentring != Centring::kShift && start_one_over(r);
   }
 
  private:
@@ -94,6 +99,7 @@ class RowScaler {
   static constexpr int64_t kSample = 64;
   // Far more than the rounding errors by which sums around two pivots can disagree.
   static constexpr double kMargin = 1.01;
+  static constexpr T kZeros[RowSums<T>::kBatch] = {};
 
   // Squares within these limits, and an eps that is, leave nothing near the ends of T.
   template <class V>
@@ -144,9 +150,9 @@ class RowScaler {
 
   // Stores the scales of the rows from i on, and returns whether they will do.
   template <Centring kCentring, class V>
-  HWY_INLINE bool try_to_scale(V sum, V squares, int64_t i, int64_t count) const {
+  HWY_INLINE bool try_to_scale(const T* pivots, V sum, V squares, int64_t i, int64_t count) const {
     const hn::DFromV<V> d;
-    if (kCentring == Centring::kPivot && guesses_) {
+    if (kCentring == Centring::kPivot && pivots != kZeros) {
       bool off_centre = true;
       return hn::AllTrue(d, scale_around(sampled() + i, sum, squares, i, count, off_centre)) &&
              off_centre;
@@ -165,12 +171,7 @@ class RowScaler {
   // Forward has no other use for this row of the scales.
   T* sampled() const { return block_.scales.row<T>(kMeanG); }
 
-  HWY_INLINE const T* samples(int64_t first, int64_t count, int64_t known) {
-    if (first + count > sampled_) take_samples(first, std::min(RowSums<T>::batch(), known - first));
-    return sampled() + first;
-  }
-
-  AXN_LOOP void take_samples(int64_t first, int64_t count) {
+  AXN_LOOP void take_samples(int64_t first, int64_t count, T* means) const {
     const Tag<T> d;
     const Rows inputs = block_.x;
     const int64_t n = lanes_of(d), length = std::min(std::max(kSample, n), block_.cols) & -n;
@@ -184,22 +185,22 @@ class RowScaler {
     fold_in_place(partials, count);
     const auto share = hn::Set(d, 1 / static_cast<T>(length));
     for (int64_t i = 0; i < count; i += n) {
-      store(d, hn::Mul(hn::Load(d, partials + i), share), sampled() + first + i);
+      store(d, hn::Mul(hn::Load(d, partials + i), share), means + i);
     }
-    sampled_ = first + count;
   }
 
   // Goes through the pivots in order. A row that is right keeps its own, and so its bits.
-  AXN_LOOP int64_t start_over(int64_t first, int64_t count, bool has_sums_around_zero) {
+  AXN_LOOP int64_t start_over(RowSums<T>& sums, bool are_around_zero, int64_t first,
+                              int64_t count) {
     constexpr int kTries = 3;
-    constexpr int64_t kRoom = RowSums<T>::kBatch + hn::MaxLanes(Doubles());
-    T pivots[kRoom] = {}, verdicts[kRoom];
+    constexpr int64_t kRoom = RowSums<T>::kBatch + hn::MaxLanes(Tag<T>());
+    T pivots[kRoom] = {}, samples[kRoom], verdicts[kRoom];
     enum Verdict { kRight, kFar, kOutOfRange };
     bool all_right = false;
     if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
     for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
-      if (tried > 1 || !has_sums_around_zero) {
-        sum_alone<Centring::kPivot>(pivots, first, count, 0);
+      if (tried > 1 || !are_around_zero) {
+        sum_alone<Centring::kPivot>(sums, pivots, first, count, 0);
         sums.template close<true>(count, block_.cols);
       }
       all_right = guesses_ = true;
@@ -216,16 +217,20 @@ class RowScaler {
       if (all_right) return count;
       if (tried == kTries || std::find(verdicts, verdicts + count, T{kFar}) == verdicts + count)
         break;
-      const T* const from_samples = samples(first, count, first + count);
+      if (tried == 1) take_samples(first, count, samples);
       for (int64_t i = 0; i < count; ++i) {
-        const T next =
-            tried == 1 ? from_samples[i] : static_cast<T>(sets_.stats[kCentre][first + i]);
+        const T next = tried == 1 ? samples[i] : static_cast<T>(sets_.stats[kCentre][first + i]);
         pivots[i] = verdicts[i] == T{kFar} ? next : pivots[i];
       }
     }
     int64_t done = 0;
     while (done < count && (verdicts[done] == T{kRight} || scale_with_care(first + done))) ++done;
     return done;
+  }
+
+  HWY_NOINLINE bool start_one_over(int64_t r) {
+    RowSums<T> sums;
+    return start_over(sums, /*are_around_zero=*/false, r, 1) != 0;
   }
 
   // The general kernels, for a row that is constant or near the ends of T. They write whole
@@ -264,7 +269,7 @@ class RowScaler {
   const double share_ = norm_.kind == Kind::kStandard ? 1 / size_ : 0;
   const double most_ = norm_.eps > 0x1p90 ? 0 : (sizeof(T) == 4 ? 0x1p120 : 0x1p700);
 
-  int64_t sampled_ = 0;  // the rows before this have samples, back to the current batch
+  int64_t sampled_ = 0;  // where the samples end
 };
 
 }  // namespace axn::HWY_NAMESPACE

@@ -34,6 +34,17 @@ HWY_INLINE VecD add_widened(D d, hn::Vec<D> v, VecD total) {
   return hn::Add(total, wide);
 }
 
+// The sums of a long row, still spread over the lanes.
+struct LongSums {
+  HWY_ALIGN double sums[hn::MaxLanes(Doubles())];
+  HWY_ALIGN double dots[hn::MaxLanes(Doubles())];
+};
+
+template <class DD>
+HWY_INLINE hn::Vec<DD> across(DD dd, VecD v) {
+  return hn::Set(dd, hn::GetLane(hn::SumOfLanes(Doubles(), v)));
+}
+
 // The sums of a batch of rows. Each row leaves a vector of partial sums, and a row's sums do not
 // depend on its place in the batch.
 template <typename T>
@@ -68,15 +79,15 @@ class RowSums {
     keep_long<kWantsSum>(i, add_widened(D(), sum, total_sum), add_widened(D(), dot, total_dot));
   }
 
-  // The same for a long row on its own, whose sums fill the vectors that it returns.
-  template <class Terms, class Walk, class VD>
+  // The same for a long row on its own.
+  template <bool kWantsSum, class Terms, class Walk>
   static HWY_INLINE void take_long(const Cut<T>& cut, const Terms& terms, const Walk& walk,
-                                   VD& row_sum, VD& row_dot) {
+                                   LongSums& into) {
     V sum, dot;
     VecD total_sum, total_dot;
     add_up<false>(cut, terms, walk, sum, dot, total_sum, total_dot);
-    row_sum = across(hn::DFromV<VD>(), add_widened(D(), sum, total_sum));
-    row_dot = across(hn::DFromV<VD>(), add_widened(D(), dot, total_dot));
+    if (kWantsSum) hn::Store(add_widened(D(), sum, total_sum), Doubles(), into.sums);
+    hn::Store(add_widened(D(), dot, total_dot), Doubles(), into.dots);
   }
 
   // For a loop that has summed row i itself.
@@ -84,10 +95,6 @@ class RowSums {
   HWY_INLINE void keep_long(int64_t i, VecD sum, VecD dot) {
     if (kWantsSum) hn::StoreU(across(FewDoubles(), sum), FewDoubles(), sums_ + i);
     hn::StoreU(across(FewDoubles(), dot), FewDoubles(), dots_ + i);
-  }
-  HWY_INLINE void keep_one(double sum, double dot) {
-    hn::StoreU(hn::Set(FewDoubles(), sum), FewDoubles(), sums_);
-    hn::StoreU(hn::Set(FewDoubles(), dot), FewDoubles(), dots_);
   }
   template <bool kWantsSum>
   HWY_INLINE void keep_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
@@ -156,11 +163,6 @@ class RowSums {
   template <typename U>
   static HWY_INLINE U* as(double* partials) {
     return reinterpret_cast<U*>(partials);
-  }
-
-  template <class DD>
-  static HWY_INLINE hn::Vec<DD> across(DD dd, VecD v) {
-    return hn::Set(dd, hn::GetLane(hn::SumOfLanes(Doubles(), v)));
   }
 
   // A row's sums are `sum` and `dot`, plus what has been widened into the totals.

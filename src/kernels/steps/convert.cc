@@ -37,9 +37,8 @@ AXN_LOOP void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, double 
     }
     int64_t c = 0;
     for (; c + 4 * n <= cols; c += 4 * n) {
-      stores.store_both(d, value(source + c), value(source + c + n), target + c);
-      stores.store_both(d, value(source + c + 2 * n), value(source + c + 3 * n),
-                        target + c + 2 * n);
+      stores.store_four(d, value(source + c), value(source + c + n), value(source + c + 2 * n),
+                        value(source + c + 3 * n), target + c);
     }
     for (; c < cols; c += n) {
       const int64_t at = std::max<int64_t>(std::min(c, cols - n), 0);

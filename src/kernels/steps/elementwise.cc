@@ -39,7 +39,7 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
     }
     if (!cut.has_rest()) continue;
     if (ahead != 0) fetch();
-    writer.write_rest(sum.get(), cut, value, end);
+    writer.write_rest(sum.get(), cut, value, end, false);
   }
 }
 

@@ -50,6 +50,10 @@ HWY_INLINE U* line(const Lines& lines, int64_t i) {
   return reinterpret_cast<U*>(lines.data + lines.offsets[i]);
 }
 
+HWY_INLINE int64_t spacing(const Lines& lines) {
+  return std::abs(lines.offsets[1] - lines.offsets[0]);
+}
+
 template <typename U>
 HWY_NOINLINE void transpose_singly(Lines from, Lines to) {
   for (int64_t i = 0; i < from.n; ++i) {
@@ -109,6 +113,50 @@ HWY_NOINLINE void transpose_squares(Lines from, Lines to) {
 }
 #endif
 
+#if HWY_TARGET == HWY_AVX3
+// A vector is a whole cache line, so that a square of them touches each line once. That matters
+// where a power of two lies between the lines, and they evict each other.
+AXN_LOOP void transpose_lines(Lines from, Lines to) {
+  constexpr int kSide = 16;
+  const Tag<uint32_t> d;
+  // The lines that are further apart are finished first.
+  const bool by_source = spacing(from) > spacing(to);
+  for (int64_t outer = 0; outer < (by_source ? from.n : to.n); outer += kSide) {
+    for (int64_t inner = 0; inner < (by_source ? to.n : from.n); inner += kSide) {
+      const int64_t i = std::min(by_source ? outer : inner, from.n - kSide);
+      const int64_t j = std::min(by_source ? inner : outer, to.n - kSide);
+      hn::Vec<Tag<uint32_t>> square[kSide], dealt[kSide];
+      HWY_UNROLL(16)
+      for (int k = 0; k < kSide; ++k)
+        square[k] = hn::LoadU(d, line<const uint32_t>(from, i + k) + j);
+      // Each round moves one bit of an element's lane into the number of its vector.
+      HWY_UNROLL(4)
+      for (int round = 0; round < 4; ++round) {
+        HWY_UNROLL(8)
+        for (int k = 0; k < kSide; k += 2) {
+          dealt[k / 2] = hn::ConcatEven(d, square[k + 1], square[k]);
+          dealt[(k + kSide) / 2] = hn::ConcatOdd(d, square[k + 1], square[k]);
+        }
+        HWY_UNROLL(16)
+        for (int k = 0; k < kSide; ++k) square[k] = dealt[k];
+      }
+      HWY_UNROLL(16)
+      for (int k = 0; k < kSide; ++k) hn::StoreU(square[k], d, line<uint32_t>(to, j + k) + i);
+    }
+  }
+}
+#endif
+
+// Asks at once for lines that lie further apart than a block's rows in scratch. The hardware cannot
+// guess them, and would wait for one after another.
+void prefetch_lines(Lines lines, int64_t bytes) {
+  constexpr int64_t kWidestScratch = 1024;
+  for (int64_t i = 0; spacing(lines) > kWidestScratch && i < lines.n; ++i) {
+    const auto start = reinterpret_cast<uintptr_t>(line<std::byte>(lines, i));
+    for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<Cache::kL2>(start + at);
+  }
+}
+
 template <typename U, int kWays, bool kToGroups>
 HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count) {
   const Tag<U> d;
@@ -155,6 +203,10 @@ void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
 }
 
 void transpose(Lines from, Lines to, int64_t size) {
+  prefetch_lines(from, to.n * size), prefetch_lines(to, from.n * size);
+#if HWY_TARGET == HWY_AVX3
+  if (size == 4 && std::min(from.n, to.n) >= 16) return transpose_lines(from, to);
+#endif
   with_size(size, [&](auto u) HWY_ATTR {
     using U = decltype(u);
 #if HWY_TARGET != HWY_SCALAR

@@ -35,7 +35,7 @@ HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_r
     for (; c < cut.grouped; c += cut.group()) writer.write_group(to + c, value, far, false, fetch);
     if (!cut.has_rest()) continue;
     if (far) fetch();
-    writer.write_rest(to + c, cut, value, end);
+    writer.write_rest(to + c, cut, value, end, false);
   }
 }
 

@@ -150,14 +150,24 @@ HWY_INLINE V16 in_order(V16 halves) {
 // beforehand, as the compiler would ask again at every store.
 HWY_INLINE bool converts_to_bf16() { return HWY_TARGET == HWY_AVX3 && cpu_converts_to_bf16(); }
 
-// Converts two vectors that way, unless it gave a zero: it flushes subnormals to that.
+// Converts two vectors that way.
 template <class V, class V16>
-HWY_INLINE bool convert_to_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
+HWY_INLINE void convert_to_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
                                 [[maybe_unused]] V16& both) {
 #if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
   // The intrinsic would need a whole target of its own.
   asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(first.raw), "v"(second.raw));
-  return HWY_LIKELY(_mm512_testn_epi16_mask(both.raw, _mm512_set1_epi16(0x7FFF)) == 0);
+#endif
+}
+
+// Whether such results can stand. It flushes subnormals to zero, so that no zero can.
+template <class V16>
+HWY_INLINE bool have_no_zero([[maybe_unused]] V16 some, [[maybe_unused]] V16 more) {
+#if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
+  const __m512i size = _mm512_set1_epi16(0x7FFF);
+  const __mmask32 both =
+      _mm512_mask_test_epi16_mask(_mm512_test_epi16_mask(some.raw, size), more.raw, size);
+  return HWY_LIKELY(_kortestc_mask32_u8(both, both));
 #else
   return false;
 #endif

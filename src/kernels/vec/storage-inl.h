@@ -197,15 +197,16 @@ class PairStores {
   // Two vectors of bf16 are rounded for the price of one, in 16-bit lanes.
   static constexpr bool kJoint = std::is_same_v<S, BF16> && HWY_TARGET != HWY_SCALAR;
 
-  // Only the compute types are streamed, which spares the other loops the code.
-  static constexpr bool kStreams = std::is_same_v<S, Compute<S>> && HWY_ARCH_X86 && !kPortable;
+  // Only the types whose stores are whole vectors are streamed.
+  static constexpr bool kStreams =
+      (kJoint || std::is_same_v<S, Compute<S>>)&&HWY_ARCH_X86 && !kPortable;
 
   HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
 
   // Stores past the caches, where it can. `to` must be aligned.
   template <class D>
   static HWY_INLINE void stream(D d, hn::Vec<D> v, S* to) {
-    if constexpr (kStreams) {
+    if constexpr (kStreams && std::is_same_v<S, hn::TFromD<D>>) {
       hn::Stream(v, d, to);
     } else {
       store(d, v, to);
@@ -232,6 +233,33 @@ class PairStores {
     store(d, second, to + lanes_of(d));
   }
 
+  // Two pairs in a row, which share the tests of bf16. If they `bypass` the caches, as stream()
+  // does.
+  template <class D, class V>
+  HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, S* to, bool bypass = false) const {
+    const int64_t n = lanes_of(d);
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (kJoint && sizeof(hn::TFromD<D>) == 4) {
+      const hn::Repartition<uint16_t, D> d16;
+      auto low = hn::Zero(d16), high = low;
+      if (HWY_LIKELY(native_bf16_)) convert_to_bf16(v0, v1, low), convert_to_bf16(v2, v3, high);
+      if (!native_bf16_ || !have_no_zero(low, high)) {
+        low = round_in_halves(d16, v0, v1), high = round_in_halves(d16, v2, v3);
+      }
+      auto* const bits = reinterpret_cast<uint16_t*>(to);
+      if (kStreams && bypass)
+        return hn::Stream(low, d16, bits), hn::Stream(high, d16, bits + 2 * n);
+      return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, bits + 2 * n);
+    }
+#endif
+    if (kStreams && bypass) {
+      stream(d, v0, to), stream(d, v1, to + n), stream(d, v2, to + 2 * n),
+          stream(d, v3, to + 3 * n);
+    } else {
+      store_both(d, v0, v1, to), store_both(d, v2, v3, to + 2 * n);
+    }
+  }
+
   template <class D>
   HWY_INLINE void store_apart(D d, hn::Vec<D> first, hn::Vec<D> second, S* first_to,
                               S* second_to) const {
@@ -251,9 +279,18 @@ class PairStores {
  private:
   template <class D16, class V>
   HWY_INLINE hn::Vec<D16> narrow(D16 d16, V first, V second) const {
+    if (HWY_LIKELY(native_bf16_)) {
+      auto both = hn::Zero(d16);
+      convert_to_bf16(first, second, both);
+      if (have_no_zero(both, both)) return both;
+    }
+    return round_in_halves(d16, first, second);
+  }
+
+  template <class D16, class V>
+  static HWY_INLINE hn::Vec<D16> round_in_halves(D16 d16, V first, V second) {
     const hn::RebindToSigned<D16> i16;
     hn::Vec<D16> cut, kept;
-    if (HWY_LIKELY(native_bf16_) && convert_to_bf16(first, second, kept)) return kept;
     split_halves(d16, first, second, cut, kept);
     // -1 if what is cut is over half, or is half and the rest is odd.
     const auto up = hn::ShiftRight<15>(
