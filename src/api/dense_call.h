@@ -69,8 +69,7 @@ class DenseCall {
       return read_parameter(*tensor, size, dense);
     } else if constexpr (kRule.shaped == Shaped::kBroadcast) {
       return tensor->rank == x_->rank && tensor->dtype == x_->dtype &&
-             read_parameter(*tensor, size, dense) && dense.cols == cols_ &&
-             (dense.rows == 1 || dense.rows == rows_);
+             read_parameter(*tensor, size, dense) && dense.cols == cols_;
     } else if constexpr (kRule.shaped == Shaped::kStatistic) {
       return size == rows_ &&
              (tensor->rank == 1 ||

@@ -62,6 +62,7 @@ class SmallCall {
  private:
   bool is_served() const {
     if (cols_ < std::max<int64_t>(lanes_, 2) || !kernels_.has_loops(type_)) return false;
+    if (is_per_sample(kResidual) || is_per_sample(kBias)) return false;
     const bool sums_in_y = adds_ && !call_.has(kStoredSum);
     // Steps work on f32, and a sum without an output of its own must not be rounded.
     if (type_ != Type::kF32 && (converts_ || activates_ || sums_in_y)) return false;
@@ -82,21 +83,16 @@ class SmallCall {
     const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32, {}};
     const DenseCall::Dense& dense = call_.has(operand) ? call_[operand] : absent;
     Rows values{dense.data, dense.rows > 1 ? dense.cols * kFloatSize : 0};
-    const int64_t rows = dense.rows > 1 ? rows_ : 1;
-    if (dense.type != Type::kF32 || offset != 0 || dense.rows < rows) {
-      values.data = arena_.take(rows * dense.cols * kFloatSize);
+    if (dense.type != Type::kF32 || offset != 0) {
+      values.data = arena_.take(dense.rows * dense.cols * kFloatSize);
       if (!arena_.fits()) return {};
-      const int64_t parts = dense.rows < rows ? dense.rows : 1, each = parts > 1 ? rows / parts : 1;
-      const int64_t length = parts > 1 ? dense.cols : rows * dense.cols;
-      for (int64_t part = 0; part < parts; ++part) {
-        kernels_.convert({dense.data + part * length * size_of(dense.type), 0}, dense.type,
-                         {values.row(part * each), values.pitch}, Type::kF32, each, length, offset);
-      }
+      kernels_.convert({dense.data, 0}, dense.type, values, Type::kF32, 1, dense.rows * dense.cols,
+                       offset);
     }
     if (by == By::kRow || dense.cols > 1) return values;
-    const Rows repeated{arena_.take((rows * cols_ + lanes_) * kFloatSize),
+    const Rows repeated{arena_.take((dense.rows * cols_ + lanes_) * kFloatSize),
                         dense.rows > 1 ? cols_ * kFloatSize : 0};
-    if (arena_.fits()) kernels_.repeat(values, repeated, rows, cols_, kFloatSize);
+    if (arena_.fits()) kernels_.repeat(values, repeated, dense.rows, cols_, kFloatSize);
     return repeated;
   }
 
@@ -109,7 +105,9 @@ class SmallCall {
     block.parameters = varies(kGamma) || varies(kBeta) ? By::kColumn : By::kRow;
     block.only_scales = arithmetic_.kind != Kind::kStandard && !call_.has(kBeta);
     const double offset = call_.has(kGamma) ? arithmetic_.gamma_offset : 0;
-    const Rows gamma = parameter(kGamma, offset, block.parameters);
+    // A gamma that needs no copy for another reason takes its offset in the loop.
+    if (varies(kGamma) && call_[kGamma].type == Type::kF32 && !fuses_) block.gamma_offset = offset;
+    const Rows gamma = parameter(kGamma, offset - block.gamma_offset, block.parameters);
     block.gamma = block.beta = gamma;
     if (!block.only_scales || block.parameters == By::kRow || fuses_) {
       block.beta = parameter(kBeta, 0, block.parameters);
@@ -134,10 +132,31 @@ class SmallCall {
       // A guarded loop may stand in for a fused one.
       std::fill_n(block.scales.row<float>(kPrescale), rows_, 1.F);
     }
+    if (block.gamma_offset != 0) block.extras = Extras::kOffset;
     block.counted = block.kept = all_lanes();
-    kernels_.write_output(block);
+    is_per_sample(kGamma) || is_per_sample(kBeta) ? write_samples(block)
+                                                  : kernels_.write_output(block);
     block.x = block.out;
     if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
+  }
+
+  // Whether each of its rows serves several of x's, though not all.
+  bool is_per_sample(Operand operand) const {
+    return call_.has(operand) && call_[operand].rows > 1 && call_[operand].rows < rows_;
+  }
+
+  void write_samples(const Block& block) const {
+    const auto rows_served = [&](Operand operand) {
+      return call_.has(operand) ? rows_ / call_[operand].rows : rows_;
+    };
+    const int64_t by_gamma = rows_served(kGamma), by_beta = rows_served(kBeta),
+                  each = std::min(by_gamma, by_beta);
+    for (int64_t first = 0; first < rows_; first += each) {
+      Block sample = block.row_slice(first, each);
+      sample.gamma = {block.gamma.row(first / by_gamma), 0};
+      sample.beta = {block.beta.row(first / by_beta), 0};
+      kernels_.write_output(sample);
+    }
   }
 
   // From the values to y. Returns false, having written nothing, if a row's scale is tiny.

@@ -28,6 +28,7 @@ enum class By : uint8_t { kRow, kColumn };
 // How much a loop does beside the plain arithmetic. Each gives the bits of those before it.
 enum class Extras : uint8_t {
   kNone,
+  kOffset,   // only gamma_offset, for write_output with slots by row and parameters by column
   kAddend,   // only an addend; some loops choose this for themselves
   kFused,    // a clamp and an addend
   kGuarded,  // also masks, prescales, gains and dy_factor
@@ -54,6 +55,7 @@ struct Block {
   Field counted, kept;
   double ceiling = 0;
   double dy_factor = 1;
+  double gamma_offset = 0;
   // Bytes from each input, and from out, to what is worth prefetching. Both are 0 for none.
   int64_t ahead = 0, out_ahead = 0;
   // What the next block will need from memory. Steps prefetch it as they go.
@@ -116,6 +118,7 @@ struct Lines {
   std::byte* data;
   const int64_t* offsets;
   int64_t n;
+  bool streams = false;  // stores to them may bypass the caches
 };
 
 struct Kernels {

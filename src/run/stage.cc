@@ -64,7 +64,10 @@ Rows Stage::fetch(const Staging& staging) {
 }
 
 void Stage::write(const Staging& staging, Rows from) const {
-  scatter(staging.job.kernels, from, type_, staging.place.block_of(*view_), staging.spare);
+  const Job& job = staging.job;
+  Region region = staging.place.block_of(*view_);
+  region.streams = job.hints.streams && view_ == &job.problem.views[kOut];
+  scatter(job.kernels, from, type_, region, staging.spare);
 }
 
 void Stage::round(const Staging& staging) {

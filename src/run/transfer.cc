@@ -16,6 +16,7 @@ class BoxCopy {
   BoxCopy(const Kernels& kernels, const Region& region, Rows dense, bool to_dense)
       : kernels_(kernels),
         size_(size_of(region.type)),
+        streams_(region.streams),
         from_(to_dense ? region.data : dense.data),
         to_(to_dense ? dense.data : region.data) {
     int64_t steps[kMaxAxes];
@@ -147,6 +148,7 @@ class BoxCopy {
     for (int64_t next_j = 0; next_j < reading.length; next_j += kLines) {
       const int64_t j = std::min(next_j, reading.length - 4);
       Lines out = lines(reading, to, j, targets, next_j > 0);
+      out.streams = streams_;
       std::byte* const start = out.data;
       for (int64_t next_i = 0; next_i < writing.length; next_i += kLines) {
         const int64_t i = std::min(next_i, writing.length - 4);
@@ -178,6 +180,7 @@ class BoxCopy {
 
   const Kernels& kernels_;
   const int64_t size_;
+  const bool streams_;
   std::byte *const from_, *const to_;
   int rank_ = 0;
   int64_t extents_[kMaxAxes], from_steps_[kMaxAxes], to_steps_[kMaxAxes];  // in bytes

@@ -16,6 +16,7 @@ struct Region {
   int rank = 0;
   int row_rank = 0;
   int64_t rows = 1, cols = 1;
+  bool streams = false;  // it may be written past the caches
   // Outermost first, and in elements. One more than a layout has, for the rows of a Table.
   std::array<int64_t, kMaxSpans + 1> extents, strides;
 

@@ -15,6 +15,11 @@ auto watched(const axn::Block& block, Rest... rest) {
   return (real_kernels->*kEntry)(block, rest...);
 }
 
+void watched_transpose(axn::Lines from, axn::Lines to, int64_t size) {
+  streamed_blocks += to.streams ? 1 : 0;
+  real_kernels->transpose(from, to, size);
+}
+
 void check_streamed(Case c, int64_t misalignment) {
   c.operands.at(c.function == kForward ? kY : kDx).placement.misalignment = misalignment;
   const Trial trial(c);
@@ -30,6 +35,7 @@ void check_streamed(Case c, int64_t misalignment) {
     kernels.write_gradient = watched<&Kernels::write_gradient>;
     kernels.normalize_rows = watched<&Kernels::normalize_rows>;
     kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
+    kernels.transpose = watched_transpose;
     streamed_blocks = 0;
     trial.reset();
     axn::Problem problem = problem_of(trial.call);
@@ -65,6 +71,16 @@ TEST_CASE("bf16 is streamed in whole groups of vectors", "[stores]") {
     };
     check_streamed(ragged(kForward).add({kGamma, kBeta}), misalignment);
     check_streamed(ragged(kBackward), misalignment);
+  }
+}
+
+TEST_CASE("a transposed output is streamed where it has whole lines", "[stores]") {
+  for (const int64_t rows : {64, 80, 71}) {
+    for (const int64_t misalignment : {0, 3}) {
+      Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {rows, 512});
+      c.operands.at(kY).layout = dense(c.shape(), AXN_F32, {1, 0});
+      check_streamed(c, misalignment);
+    }
   }
 }
 

@@ -66,6 +66,14 @@ void write_output(const Block& whole) {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       if constexpr (kSlots == By::kRow && kParameters == By::kColumn) {
+        if constexpr (!std::is_same_v<S, double>) {
+          using Scaled = Form<S, kSlots, kParameters, Extras::kOffset, Centring::kNone>;
+          using Pivoted = Form<S, kSlots, kParameters, Extras::kOffset>;
+          if (block.extras == Extras::kOffset) {
+            return (block.only_scales ? map_block<Scaled, Pass::kForward>
+                                      : map_block<Pivoted, Pass::kForward>)(block);
+          }
+        }
         if (block.only_scales && block.extras == Extras::kNone) {
           return map_block<Form<S, kSlots, kParameters, Extras::kNone, Centring::kNone>,
                            Pass::kForward>(block);

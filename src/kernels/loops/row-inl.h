@@ -22,7 +22,8 @@ struct Form {
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
-  static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend;
+  static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
+                        kOffsets = kExtras == Extras::kOffset;
   static constexpr Centring kCentring = kCentres;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
@@ -184,6 +185,7 @@ class Row {
         clamps_(F::kFused && block.clamps),
         irregular_(F::kGuarded && block.irregular),
         keeps_nan_(block.keeps_nan),
+        offset_(static_cast<T>(block.gamma_offset)),
         ceiling_(static_cast<T>(block.ceiling)) {
     for_each_line([&](auto line) HWY_ATTR {
       if constexpr (is_held(line)) {
@@ -236,7 +238,9 @@ class Row {
     return hn::IfThenZeroElse(keeps_nan_ ? hn::And(flat, hn::Eq(input, input)) : flat, xhat);
   }
 
-  HWY_INLINE V gamma(int64_t c) const { return line<kGamma>(c); }
+  HWY_INLINE V gamma(int64_t c) const {
+    return F::kOffsets ? hn::Add(line<kGamma>(c), hn::Set(D(), offset_)) : line<kGamma>(c);
+  }
 
   HWY_INLINE V output(int64_t c) const {
     const D d;
@@ -355,7 +359,7 @@ class Row {
   const int64_t scales_pitch_;
   const bool adds_, clamps_, irregular_, keeps_nan_;
   HWY_ALIGN T held_[kLines][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
-  const T ceiling_;
+  const T offset_, ceiling_;
   // The number below the ceiling, which stays Inf if that is.
   const T last_open_ = ceiling_ * (1 - std::numeric_limits<T>::epsilon() / 2);
 };

@@ -141,7 +141,10 @@ AXN_LOOP void transpose_lines(Lines from, Lines to) {
         for (int k = 0; k < kSide; ++k) square[k] = dealt[k];
       }
       HWY_UNROLL(16)
-      for (int k = 0; k < kSide; ++k) hn::StoreU(square[k], d, line<uint32_t>(to, j + k) + i);
+      for (int k = 0; k < kSide; ++k) {
+        uint32_t* const target = line<uint32_t>(to, j + k) + i;
+        to.streams ? hn::Stream(square[k], d, target) : hn::StoreU(square[k], d, target);
+      }
     }
   }
 }
@@ -203,9 +206,14 @@ void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
 }
 
 void transpose(Lines from, Lines to, int64_t size) {
-  prefetch_lines(from, to.n * size), prefetch_lines(to, from.n * size);
+  const bool in_lines = HWY_TARGET == HWY_AVX3 && size == 4 && std::min(from.n, to.n) >= 16;
+  auto starts = reinterpret_cast<uintptr_t>(to.data) | static_cast<uintptr_t>(from.n * size);
+  for (int64_t j = 0; to.streams && j < to.n; ++j) starts |= static_cast<uintptr_t>(to.offsets[j]);
+  to.streams &= in_lines && starts % kCacheLine == 0;
+  prefetch_lines(from, to.n * size);
+  if (!to.streams) prefetch_lines(to, from.n * size);
 #if HWY_TARGET == HWY_AVX3
-  if (size == 4 && std::min(from.n, to.n) >= 16) return transpose_lines(from, to);
+  if (in_lines) return transpose_lines(from, to);
 #endif
   with_size(size, [&](auto u) HWY_ATTR {
     using U = decltype(u);
