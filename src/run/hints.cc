@@ -86,6 +86,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.summing.inputs = hints.writing.inputs = ahead;
   if (!problem.has(kOut)) return hints;
   hints.writing.out = ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes);
+
+  // Steps prefetch for themselves, and a quantized y has far fewer lines than its copy.
   const auto is_one_stretch = [&](Operand operand) {
     return plan.layout.stretch(problem.views[operand]) == plan.layout.rows() * plan.layout.cols();
   };

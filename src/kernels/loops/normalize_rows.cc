@@ -25,6 +25,12 @@ namespace {
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
+// Beside loads from memory, long rows stream at two thirds of their speed. So summing and writing
+// take turns.
+HWY_INLINE bool takes_turns(const Block& block) {
+  return block.streams && block.cols * size_of(block.type) >= kUnhurriedBytes;
+}
+
 // Prefetches `lead` bytes further on than the block says.
 template <typename T>
 HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int64_t lead = 0) {
@@ -36,8 +42,8 @@ HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int
   write_output(rows);
 }
 
-// What is left when `summed` rows are summed: those that have no sums to go beside, and any that
-// have yet to be added. Returns `scaled`.
+// After a loop that has summed, written and scaled so many rows: adds the summands of the others,
+// and writes those that are scaled. Returns `scaled`, as the loops do.
 template <typename T>
 int64_t finish(const Block& block, const Summands* summands, int64_t summed, int64_t written,
                int64_t scaled) {
@@ -47,7 +53,8 @@ int64_t finish(const Block& block, const Summands* summands, int64_t summed, int
   return scaled;
 }
 
-// Long rows go one at a time. Only those that are `kFar` are prefetched or streamed.
+// Three or more long rows go faster one at a time. Only those that are `kFar` are prefetched or
+// streamed.
 template <class F, bool kFar>
 AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                                 const Summands* summands) {
@@ -87,9 +94,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   }
   int64_t r = 0;
   for (; r < rows; r = opaque(r) + 1) {
-    if (!scaler.template scale_one<F::kCentring>(F::kPivots ? pivots[r & 1] : nullptr,
-                                                 waiting[r & 1], r))
-      break;
+    if (!scaler.template scale_one<F::kCentring>(pivots[r & 1], waiting[r & 1], r)) break;
     if (HWY_UNLIKELY(r + lag >= rows)) continue;
     earlier.begin();
     const auto end = writer.read_end(cut, output);
@@ -106,10 +111,10 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   return finish<T>(block, summands, r + lag, std::min(r, rows - lag), r);
 }
 
-// Returns how many rows it did. Rows of kVectors vectors, if that is not 0, need no inner loop.
+// Serves any rows. Those of kVectors vectors, if that is not 0, need no inner loop.
 template <class F, int kVectors = 0>
-AXN_LOOP int64_t normalize_as(const Block& block, const Norm& norm, const Sets& sets,
-                              const Summands* summands) {
+AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const Sets& sets,
+                                   const Summands* summands) {
   using S = typename F::S;
   using T = typename F::T;
   const Tag<T> d;
@@ -118,8 +123,7 @@ AXN_LOOP int64_t normalize_as(const Block& block, const Norm& norm, const Sets& 
   const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
   const int64_t batch = RowSums<T>::batch_for(block.cols, sizeof(S));
   const bool far = reach.far;
-  // Beside loads from memory, long rows stream at two thirds of their speed. So they take turns.
-  const bool apart = block.streams && row_bytes >= kUnhurriedBytes;
+  const bool apart = takes_turns(block);
   const int64_t lag = block.out.data == nullptr || apart
                           ? block.rows
                           : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
@@ -189,11 +193,11 @@ int64_t normalize_width(const Block& block, const Norm& norm, const Sets& sets,
   // In 16-bit types the conversions hide more of what a row costs.
   constexpr int kMostVectors = std::is_same_v<typename F::S, float> ? 2 * kGroup : kGroup;
   if constexpr (kVectors > kMostVectors) {
-    return normalize_as<F>(block, norm, sets, summands);
+    return normalize_batches<F>(block, norm, sets, summands);
   } else if (block.cols > kVectors * lanes_of(Tag<typename F::T>())) {
     return normalize_width<F, kVectors + 1>(block, norm, sets, summands);
   } else {
-    return normalize_as<F, kVectors>(block, norm, sets, summands);
+    return normalize_batches<F, kVectors>(block, norm, sets, summands);
   }
 }
 
@@ -209,9 +213,8 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
   using Scaled = Plain<S, Centring::kNone>;
   using Pivoted = Plain<S, Centring::kPivot>;
-  const bool apart = block.streams && block.cols * int64_t{sizeof(S)} >= kUnhurriedBytes;
   if (RowSums<float>::is_short(block.cols) || block.rows < 3 || block.out.data == nullptr ||
-      apart) {
+      takes_turns(block)) {
     return (block.only_scales ? normalize_width<Scaled> : normalize_width<Pivoted>)(block, norm,
                                                                                     sets, summands);
   }
@@ -221,7 +224,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   if (done == block.rows) return done;
   const Block rest = block.row_slice(done, block.rows - done);
   const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
-  if (rest.rows < 3) return done + normalize_as<Pivoted>(rest, norm, rest_sets, nullptr);
+  if (rest.rows < 3) return done + normalize_batches<Pivoted>(rest, norm, rest_sets, nullptr);
   return done + normalize_long<Pivoted>(rest, norm, rest_sets, nullptr);
 }
 
@@ -229,17 +232,19 @@ template <typename S>
 int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
                   const Summands* summands) {
   if (block.parameters == By::kRow) {
-    return normalize_as<Form<S, By::kRow, By::kRow, Extras::kFused>>(block, norm, sets, summands);
+    return normalize_batches<Form<S, By::kRow, By::kRow, Extras::kFused>>(block, norm, sets,
+                                                                          summands);
   }
   if (block.extras == Extras::kNone) {
     // The others serve for f64 and the frugal targets, which gain too little for the size.
     if constexpr (!kFrugal && !std::is_same_v<S, double>) {
       return normalize_plain<S>(block, norm, sets, summands);
     } else if (block.only_scales) {
-      return normalize_as<Plain<S, Centring::kNone>>(block, norm, sets, summands);
+      return normalize_batches<Plain<S, Centring::kNone>>(block, norm, sets, summands);
     }
   }
-  return normalize_as<Form<S, By::kRow, By::kColumn, Extras::kFused>>(block, norm, sets, summands);
+  return normalize_batches<Form<S, By::kRow, By::kColumn, Extras::kFused>>(block, norm, sets,
+                                                                           summands);
 }
 
 }  // namespace
