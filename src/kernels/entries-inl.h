@@ -23,7 +23,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums);
 
 // steps/
-void add(const Block& block, const Summands& summands, int64_t first, int64_t count);
+void add(const Block& block, const Summands& of, int64_t first, int64_t count);
 void activate(const Block& block, Activation activation, double slope);
 void gate(const Block& block, Activation activation, double slope);
 void scale(const Block& block, const std::byte* factors, Type out);
