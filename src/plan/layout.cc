@@ -130,8 +130,12 @@ class Chooser {
     length = 1;
     for (int line = nest_.rank - 1; line >= 0; length *= extent(line--)) {
       if (!is_reduced(line) || is_settled()) continue;
-      consider(by_columns(line, kWideColumns));
+      const Layout wide = by_columns(line, kWideColumns);
+      consider(wide);
       if (size_ <= kNearBlock) continue;
+      // Folding makes a parameter that varies along the rows vary along the columns too.
+      if (wide.fold > 1 && length >= lanes_)
+        consider(by_columns(line, kWideColumns, /*folds=*/false));
       if (length > kNarrowColumns) consider(by_columns(line, kNarrowColumns));
       if (transposes_) consider(by_columns(line, kSquareColumns));
     }
@@ -244,13 +248,13 @@ class Chooser {
   }
 
   // Slots are columns, which are the dimensions inside `line`. The rows run along that.
-  Layout by_columns(int line, int64_t width) const {
+  Layout by_columns(int line, int64_t width, bool folds = true) const {
     Draft cols;
     width = most_slots(width);
     for (int place = nest_.rank - 1; place > line && !cols.cut; --place) {
       take(cols, place, width, column_unit(cols));
     }
-    const int64_t fold = cols.cut ? 1 : fold_for(cols.elements, extent(line), width);
+    const int64_t fold = cols.cut || !folds ? 1 : fold_for(cols.elements, extent(line), width);
     if (fold > 1) {
       cols.spans[cols.rank++] = {nest_.dims[line], fold};
       cols.elements *= fold;

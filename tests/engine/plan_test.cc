@@ -49,6 +49,13 @@ TEST_CASE("feature maps go by row or by column as they lie", "[plan]") {
   expect_plan(forward(group, {256, 128, 2, 2}).add({kGamma}), "rows-kernel !staged:x");
 }
 
+TEST_CASE("rows are not folded across a parameter that varies along them", "[plan]") {
+  const int64_t axis = 1;
+  Case c = forward(axn_norm_over(&axis, 1, kEps), {400, 70, 28}).add({kGamma, kBeta});
+  for (const Role role : {kGamma, kBeta}) c.operands.at(role).layout = dense({1, 70, 1});
+  expect_plan(c, "by-column !staged:x !spare-slots");
+}
+
 TEST_CASE("a change of layout is made in blocks of many rows and columns", "[plan]") {
   Case c = forward(axn_batch_norm(1, kEps), {10, 64, 56, 56});
   c.operands.at(kY).layout = forward(c.op, c.shape(), kChannelsLast).operands.at(kY).layout;
