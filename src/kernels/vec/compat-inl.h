@@ -16,7 +16,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Marks a function that holds a hot loop. Left to itself, GCC makes calls of the longer lambdas.
 #define AXN_LOOP HWY_NOINLINE HWY_FLATTEN
-// Follows the parameters of a long lambda that even that does not reach.
+// Forces a long lambda inline where AXN_LOOP does not. It follows the parameters.
 #if AXN_GNU_BUILTINS
 #define AXN_ALWAYS HWY_ATTR __attribute__((always_inline))
 #else
@@ -160,7 +160,7 @@ HWY_INLINE void convert_to_bf16([[maybe_unused]] V first, [[maybe_unused]] V sec
 #endif
 }
 
-// Whether such results can stand. It flushes subnormals to zero, so that no zero can.
+// That instruction flushes subnormals to zero, so its results stand only if this is true.
 template <class V16>
 HWY_INLINE bool have_no_zero([[maybe_unused]] V16 some, [[maybe_unused]] V16 more) {
 #if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS

@@ -233,8 +233,8 @@ class PairStores {
     store(d, second, to + lanes_of(d));
   }
 
-  // Two pairs in a row, which share the tests of bf16. If they `bypass` the caches, as stream()
-  // does.
+  // Two adjacent pairs, which share the tests of bf16. To `bypass` the caches, `to` must be
+  // aligned.
   template <class D, class V>
   HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, S* to, bool bypass = false) const {
     const int64_t n = lanes_of(d);
