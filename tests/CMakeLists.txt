@@ -32,6 +32,8 @@ add_executable(axnorm_tests
   size_test.cc streaming_test.cc worst_inputs_test.cc)
 set_property(SOURCE api_test.cc
   PROPERTY COMPILE_DEFINITIONS AXNORM_EXPECTED_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE guest_test.cc
+  PROPERTY COMPILE_DEFINITIONS AXNORM_RELEASE_BUILD=$<CONFIG:Release>)
 target_link_libraries(axnorm_tests PRIVATE axnorm_test_harness)
 target_precompile_headers(axnorm_tests PRIVATE harness.h) # Catch is a third of each file's time.
 axnorm_warnings(axnorm_tests)

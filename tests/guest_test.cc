@@ -13,6 +13,7 @@
 #include <omp.h>
 #endif
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
@@ -117,6 +118,46 @@ TEST_CASE("OpenMP may grant fewer threads, and keeps its settings", "[guest][few
 }
 
 #endif  // _OPENMP
+
+// Some compilers clear the registers only when they optimize for speed.
+#if defined(__x86_64__) && AXNORM_RELEASE_BUILD
+
+// Whether the CPU counts the upper halves of the first 16 vector registers as in use.
+bool wide_registers_in_use() {
+  uint32_t low = 0, high = 0;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(1));
+  return (low & 0x44) != 0;
+}
+
+bool can_watch_wide_registers() {
+  unsigned features = 0, unused = 0;
+  if (!__builtin_cpu_supports("avx")) return false;
+  __get_cpuid_count(0xD, 1, &features, &unused, &unused, &unused);
+  if ((features & 4) == 0) return false;
+  asm volatile("vzeroupper");
+  return !wide_registers_in_use();  // an emulator may always say that they are
+}
+
+TEST_CASE("a call clears the wide registers, which would slow the host's SSE code", "[guest]") {
+  if (!can_watch_wide_registers()) {
+    WARN("this CPU does not tell which registers are in use");
+    return;
+  }
+  for (const Function function : kFunctions) {
+    for_random_cases(function, kSmall, 200, [](const Case& c) {
+      INFO(describe(c));
+      const Trial trial(c);
+      for (const char* isa : isa_names()) {
+        const axn_exec exec = exec_on(isa, 1);
+        trial.run(exec);
+        const bool in_use = wide_registers_in_use();
+        CHECK_FALSE(in_use);
+      }
+    });
+  }
+}
+
+#endif
 
 #if defined(__x86_64__)
 constexpr uint64_t kFlushToZero = 0x8040;                  // results and operands
