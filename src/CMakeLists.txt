@@ -5,6 +5,7 @@ set(kernels
   kernels/loops/normalize_rows.cc
   kernels/sets/sets.cc
   kernels/sets/short_sets.cc
+  kernels/sets/slots.cc
   kernels/steps/activate.cc
   kernels/steps/convert.cc
   kernels/steps/elementwise.cc

@@ -81,7 +81,7 @@ TEST_CASE("same bits at every alignment", "[same_bits]") {
   }
 }
 
-void check_rows_alone(const Case& c) {
+void check_rows_alone(const Case& c, bool slices_parameters = false) {
   const Trial batch(c);
   const int64_t rows = c.shape()[0];
   for (const char* isa : isa_names()) {
@@ -92,7 +92,7 @@ void check_rows_alone(const Case& c) {
     for (int64_t row = 0; row < rows; ++row) {
       Call alone = batch.call;
       for (auto& [role, view] : alone.views) {
-        if (!is_parameter(role)) view = slice(view, 0, row, row + 1);
+        if (slices_parameters || !is_parameter(role)) view = slice(view, 0, row, row + 1);
       }
       REQUIRE(alone.run(&exec) == AXN_OK);
     }
@@ -166,6 +166,18 @@ TEST_CASE("rows keep their bits beside a mask or a residual that broadcasts", "[
         Layout& layout = c.operands.at(role).layout;
         layout = dense({shape[0], 1, role == kMask ? 1 : shape[2]}, layout.dtype);
         if (sampled()) check_rows_alone(c);
+      }
+    }
+  }
+}
+
+TEST_CASE("a short row with a gamma of its own has the same bits alone", "[same_bits]") {
+  for (const int64_t width : {3, 7, 13, 40}) {
+    for (const Function function : {kForward, kBackward}) {
+      for (const int64_t gammas : {int64_t{1}, width}) {
+        Case c = Case::plain(function, axn_layer_norm(1, kEps), {50, width}).add({kGamma});
+        c.operands.at(kGamma).layout = dense({50, gammas}, AXN_F32);
+        if (sampled()) check_rows_alone(c, /*slices_parameters=*/true);
       }
     }
   }

@@ -34,7 +34,7 @@ void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int
              double offset);
 void copy(Rows from, Rows to, int64_t rows, int64_t bytes);
 void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
-void transpose(Lines from, Lines to, int64_t size);
+void transpose(const Lines& from, const Lines& to, int64_t size, bool streams);
 void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
                 bool to_groups);
 
@@ -45,7 +45,12 @@ bool saved_are_exact(const double* means, const double* rstds, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 int set_scales(const Norm& norm, Table stats, int64_t n, Rows scales);
 bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales);
+void slope_short_sets(const Block& block, const Norm& norm, Rows chains);
 void set_slopes(const Norm& norm, const Sets& sets, int64_t n);
+void add_values(Rows totals, const double* values, int64_t rows, int64_t cols);
+void add_totals(Rows totals, const double* values, int64_t rows, int64_t cols);
+bool sums_are_in_range(Table sums, int64_t n, double least);
+void weigh(Table sums, Rows gammas, Type compute, int64_t n);
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

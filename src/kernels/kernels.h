@@ -115,10 +115,22 @@ struct ColumnSums {
 
 // Where a transposition finds each of n lines, in bytes.
 struct Lines {
+  // Of lines that are evenly spaced, only so many are listed.
+  static constexpr int64_t kListed = 16;
+
   std::byte* data;
   const int64_t* offsets;
   int64_t n;
-  bool streams = false;  // stores to them may bypass the caches
+  int64_t pitch;  // if they are evenly spaced, or else 0
+
+  // At least kListed of the lines from i on.
+  Lines from(int64_t i) const {
+    return {data + i * pitch, offsets + (pitch == 0 ? i : 0), n - i, pitch};
+  }
+  template <typename T>
+  T* line(int64_t i) const {
+    return reinterpret_cast<T*>(data + offsets[i]);
+  }
 };
 
 struct Kernels {
@@ -168,8 +180,9 @@ struct Kernels {
   void (*copy)(Rows from, Rows to, int64_t rows, int64_t bytes);
   // Fills each row of `to` with its one element of `from`. It writes up to a vector past each.
   void (*repeat)(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
-  // Element j of line i goes to element i of line j. There are at least 4 of each.
-  void (*transpose)(Lines from, Lines to, int64_t size);
+  // Element j of line i goes to element i of line j. There are at least 4 of each. If it `streams`,
+  // the stores may bypass the caches.
+  void (*transpose)(const Lines& from, const Lines& to, int64_t size, bool streams);
   // Between n groups of 2 or 3 adjacent elements, and as many rows of n. Elements have 2 or 4
   // bytes.
   void (*interleave)(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
@@ -191,8 +204,21 @@ struct Kernels {
   // not L2's. It skips the sets that need care, and then returns false. The row of kMeanG gets each
   // mean's distance from its pivot, or NaN for those.
   bool (*scale_short_sets)(const Block&, const Norm&, int64_t n, Rows scales);
+  // For the same sets: chains of gradient sums -> the backward rows of scales. It clears the
+  // chains.
+  void (*slope_short_sets)(const Block&, const Norm&, Rows chains);
   // Gradient sums and shares -> the backward rows of scales.
   void (*set_slopes)(const Norm&, const Sets&, int64_t n);
+
+  // The arithmetic done once for each slot.
+
+  // These add dense rows of values to rows of doubles: each to its own, or a whole row's to one.
+  void (*add_values)(Rows totals, const double* values, int64_t rows, int64_t cols);
+  void (*add_totals)(Rows totals, const double* values, int64_t rows, int64_t cols);
+  // Whether |sum| + |dot| is finite and at least so much, for all n.
+  bool (*sums_are_in_range)(Table sums, int64_t n, double least);
+  // Multiplies both by the first element of each row of the gammas.
+  void (*weigh)(Table sums, Rows gammas, Type compute, int64_t n);
 };
 
 // A mean or a factor beyond this, or a factor below its inverse, is kExtreme. Below 2^103, no f32

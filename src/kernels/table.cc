@@ -38,7 +38,9 @@ constexpr Kernels kKernels = {kName, lanes, has_loops,
                               convert, copy, repeat, transpose, interleave,
                               // Sets.
                               review, merge, saved_are_exact, standardize, set_scales,
-                              scale_short_sets, set_slopes};
+                              scale_short_sets, slope_short_sets, set_slopes,
+                              // Slots.
+                              add_values, add_totals, sums_are_in_range, weigh};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -40,7 +40,8 @@ constexpr int64_t kSharedTensor = 2 * kElementsPerThread;
 constexpr int64_t kTileBytesInL2 = 512 << 10;
 
 // Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
-constexpr double kPerTile = 400, kPerBlock = 150, kPerSummedRow = 14, kPerOtherRow = 4;
+constexpr double kPerTile = 400, kPerBlock = 150;
+constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
 // For repeating its set's scales, and adding up its sums.
 constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
 constexpr double kPerLane = 0.5;            // used or not
@@ -297,10 +298,15 @@ class Chooser {
       if (!is_reduced(place)) take(cols, place, width, cols.elements == 1 ? lanes_ : 4);
     }
     // A transposition is faster than copying a few elements at a time, and needs a long side.
-    if (cols.rank > 1 && cols.spans[0].extent < 8) {
-      std::swap(cols.spans[0],
-                *std::max_element(cols.spans.begin(), cols.spans.begin() + cols.rank,
-                                  [](Span a, Span b) { return a.extent < b.extent; }));
+    const auto longest =
+        std::max_element(cols.spans.begin() + 1, cols.spans.begin() + std::max(cols.rank, 1),
+                         [](Span a, Span b) { return a.extent < b.extent; });
+    if (cols.rank > 1) {
+      const int64_t inner = cols.spans[0].extent;
+      const bool wastes_lanes =
+          trailing_ > 0 && inner % lanes_ != 0 && longest->extent % lanes_ == 0;
+      if ((inner < 8 && inner < longest->extent) || wastes_lanes)
+        std::swap(cols.spans[0], *longest);
     }
     const int64_t height = nest_.rows_stand_alone
                                ? problem_.set_size
@@ -322,7 +328,14 @@ class Chooser {
       const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
       return touching + kPerCopied + kPerSegment / segment;
     }
-    return touching + (length > 1 ? kPerTransposed : kPerGathered);
+    if (length == 1) return touching + kPerGathered;
+    // Its last square may overlap the one before.
+    int64_t side = lanes_;
+    for (int i = 0; i < layout.rank; ++i) {
+      if (layout.stride(view, i) == 1) side = std::max(side, layout.spans[i].extent);
+    }
+    return touching +
+           kPerTransposed * static_cast<double>(round_up(side, lanes_)) / static_cast<double>(side);
   }
 
   double parameter_cost(const Layout& layout, Operand operand) const {
@@ -343,8 +356,9 @@ class Chooser {
       return std::numeric_limits<double>::max();
     }
     const double tile = real(sets) * real(problem_.set_size);
-    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
-                    (by_row ? kPerSummedRow : kPerOtherRow) / real(cols) +
+    const double per_row =
+        !by_row ? kPerOtherRow : (cols <= 8 * lanes_ ? kPerUnrolledRow : kPerSummedRow);
+    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) + per_row / real(cols) +
                     kPerLane * real(round_up(cols, lanes_)) / real(cols);
     if (!by_row) cycles += kPerColumnElement + kPerColumnSum / real(rows);
     if (slots > sets) {

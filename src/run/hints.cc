@@ -42,7 +42,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   const int64_t lead = round_up(ceil_div(bytes, row), plan.layout.slots == By::kRow ? 1 : 8);
   const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
   // After a small block comes one that the hardware cannot guess.
-  if (next.rank > 0 && rows * row <= 4 * kAheadBytes &&
+  const int64_t small = plan.layout.slots == By::kRow ? 4 * kAheadBytes : kCachedTileBytes / 4;
+  if (next.rank > 0 && rows * row <= small &&
       step_of(next, view) != rows * std::max(pitch, rows == 1 ? row : 0)) {
     return step_of(next, view);
   }

@@ -57,5 +57,7 @@ void write(Workspace& work, int64_t first, int64_t end);
 // Route::kRows: all of forward, and all of backward once the scales are set.
 void normalize_rows(Workspace& work);
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums);
+// Likewise all of backward, if the plan has short sets.
+void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums);
 
 }  // namespace axn

@@ -24,7 +24,7 @@ class Projection {
         mend_range(begin, stop);
         parameter_sums_.add_slots(sums_, stop == begin + 1);
         if (!projects_) continue;
-        plan_.compute == Type::kF64 ? weigh<double>() : weigh<float>();
+        weigh();
       }
       for (int row = 0; projects_ && row < (masked_ ? kSumRows : kTerms); ++row) {
         work_.add_by_set(sums_[row], totals[row]);
@@ -74,26 +74,24 @@ class Projection {
     return elements;
   }
 
-  double gamma(int64_t slot) const {
+  // With a row for each slot.
+  Rows gammas() const {
     const Block& block = work_.block;
-    const int64_t r = block.slots == By::kRow ? slot : 0, c = slot - r;
-    return plan_.compute == Type::kF64 ? block.gamma.row<double>(r)[c]
-                                       : block.gamma.row<float>(r)[c];
+    return block.slots == By::kRow ? block.gamma : Rows{block.gamma.data, size_of(plan_.compute)};
+  }
+
+  double gamma(int64_t slot) const {
+    return plan_.compute == Type::kF64 ? *gammas().row<double>(slot) : *gammas().row<float>(slot);
   }
 
   double size_of_sums(int64_t slot) const {
     return std::abs(sums_[kSum][slot]) + std::abs(sums_[kDot][slot]);
   }
 
-  bool is_in_range(int64_t slot) const {
-    return size_of_sums(slot) >= least_sum_ &&
-           size_of_sums(slot) <= std::numeric_limits<double>::max();
-  }
-
   // What brings a slot's sums into range: 1 unless they have overflowed or lost bits.
-  AXN_NOINLINE double factor_for(int64_t slot) const {
+  double factor_for(int64_t slot) const {
     const double size = size_of_sums(slot);
-    if (size >= least_sum_) return is_in_range(slot) ? 1 : 1 / kLift;
+    if (size >= least_sum_) return std::isfinite(size) ? 1 : 1 / kLift;
     // Terms that rounded away or cancelled can matter only if gamma makes far more of them.
     constexpr double kLargeGamma = 128;
     if (size == 0) return slot < widest_slots_ && std::abs(gamma(slot)) > kLargeGamma ? kLift : 1;
@@ -104,8 +102,8 @@ class Projection {
   // Such slots take the sums of a second pass over a scaled dy. Those are kept as they are until
   // they are weighed, since f64 has no wider type to hold them.
   void mend_range(int64_t first, int64_t end) {
-    int64_t slot = 0;
-    while (slot < slots_ && (is_in_range(slot) || factor_for(slot) == 1)) ++slot;
+    int64_t slot = work_.kernels.sums_are_in_range(sums_, slots_, least_sum_) ? slots_ : 0;
+    while (slot < slots_ && factor_for(slot) == 1) ++slot;
     mended_ = slot < slots_;
     if (!mended_) return;
 
@@ -129,17 +127,10 @@ class Projection {
   }
 
   // Multiplies each slot's sums by its gamma.
-  template <typename T>
   void weigh() {
-    const Block& block = work_.block;
-    const int64_t step = block.slots == By::kRow ? block.gamma.pitch : int64_t{sizeof(T)};
     const double* const factors = work_.spare_sums[kTerms];
-    const auto gamma = [step, data = block.gamma.data](int64_t slot) -> double {
-      return *reinterpret_cast<const T*>(data + slot * step);
-    };
     const int64_t n = std::min(slots_, widest_slots_);
-    double *const sums = sums_[kSum], *const dots = sums_[kDot];
-    for (int64_t slot = 0; slot < n; ++slot) sums[slot] *= gamma(slot), dots[slot] *= gamma(slot);
+    work_.kernels.weigh(sums_, gammas(), plan_.compute, n);
     for (int64_t slot = 0; mended_ && slot < n; ++slot) {
       if (factors[slot] == 1) continue;
       for (const SumRow row : {kSum, kDot})
@@ -188,7 +179,8 @@ ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : wor
 
 void ParameterSums::add_slots(Table sums, bool one_block) {
   for (const Operand operand : work_.problem.present& kGradients) {
-    add_to(work_.place.slots_of(copies_[operand - kDgamma], one_block), sums[row_of(operand)]);
+    add_to(work_.kernels, work_.place.slots_of(copies_[operand - kDgamma], one_block),
+           sums[row_of(operand)]);
   }
 }
 
@@ -230,7 +222,7 @@ void ParameterSums::add_block(Operands gradients) {
     kernels.widen(totals, block.cols, work_.plan.compute);
   }
   for (const Operand operand : gradients) {
-    add_to(work_.place.block_of(copies_[operand - kDgamma], true, lie.by_column),
+    add_to(work_.kernels, work_.place.block_of(copies_[operand - kDgamma], true, lie.by_column),
            sums[row_of(operand)]);
   }
 }
@@ -260,7 +252,7 @@ void ParameterSums::flush() {
   work_.kernels.widen(columns_, std::max(target_.cols, work_.plan.lanes), work_.plan.compute);
   for (const Operand operand : direct_ ? Operands{} : open_) {
     target_.data = copies_[operand - kDgamma].data + offset_ * size_of(Type::kF64);
-    add_to(target_, work_.parameter_sums[row_of(operand)]);
+    add_to(work_.kernels, target_, work_.parameter_sums[row_of(operand)]);
   }
   open_ = {};
 }

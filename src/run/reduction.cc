@@ -48,9 +48,8 @@ void reduce_chunk(Workspace& work, Reduction reduction, int64_t cell, int64_t ch
 void add_part(Workspace& work, Reduction reduction) {
   const Table total = total_of(work, reduction);
   if (reduction == Reduction::kMoments) return merge_moments(work, total, work.part);
-  for (int row = 0; row < kSumRows; ++row) {
-    for (int64_t set = 0; set < work.place.sets(); ++set) total[row][set] += work.part[row][set];
-  }
+  for (int row = 0; row < kSumRows; ++row)
+    work.kernels.add_values(as_rows(total[row]), work.part[row], 1, work.place.sets());
 }
 
 // The tile's sets in one part.

@@ -136,6 +136,7 @@ class Schedule {
     for_each_tile(work, cell, [&] {
       if (plan_.short_sets) {
         scale_short_sets(work);
+        if (problem_.backward()) return differentiate_short_sets(work, parameter_sums);
       } else {
         const bool measured = needs_moments(work);
         if (measured) reduce(work, Reduction::kMoments, cell);
@@ -253,9 +254,8 @@ class Schedule {
 
   void write_gradients() const {
     for_each_gradient_piece([&](Table sums, const Destination& to, int64_t first, int64_t n) {
-      for (int copy = 1; copy < copies(); ++copy) {
-        for (int64_t i = 0; i < n; ++i) sums[0][i] += sums[copy][i];
-      }
+      for (int copy = 1; copy < copies(); ++copy)
+        job_.kernels.add_values(as_rows(sums[0]), sums[copy], 1, n);
       write_in_order(job_.kernels, sums[0], first, n, to, problem_.accumulates);
     });
   }

@@ -52,12 +52,21 @@ class BoxCopy {
   struct Stretch {
     int64_t inner_extent, inner_step, length, outer_step = 0;
 
-    void list(int64_t first, int64_t n, int64_t* offsets) const {
+    // The most lines at a time if each needs an offset. Those of both sides take 2 KB of stack.
+    static constexpr int64_t kMostListed = 128;
+    bool is_even() const { return length == inner_extent && inner_step != 0; }
+    int64_t piece() const { return is_even() ? length : kMostListed; }
+
+    // Where the elements from `first` on are on that side, with `data` left null.
+    Lines list(int64_t first, int64_t* offsets) const {
+      const int64_t n = std::min(piece(), length - first);
+      const int64_t listed = is_even() ? Lines::kListed : n;
       int64_t within = first % inner_extent, base = first / inner_extent * outer_step;
-      for (int64_t i = 0; i < n; ++i) {
-        offsets[i] = base + within * inner_step;
-        if (++within == inner_extent) within = 0, base += outer_step;
+      for (int64_t i = 0; i < listed; within = 0, base += outer_step) {
+        const int64_t end = is_even() ? listed : std::min(listed, i + inner_extent - within);
+        for (; i < end; ++i, ++within) offsets[i] = base + within * inner_step;
       }
+      return {nullptr, offsets, n, is_even() ? inner_step : 0};
     }
   };
 
@@ -123,38 +132,22 @@ class BoxCopy {
       const Line more = remove(find(to_steps_, written.extent * size_));
       writing.length *= more.extent, writing.outer_step = more.from;
     }
-    for_each([&](std::byte* from, std::byte* to) {
-      if (std::min(reading.length, writing.length) >= 4) {
-        transpose_stretches(from, to, reading, writing);
-      } else {
-        transpose_thin(from, to, reading, writing);
-      }
-    });
+    if (std::min(reading.length, writing.length) >= 4) return transpose_stretches(reading, writing);
+    for_each([&](std::byte* from, std::byte* to) { transpose_thin(from, to, reading, writing); });
   }
 
-  void transpose_stretches(std::byte* from, std::byte* to, const Stretch& reading,
-                           const Stretch& writing) const {
-    // The most lines at a time. Their offsets take 1 KB of stack.
-    constexpr int64_t kLines = 64;
-    int64_t sources[kLines], targets[kLines];
-    // Lines that are evenly spaced are listed once, and then start further on.
-    const auto lines = [&](const Stretch& side, std::byte* data, int64_t first, int64_t* offsets,
-                           bool listed) {
-      const int64_t n = std::min(kLines, side.length - first);
-      const bool even = side.length == side.inner_extent;
-      if (!even || !listed) side.list(even ? 0 : first, n, offsets);
-      return Lines{data + (even ? first * side.inner_step : 0), offsets, n};
-    };
-    for (int64_t next_j = 0; next_j < reading.length; next_j += kLines) {
+  void transpose_stretches(const Stretch& reading, const Stretch& writing) const {
+    int64_t sources[Stretch::kMostListed], targets[Stretch::kMostListed];
+    for (int64_t next_j = 0; next_j < reading.length; next_j += reading.piece()) {
       const int64_t j = std::min(next_j, reading.length - 4);
-      Lines out = lines(reading, to, j, targets, next_j > 0);
-      out.streams = streams_;
-      std::byte* const start = out.data;
-      for (int64_t next_i = 0; next_i < writing.length; next_i += kLines) {
+      Lines out = reading.list(j, targets);
+      for (int64_t next_i = 0; next_i < writing.length; next_i += writing.piece()) {
         const int64_t i = std::min(next_i, writing.length - 4);
-        out.data = start + i * size_;
-        kernels_.transpose(lines(writing, from + j * size_, i, sources, next_i + next_j > 0), out,
-                           size_);
+        Lines in = writing.list(i, sources);
+        for_each([&](std::byte* from, std::byte* to) {
+          in.data = from + j * size_, out.data = to + i * size_;
+          kernels_.transpose(in, out, size_, streams_);
+        });
       }
     }
   }
@@ -220,19 +213,15 @@ void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to
   BoxCopy(kernels, to, from, false).run();
 }
 
-void add_to(const Region& to, const double* values) {
+void add_to(const Kernels& kernels, Region to, const double* values) {
+  // The last axis makes the columns of a kernel call, if it can, and the next one its rows.
+  const bool has_columns = to.rank > 0 && (to.strides[to.rank - 1] & ~int64_t{1}) == 0;
+  const auto add =
+      has_columns && to.strides[to.rank - 1] == 1 ? kernels.add_values : kernels.add_totals;
+  const int64_t cols = has_columns ? to.extents[--to.rank] : 1;
   to.for_each_line([&](int64_t offset, int64_t index, int64_t n, int64_t stride) {
-    double* const totals = reinterpret_cast<double*>(to.data) + offset;
-    const double* const terms = values + index;
-    if (stride == 1) {
-      for (int64_t i = 0; i < n; ++i) totals[i] += terms[i];
-    } else if (stride == 0) {
-      double even = 0, odd = n % 2 == 0 ? 0 : terms[n - 1];  // two chains hide the latency
-      for (int64_t i = 0; i + 1 < n; i += 2) even += terms[i], odd += terms[i + 1];
-      *totals += even + odd;
-    } else {
-      for (int64_t i = 0; i < n; ++i) totals[i * stride] += terms[i];
-    }
+    add(as_rows(reinterpret_cast<double*>(to.data) + offset, stride), values + index * cols, n,
+        cols);
   });
 }
 

@@ -76,7 +76,7 @@ void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to
              std::byte* spare = nullptr);
 
 // Adds dense values to a region of doubles, whose strides may be 0.
-void add_to(const Region& to, const double* values);
+void add_to(const Kernels& kernels, Region to, const double* values);
 
 inline Rows as_rows(const double* values, int64_t pitch = 0) {
   return {as_bytes(values), pitch * size_of(Type::kF64)};

@@ -245,7 +245,7 @@ void Workspace::spread_scales(ScaleRow first, ScaleRow last) {
 }
 
 void Workspace::add_by_set(const double* by_slot, double* by_set) const {
-  add_to(place.sets_by_slot(as_bytes(by_set), Type::kF64), by_slot);
+  add_to(kernels, place.sets_by_slot(as_bytes(by_set), Type::kF64), by_slot);
 }
 
 }  // namespace axn

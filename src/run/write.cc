@@ -227,4 +227,19 @@ void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
   work.stage(kOut).flush(work.staging);
 }
 
+void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
+  Block& block = work.block;
+  load_backward(work, 0);
+  block.ahead = 0;
+  parameter_sums.add_block();
+  if (!work.problem.has(kOut)) return;
+  ColumnSums totals{nullptr, nullptr, work.chains, 0};
+  block.weighted = true;
+  work.kernels.sum_gradients(block, By::kColumn, totals);
+  work.kernels.slope_short_sets(block, work.job.norm, work.chains);
+  aim_at_output(work);
+  work.kernels.write_gradient(block);
+  work.stage(kOut).flush(work.staging);
+}
+
 }  // namespace axn

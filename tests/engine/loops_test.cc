@@ -62,6 +62,20 @@ TEST_CASE("short rows are right at every length in vectors", "[loops]") {
         "rows-kernel", random);
     check_with_variations(Case::plain(kForward, axn_rms_norm(1, kEps), shape).add({kGamma, kRstd}),
                           "rows-kernel", random);
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      Case backward =
+          Case::plain(kBackward, op, shape, any_type(random)).add({kGamma, kMean, kRstd});
+      if (!random.one_in(4)) backward.add({kDgamma});
+      if (op.kind == AXN_STANDARD) backward.add({kDbeta});
+      check_with_variations(backward, "rows-kernel", random);
+    }
+    // The passes have such loops too.
+    for (const Function function : {kForward, kBackward}) {
+      Case maps =
+          Case::plain(function, axn_group_norm(1, 4, kEps), {2, 84, width}, any_type(random));
+      maps.add({kGamma, function == kForward ? kBeta : kDgamma});
+      check_with_variations(maps, "", random);
+    }
   }
 }
 

@@ -15,9 +15,9 @@ auto watched(const axn::Block& block, Rest... rest) {
   return (real_kernels->*kEntry)(block, rest...);
 }
 
-void watched_transpose(axn::Lines from, axn::Lines to, int64_t size) {
-  streamed_blocks += to.streams ? 1 : 0;
-  real_kernels->transpose(from, to, size);
+void watched_transpose(const axn::Lines& from, const axn::Lines& to, int64_t size, bool streams) {
+  streamed_blocks += streams ? 1 : 0;
+  real_kernels->transpose(from, to, size, streams);
 }
 
 void check_streamed(Case c, int64_t misalignment) {

@@ -16,51 +16,58 @@ constexpr bool usually_weighted(By by, By slots, By parameters) {
   return by == slots && parameters != slots;
 }
 
-template <class F, By kBy>
-AXN_LOOP void sum_gradients_as(const Block& block, ColumnSums& totals) {
+template <class F, By kBy, int kVectors>
+AXN_LOOP void sum_gradients_in(const Block& block, ColumnSums& totals) {
   const Tag<typename F::T> d;
   const auto factor = static_cast<typename F::T>(block.dy_factor);
   const bool weighted =
       F::kGuarded ? block.weighted : usually_weighted(kBy, F::kSlots, F::kParameters);
-  sum_block<F, Pass::kBackward, kBy>(
+  sum_block<F, Pass::kBackward, kBy, kVectors>(
       block, totals, [&](const auto& row, int64_t c, auto& g, auto& xhat) HWY_ATTR {
         row.gradient_terms(c, g, xhat);
         if (weighted || F::kGuarded) g = hn::Mul(g, weighted ? row.gamma(c) : hn::Set(d, factor));
       });
 }
 
+template <class F, By kBy>
+void sum_gradients_as(const Block& block, ColumnSums& totals) {
+  if constexpr (kBy == By::kRow && F::kSlots == By::kRow) {
+    if (is_unrolled<F>(block)) {
+      return with_vectors<F>(
+          block, [&](auto vectors) HWY_ATTR { sum_gradients_in<F, kBy, vectors>(block, totals); });
+    }
+  }
+  sum_gradients_in<F, kBy, 0>(block, totals);
+}
+
 }  // namespace
 
 void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
-  Block chosen = whole;
-  if (whole.extras == Extras::kFused && !whole.clamps) chosen.extras = Extras::kNone;
-  if (whole.weighted != usually_weighted(by, whole.slots, whole.parameters)) {
-    chosen.extras = Extras::kGuarded;
+  Block block = whole;
+  if (whole.extras == Extras::kFused && !whole.clamps) block.extras = Extras::kNone;
+  if (whole.weighted != usually_weighted(by, whole.slots, whole.parameters) ||
+      (whole.clamps && whole.slots == By::kColumn && !shares_parameters(whole))) {
+    block.extras = Extras::kGuarded;
   }
-  ColumnSums by_row = totals;
-  with_shared_parameters(chosen, [&](const Block& block) HWY_ATTR {
-    with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
-      with_by(by, [&](auto direction) HWY_ATTR {
-        using S = decltype(s);
-        constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
-        constexpr By kBy = decltype(direction)::value;
-        ColumnSums& into = kBy == By::kRow ? by_row : totals;
-        if constexpr (kBy == kSlots) {
-          // Clamps usually follow batch, group and instance norm.
-          with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
-            sum_gradients_as<Form<S, kSlots, kParameters, decltype(extras)::value>, kBy>(block,
-                                                                                         into);
-          });
-        } else if (block.extras == Extras::kNone) {  // which reads no parameter
-          sum_gradients_as<Form<S, kSlots, kBy, Extras::kNone>, kBy>(block, into);
-        } else if constexpr (kParameters == By::kColumn || kSlots == By::kColumn) {
-          sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, into);
-        } else {
-          assert(false);  // a gradient by column makes the parameters so too
-        }
-      });
+  with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
+    with_by(by, [&](auto direction) HWY_ATTR {
+      using S = decltype(s);
+      constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
+      constexpr By kBy = decltype(direction)::value;
+      if constexpr (kBy == kSlots) {
+        // Clamps usually follow batch, group and instance norm.
+        with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
+          sum_gradients_as<Form<S, kSlots, kParameters, decltype(extras)::value>, kBy>(block,
+                                                                                       totals);
+        });
+      } else if (block.extras == Extras::kNone) {  // which reads no parameter
+        sum_gradients_as<Form<S, kSlots, kBy, Extras::kNone>, kBy>(block, totals);
+      } else if constexpr (kParameters == By::kColumn || kSlots == By::kColumn) {
+        sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
+      } else {
+        assert(false);  // a gradient by column makes the parameters so too
+      }
     });
-    if (by == By::kRow) by_row.sums += block.rows, by_row.dots += block.rows;
   });
 }
 

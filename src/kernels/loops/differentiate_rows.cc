@@ -131,13 +131,107 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   }
 }
 
-void differentiate_with(const Block& block, const double* shares, bool centred,
+// Sums a batch of short rows, and writes as many of the batch before it, if there is one. Each
+// row's sums are added in the order of sum_pair().
+template <class F, int kVectors>
+AXN_LOOP void sum_and_write(const Block& block, int64_t first, int64_t count,
+                            RowSums<typename F::T>& batch, Rows chains) {
+  using T = typename F::T;
+  using V = hn::Vec<Tag<T>>;
+  constexpr bool kWantsSum = !F::kOnlyScales;
+  const Tag<T> d;
+  const int64_t n = lanes_of(d);
+  const Cut<T> cut(block.cols);
+  const auto seen = cut.overlap();
+  const Reach reach(block);
+  const RowWriter<typename F::S> writer;
+  WholeRow<F, Pass::kBackward, kVectors> later(block, first),
+      earlier(block, first - RowSums<T>::batch());
+  for (int64_t i = 0; i < count;) {
+    // The compiler keeps these in registers, as far as there are any.
+    HWY_ALIGN T dbeta[kVectors * hn::MaxLanes(d)], dgamma[kVectors * hn::MaxLanes(d)];
+    HWY_UNROLL(8)
+    for (int k = 0; k < kVectors; ++k)
+      hn::Store(hn::Zero(d), d, dbeta + k * n), hn::Store(hn::Zero(d), d, dgamma + k * n);
+    for (const int64_t end = std::min(i + kChain, count); i < end; i = opaque(i) + 1) {
+      later.begin();
+      V sum = hn::Zero(d), dot = sum;
+      HWY_UNROLL(8)
+      for (int k = 0; k < kVectors; ++k) {
+        V dy, xhat;
+        later.gradient_terms(k * n, dy, xhat);
+        if (k + 1 == kVectors)
+          dy = hn::IfThenZeroElse(seen, dy), xhat = hn::IfThenZeroElse(seen, xhat);
+        add_term(hn::Mul(dy, earlier.gamma(k * n)), xhat, sum, dot);
+        if (kWantsSum) hn::Store(hn::Add(dy, hn::Load(d, dbeta + k * n)), d, dbeta + k * n);
+        hn::Store(hn::MulAdd(dy, xhat, hn::Load(d, dgamma + k * n)), d, dgamma + k * n);
+      }
+      batch.template keep_short<kWantsSum>(i, sum, dot);
+      if (HWY_UNLIKELY(reach.far)) reach.prefetch<Pass::kBackward, kVectors>(later);
+      later.next_row();
+      if (HWY_UNLIKELY(first == 0)) continue;
+      earlier.begin();
+      writer.template write_unrolled<kVectors>(earlier.out.get(), cut.cols,
+                                               values_of<Pass::kBackward>(earlier), reach.streams);
+      earlier.next_row();
+    }
+    if (chains.data == nullptr) continue;
+    HWY_UNROLL(8)
+    for (int k = 0; k < kVectors; ++k) {
+      const int64_t c = k + 1 == kVectors ? cut.cols - n : k * n;
+      if (kWantsSum) add_to_chain(d, hn::Load(d, dbeta + k * n), chains.row<T>(kSum) + c);
+      add_to_chain(d, hn::Load(d, dgamma + k * n), chains.row<T>(kDot) + c);
+    }
+  }
+}
+
+template <class F>
+AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool centred,
+                                  ColumnSums* parameter_sums) {
+  using T = typename F::T;
+  const auto both = with_vectors<F>(
+      block, [](auto vectors) HWY_ATTR { return sum_and_write<F, std::max<int>(vectors, 1)>; });
+  const auto widen = [&]() HWY_ATTR {
+    if (parameter_sums != nullptr) widen_chains(*parameter_sums, block.cols, block.type);
+  };
+  RowSums<T> sums;
+  widen();
+  for (int64_t first = 0; first < block.rows; first += sums.batch()) {
+    const int64_t count = std::min(sums.batch(), block.rows - first);
+    both(block, first, count, sums, parameter_sums != nullptr ? parameter_sums->chains : Rows{});
+    set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
+    if (parameter_sums != nullptr) ++parameter_sums->pending;
+    widen();
+  }
+  const int64_t left = std::min(sums.batch(), block.rows);
+  map_batch_for<F, Pass::kBackward>(block)(block, block.rows - left, left, 0);
+}
+
+// An odd row cannot join the chains as a pair with itself.
+template <class F>
+void differentiate(const Block& block, const double* shares, bool centred,
+                   ColumnSums* parameter_sums) {
+  if constexpr (kMostUnrolled < F >> 0) {
+    if (is_unrolled<F>(block))
+      return differentiate_short<F>(block, shares, centred, parameter_sums);
+  }
+  if (block.rows > 1) differentiate_pairs<F>(block, shares, centred, parameter_sums);
+  if (block.rows % 2 == 0) return;
+  Block odd = block.row_slice(block.rows - 1, 1);
+  odd.weighted = false;
+  if (parameter_sums != nullptr) sum_gradients(odd, By::kColumn, *parameter_sums);
+  differentiate_pairs<F>(odd, shares + block.rows - 1, centred, nullptr);
+}
+
+}  // namespace
+
+void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums) {
   with_storage(block.type, [&](auto s) HWY_ATTR {
     const auto run = [&](auto extras, auto centring) HWY_ATTR {
       using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value,
                      decltype(centring)::value>;
-      differentiate_pairs<F>(block, shares, centred, parameter_sums);
+      differentiate<F>(block, shares, centred, parameter_sums);
     };
     if (block.only_scales && block.extras == Extras::kNone) {
       return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
@@ -150,19 +244,6 @@ void differentiate_with(const Block& block, const double* shares, bool centred,
     with_extras<decltype(s)>(
         block, [&](auto extras) HWY_ATTR { run(extras, Constant<Centring::kPivot>()); });
   });
-}
-
-}  // namespace
-
-void differentiate_rows(const Block& block, const double* shares, bool centred,
-                        ColumnSums* parameter_sums) {
-  if (block.rows > 1) differentiate_with(block, shares, centred, parameter_sums);
-  if (block.rows % 2 == 0) return;
-  // An odd row cannot join the chains as a pair with itself.
-  Block odd = block.row_slice(block.rows - 1, 1);
-  odd.weighted = false;
-  if (parameter_sums != nullptr) sum_gradients(odd, By::kColumn, *parameter_sums);
-  differentiate_with(odd, shares + block.rows - 1, centred, nullptr);
 }
 
 }  // namespace axn::HWY_NAMESPACE

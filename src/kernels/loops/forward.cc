@@ -44,9 +44,19 @@ void sum_deviations(const Block& block, ColumnSums& totals) {
     with_by(block.slots, [&](auto slots) HWY_ATTR {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value;
-      block.extras == Extras::kGuarded
-          ? sum_deviations_as<Form<S, kSlots, By::kColumn, Extras::kGuarded>>(block, totals)
-          : sum_deviations_as<Form<S, kSlots, By::kColumn, Extras::kNone>>(block, totals);
+      using Plain = Form<S, kSlots, By::kColumn, Extras::kNone>;
+      if (block.extras == Extras::kGuarded) {
+        sum_deviations_as<Form<S, kSlots, By::kColumn, Extras::kGuarded>>(block, totals);
+      } else if constexpr (kSlots == By::kColumn) {
+        sum_deviations_as<Plain>(block, totals);
+      } else {
+        const auto measure = measure_batch_for<Plain>(block);
+        const auto* const pivots = block.scales.row<Compute<S>>(kPivot);
+        sum_batches<Compute<S>>(block, totals,
+                                [&](int64_t first, int64_t count, auto& batch) HWY_ATTR {
+                                  measure(block, first, count, block.ahead, pivots + first, batch);
+                                });
+      }
     });
   });
 }

@@ -55,16 +55,17 @@ class RowWriter {
     }
   }
 
-  // For a row of more than kVectors - 1 vectors. One that is streamed must be whole lines.
+  // For a Row that holds its kVectors. One that is streamed must be whole lines.
   template <int kVectors, class Value>
   HWY_INLINE void write_unrolled(S* out, int64_t cols, const Value& value, bool streams) const {
     const D d;
     const int64_t n = lanes_of(d), last = cols - n, before = (kVectors - 2) * n;
+    const auto end = value((kVectors - 1) * n);
     if (PairStores<S>::kStreams && !PairStores<S>::kJoint && HWY_UNLIKELY(streams)) {
-      for (int64_t c = 0; c < cols; c = opaque(c) + n) stores_.stream(d, value(c), out + c);
-      return;
+      HWY_UNROLL(8)
+      for (int k = 0; k + 1 < kVectors; ++k) stores_.stream(d, value(k * n), out + k * n);
+      return stores_.stream(d, end, out + last);
     }
-    const auto end = value(last);
     HWY_UNROLL(4)
     for (int k = 0; k + 2 < kVectors; k += 2) {
       stores_.store_both(d, value(k * n), value(k * n + n), out + k * n);
@@ -89,7 +90,7 @@ struct Reach {
 
   template <Pass kPass, int kVectors = kGroup, class AnyRow>
   HWY_INLINE void prefetch(const AnyRow& row) const {
-    prefetch_inputs<kPass, kVectors>(row, ahead);
+    if (ahead != 0) prefetch_inputs<kPass, kVectors>(row, ahead);
     if (row.adds()) row.addend.template prefetch<kVectors>(ahead);
     if (out_ahead != 0) row.out.template prefetch<kVectors>(out_ahead);
   }
@@ -123,9 +124,43 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
   }
 }
 
+// Writes some rows of kVectors vectors, and calls beside(i) before the i-th.
+template <class F, Pass kPass, int kVectors, class Beside>
+HWY_INLINE void map_unrolled(const Block& block, int64_t first, int64_t count, const Reach& reach,
+                             const Beside& beside) {
+  const RowWriter<typename F::S> writer;
+  const int64_t cols = block.cols;
+  WholeRow<F, kPass, kVectors> row(block, first);
+  for (int64_t i = 0; i < count; i = opaque(i) + 1, row.next_row()) {
+    beside(i);
+    row.begin();
+    if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
+    writer.template write_unrolled<kVectors>(row.out.get(), cols, values_of<kPass>(row),
+                                             reach.streams);
+  }
+}
+
+// Writes some rows of kVectors vectors, or of any length if that is 0.
+template <class F, Pass kPass, int kVectors>
+AXN_LOOP void map_batch(const Block& block, int64_t first, int64_t count, int64_t ahead) {
+  const Reach reach(ahead, block.out_ahead, block.streams);
+  if constexpr (kVectors == 0) {
+    Row<F, kPass> row(block, first);
+    map_rows(row, count, Cut<typename F::T>(block.cols), reach, {});
+  } else {
+    map_unrolled<F, kPass, kVectors>(block, first, count, reach, [](int64_t) {});
+  }
+}
+
+template <class F, Pass kPass>
+HWY_INLINE auto map_batch_for(const Block& block) {
+  if (!is_unrolled<F>(block)) return map_batch<F, kPass, 0>;
+  return with_vectors<F>(block, [](auto vectors) HWY_ATTR { return map_batch<F, kPass, vectors>; });
+}
+
 // Goes down a few rows at a time, with their columns' scales and parameters in registers.
 template <class F, Pass kPass>
-HWY_INLINE void map_columns(const Block& block) {
+AXN_LOOP void map_columns(const Block& block) {
   const Tag<typename F::T> d;
   const int64_t n = lanes_of(d), last = block.cols - n;
   const RowWriter<typename F::S> writer;
@@ -164,12 +199,13 @@ HWY_INLINE void map_columns(const Block& block) {
 }
 
 template <class F, Pass kPass>
-AXN_LOOP void map_block(const Block& block) {
+void map_block(const Block& block) {
   if constexpr (F::kSlots == By::kRow) {
-    Row<F, kPass> row(block, 0);
-    map_rows(row, block.rows, Cut<typename F::T>(block.cols), Reach(block), {});
-  } else {
+    map_batch_for<F, kPass>(block)(block, 0, block.rows, block.ahead);
+  } else if (F::kGuarded || shares_parameters(block)) {
     map_columns<F, kPass>(block);
+  } else {
+    for (int64_t r = 0; r < block.rows; ++r) map_columns<F, kPass>(block.row_slice(r, 1));
   }
 }
 
@@ -179,7 +215,7 @@ template <class Loop>
 HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
   const auto steps =
       reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
-  if (!block.streams || steps % kCacheLine == 0) return with_shared_parameters(block, loop);
+  if (!block.streams || steps % kCacheLine == 0) return loop(block);
   const int64_t size = size_of(block.type), wide = size_of(compute_type(block.type));
   for (int64_t r = 0; r < block.rows; ++r) {
     Block piece = block.row_slice(r, 1);

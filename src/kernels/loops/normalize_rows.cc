@@ -83,8 +83,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
     RowSums<T>::template take_long<!F::kOnlyScales>(
         cut,
-        [&](int64_t c, auto& a, auto& b)
-            HWY_ATTR { a = b = scaler.template deviation<F::kCentring>(x, c, pivot); },
+        [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<F::kCentring>(x, c, pivot); },
         [&]() HWY_ATTR { beside(), x.walk(cut.group()); }, waiting[r & 1]);
   };
   for (int64_t r = 0; r < lag; ++r, x.next_row(cut.grouped)) {
@@ -111,8 +110,53 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   return finish<T>(block, summands, r + lag, std::min(r, rows - lag), r);
 }
 
-// Serves any rows. Those of kVectors vectors, if that is not 0, need no inner loop.
-template <class F, int kVectors = 0>
+// Sums the batch of short rows from r on, and writes as many from `earlier` on.
+template <class F, int kVectors>
+AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int64_t count,
+                            int64_t ahead, const typename F::T* pivots,
+                            RowSums<typename F::T>& sums) {
+  const Cut<typename F::T> cut(block.cols);
+  Cursor<const typename F::S> x(block.x, r);
+  // The rows that are summed are ahead already.
+  const Reach reach(ahead == 0 ? 0 : ahead + (r - earlier) * block.x.pitch, block.out_ahead,
+                    block.streams);
+  map_unrolled<F, Pass::kForward, kVectors>(
+      block, earlier, count, reach, [&](int64_t i) AXN_ALWAYS {
+        measure_unrolled<F::kCentring, kVectors>(x, cut, pivots, sums, i);
+      });
+}
+
+template <class F>
+AXN_LOOP int64_t normalize_short(const Block& block, const Norm& norm, const Sets& sets,
+                                 const Summands* summands) {
+  using S = typename F::S;
+  using T = typename F::T;
+  const int64_t rows = block.rows, ahead = summands != nullptr ? 0 : block.ahead;
+  const int64_t batch = RowSums<T>::batch(), lag = block.out.data == nullptr ? rows : batch;
+  const auto both = with_vectors<F>(
+      block, [](auto vectors) HWY_ATTR { return sum_and_write<F, std::max<int>(vectors, 1)>; });
+  RowScaler<S> scaler(block, norm, sets, false);
+  RowSums<T> sums;
+  int64_t scaled = 0, r = 0;
+  while (scaled == r && r < rows) {
+    const int64_t count = std::min(batch, rows - r);
+    if (summands != nullptr) add(block, *summands, r, count);
+    const T* const pivots =
+        F::kPivots ? scaler.pivots(r, count, summands != nullptr || ahead != 0 ? r + count : rows)
+                   : nullptr;
+    if (r < lag) {
+      measure_batch_for<F>(block)(block, r, count, ahead, pivots, sums);
+    } else {
+      both(block, r, r - lag, count, ahead, pivots, sums);
+    }
+    scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
+    r += count;
+  }
+  return finish<T>(block, summands, r, r - lag, scaled);
+}
+
+// Serves any rows.
+template <class F>
 AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const Sets& sets,
                                    const Summands* summands) {
   using S = typename F::S;
@@ -130,13 +174,12 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 
   RowScaler<S> scaler(block, norm, sets, false);
   const RowWriter<S> writer;
-  Cursor<const S> x(block.x, kVectors == 0 ? lag : 0);
+  Cursor<const S> x(block.x, lag);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
   const auto fetch = [&]() HWY_ATTR {
-    constexpr int kCount = kVectors == 0 ? kGroup : kVectors;
-    x.template prefetch<kCount>(reach.ahead);
-    if (reach.out_ahead != 0) earlier.out.template prefetch<kCount>(reach.out_ahead);
+    x.prefetch(reach.ahead);
+    if (reach.out_ahead != 0) earlier.out.prefetch(reach.out_ahead);
   };
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
@@ -146,35 +189,24 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
     const int64_t readable = summands != nullptr || far ? r + count : block.rows;
     const T* const pivots = F::kPivots ? scaler.pivots(r, count, readable) : nullptr;
     const bool writes = r >= lag;
-    if (kVectors == 0 && !writes)
-      scaler.template sum_alone<F::kCentring>(sums, pivots, r, count, reach.ahead);
-    for (int64_t i = 0; (kVectors != 0 || writes) && i < count; i = opaque(i) + 1) {
+    if (!writes) measure_batch<S, F::kCentring, 0>(block, r, count, reach.ahead, pivots, sums);
+    for (int64_t i = 0; writes && i < count; i = opaque(i) + 1) {
       const auto pivot = F::kPivots ? hn::Neg(hn::Set(d, pivots[i])) : hn::Zero(d);
-      const auto deviations = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
-        a = b = scaler.template deviation<F::kCentring>(x, c, pivot);
-      };
-      if constexpr (kVectors != 0) {
-        sums.template take_unrolled<!F::kOnlyScales, kVectors>(i, cut, deviations);
+      earlier.begin();
+      const auto end = writer.read_end(cut, output);
+      sums.template take<!F::kOnlyScales, false>(
+          i, cut,
+          [&](int64_t c, auto& a, auto& b)
+              HWY_ATTR { a = b = deviation<F::kCentring>(x, c, pivot); },
+          [&]() HWY_ATTR {
+            writer.write_group(earlier.out.get(), output, far, reach.streams, fetch);
+            x.walk(cut.group()), earlier.walk(cut.group());
+          });
+      if (cut.has_rest()) {
         if (far) fetch();
-        x.next_row(0);
-        if (!writes) continue;
-        earlier.begin();
-        writer.template write_unrolled<kVectors>(earlier.out.get(), cut.cols, output,
-                                                 reach.streams);
-        earlier.next_row();
-      } else {
-        earlier.begin();
-        const auto end = writer.read_end(cut, output);
-        sums.template take<!F::kOnlyScales, false>(i, cut, deviations, [&]() HWY_ATTR {
-          writer.write_group(earlier.out.get(), output, far, reach.streams, fetch);
-          x.walk(cut.group()), earlier.walk(cut.group());
-        });
-        if (cut.has_rest()) {
-          if (far) fetch();
-          writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
-        }
-        x.next_row(cut.grouped), earlier.next_row(cut.grouped);
+        writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
       }
+      x.next_row(cut.grouped), earlier.next_row(cut.grouped);
     }
     scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
     if (apart) write_rows<T>(block, r, scaled, /*lead=*/block.x.pitch);
@@ -186,19 +218,11 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 template <typename S, Centring kCentring>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring>;
 
-// Short rows get a loop for their own number of vectors, which is up to a third faster.
-template <class F, int kVectors = 1>
+template <class F>
 int64_t normalize_width(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
-  // In 16-bit types the conversions hide more of what a row costs.
-  constexpr int kMostVectors = std::is_same_v<typename F::S, float> ? 2 * kGroup : kGroup;
-  if constexpr (kVectors > kMostVectors) {
-    return normalize_batches<F>(block, norm, sets, summands);
-  } else if (block.cols > kVectors * lanes_of(Tag<typename F::T>())) {
-    return normalize_width<F, kVectors + 1>(block, norm, sets, summands);
-  } else {
-    return normalize_batches<F, kVectors>(block, norm, sets, summands);
-  }
+  return (is_unrolled<F>(block) ? normalize_short<F> : normalize_batches<F>)(block, norm, sets,
+                                                                             summands);
 }
 
 template <class F>

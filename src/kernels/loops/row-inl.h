@@ -22,6 +22,7 @@ struct Form {
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
+  static constexpr bool kPlain = kExtras == Extras::kNone;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
                         kOffsets = kExtras == Extras::kOffset;
   static constexpr Centring kCentring = kCentres;
@@ -61,18 +62,37 @@ HWY_INLINE void with_layout(const Block& block, const F& f) {
   });
 }
 
-// Loops over slots by column load the parameters once for several rows. Where those differ from row
-// to row, this calls loop(block) for each row alone.
-template <class Loop>
-HWY_INLINE void with_shared_parameters(const Block& block, const Loop& loop) {
-  const bool shared = block.slots == By::kRow || block.parameters == By::kRow ||
-                      (block.gamma.pitch | block.beta.pitch) == 0;
-  if (shared) return loop(block);
-  for (int64_t r = 0; r < block.rows; ++r) loop(block.row_slice(r, 1));
+// Whether a loop that goes down the rows may load the parameters by column once for all.
+HWY_INLINE bool shares_parameters(const Block& block) {
+  return block.parameters == By::kRow || (block.gamma.pitch | block.beta.pitch) == 0;
 }
 
 // Loops take a *group* of vectors at a time.
 inline constexpr int kGroup = 4;
+
+// Short rows get loops for their own number of vectors, which take half the instructions. In 16-bit
+// types the conversions hide more of what a row costs, and the rest gain too little for the size.
+template <class F>
+inline constexpr int kMostUnrolled = kFrugal || !F::kPlain || std::is_same_v<typename F::S, double>
+                                         ? 0
+                                         : (sizeof(typename F::S) == 4 ? 2 : 1) * kGroup;
+
+// Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
+template <class F, int kMost = kMostUnrolled<F>, int kVectors = 1, class Use>
+HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
+  if constexpr (kVectors <= kMost) {
+    if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
+    return with_vectors<F, kMost, kVectors + 1>(block, f);
+  } else {
+    return f(Constant<0>());
+  }
+}
+
+template <class F>
+HWY_INLINE bool is_unrolled(const Block& block) {
+  return block.cols <= kMostUnrolled<F> * lanes_of(Tag<typename F::T>()) &&
+         shares_parameters(block);
+}
 
 // How loops cut a row: into whole groups, and a rest. The last vector of the rest ends with the
 // row, and may overlap the one before it.
@@ -161,8 +181,9 @@ class FieldCursor {
 enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 
 // A place in all the operands of a block. Columns are counted from there, so that a loop's are
-// constants. A loop that goes down kHeld vectors of columns holds their scales and parameters.
-template <class F, Pass kPass, int kHeld = 0>
+// constants. A loop that goes down kHeld vectors of columns holds their scales and parameters. If
+// they are the whole row, the last is moved back to end with it.
+template <class F, Pass kPass, int kHeld = 0, bool kWhole = false>
 class Row {
  public:
   using S = typename F::S;
@@ -181,18 +202,19 @@ class Row {
         beta_(block.beta, r, kParametersWalk ? c : 0),
         scales_({block.scales.data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r, kScalesWalk ? c : 0),
         scales_pitch_(block.scales.pitch),
+        last_(block.cols - lanes_of(D())),
         adds_(F::kAlwaysAdds || (F::kFused && block.addend.data != nullptr)),
         clamps_(F::kFused && block.clamps),
         irregular_(F::kGuarded && block.irregular),
         keeps_nan_(block.keeps_nan),
         offset_(static_cast<T>(block.gamma_offset)),
         ceiling_(static_cast<T>(block.ceiling)) {
-    for_each_line([&](auto line) HWY_ATTR {
-      if constexpr (is_held(line)) {
-        HWY_UNROLL(4)
+    for_each_coefficient([&](auto which) HWY_ATTR {
+      if constexpr (is_held(which)) {
+        HWY_UNROLL(8)
         for (int k = 0; k < kHeld; ++k) {
-          const V v = hn::LoadU(D(), source(line) + k * lanes_of(D()));
-          hn::Store(line == kPivot ? hn::Neg(v) : v, D(), held_[line] + k * lanes_of(D()));
+          const V v = hn::LoadU(D(), source(which) + at(k * lanes_of(D())));
+          hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which] + k * lanes_of(D()));
         }
       }
     });
@@ -201,12 +223,12 @@ class Row {
   // Comes first in each row. The compiler must assume that stores change the values, and would load
   // them for every vector.
   HWY_INLINE void begin() {
-    for_each_line([&](auto line) HWY_ATTR {
-      if constexpr (!walks(line) && HWY_HAVE_SCALABLE) {
-        held_[line][0] = line == kPivot ? -*source(line) : *source(line);
-      } else if constexpr (!walks(line)) {
-        const V v = hn::Set(D(), *source(line));
-        hn::Store(line == kPivot ? hn::Neg(v) : v, D(), held_[line]);
+    for_each_coefficient([&](auto which) HWY_ATTR {
+      if constexpr (!walks(which) && HWY_HAVE_SCALABLE) {
+        held_[which][0] = which == kPivot ? -*source(which) : *source(which);
+      } else if constexpr (!walks(which)) {
+        const V v = hn::Set(D(), *source(which));
+        hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which]);
       }
     });
   }
@@ -225,27 +247,28 @@ class Row {
   HWY_INLINE bool adds() const { return adds_; }
 
   HWY_INLINE V deviation(int64_t c) const {
-    return where(counted_, c, off_pivot(load(D(), x.get() + c), c));
+    return where(counted_, c, off_pivot(load(D(), x.get() + at(c)), c));
   }
 
   HWY_INLINE V xhat(int64_t c) const {
     const D d;
-    const V input = load(d, x.get() + c), rstd = line<kRstd>(c);
+    const V input = load(d, x.get() + at(c)), rstd = coefficient<kRstd>(c);
     if constexpr (F::kOnlyScales) return hn::Mul(input, rstd);
-    const V xhat = hn::MulAdd(off_pivot(input, c), rstd, line<kShift>(c));
+    const V xhat = hn::MulAdd(off_pivot(input, c), rstd, coefficient<kShift>(c));
     if (!irregular_) return xhat;
     const auto flat = hn::Eq(rstd, hn::Zero(d));
     return hn::IfThenZeroElse(keeps_nan_ ? hn::And(flat, hn::Eq(input, input)) : flat, xhat);
   }
 
   HWY_INLINE V gamma(int64_t c) const {
-    return F::kOffsets ? hn::Add(line<kGamma>(c), hn::Set(D(), offset_)) : line<kGamma>(c);
+    return F::kOffsets ? hn::Add(coefficient<kGamma>(c), hn::Set(D(), offset_))
+                       : coefficient<kGamma>(c);
   }
 
   HWY_INLINE V output(int64_t c) const {
     const D d;
     V y = affine(xhat(c), c);
-    if (adds()) y = hn::Add(y, load(d, addend.get() + c));
+    if (adds()) y = hn::Add(y, load(d, addend.get() + at(c)));
     if (clamps_) {
       y = at_most(hn::IfThenZeroElse(hn::Le(y, hn::Zero(d)), y), hn::Set(d, ceiling_));
     }
@@ -261,34 +284,41 @@ class Row {
 
   HWY_INLINE V gradient(int64_t c) const {
     const D d;
-    const V normalized = xhat(c), rstd = line<kRstd>(c), mean_gx = line<kMeanGx>(c);
+    const V normalized = xhat(c), rstd = coefficient<kRstd>(c), mean_gx = coefficient<kMeanGx>(c);
     // What the element changed through the statistics, if it counted towards them.
     const V indirect = F::kOnlyScales ? hn::Mul(normalized, mean_gx)
-                                      : hn::MulAdd(normalized, mean_gx, line<kMeanG>(c));
+                                      : hn::MulAdd(normalized, mean_gx, coefficient<kMeanG>(c));
     V dx = hn::MulSub(upstream(normalized, c), gamma(c), where(counted_, c, indirect));
     if (irregular_) {
-      dx = hn::IfThenZeroElse(hn::Eq(rstd, hn::Zero(d)), hn::Mul(dx, line<kGain>(c)));
+      dx = hn::IfThenZeroElse(hn::Eq(rstd, hn::Zero(d)), hn::Mul(dx, coefficient<kGain>(c)));
     }
     dx = where(kept_, c, hn::Mul(dx, rstd));
-    return adds() ? hn::Add(dx, load(d, addend.get() + c)) : dx;
+    return adds() ? hn::Add(dx, load(d, addend.get() + at(c))) : dx;
   }
 
   Cursor<const S> x, dy, addend;
   Cursor<S> out;
 
  private:
-  // A *line* is a row of the scales, or a parameter. It has one value for the row, or else walks.
-  static constexpr int kGamma = kScaleRows, kBeta = kGamma + 1, kLines = kBeta + 1;
+  // A *coefficient* is a scale or a parameter. It has one value for the row, or else walks.
+  static constexpr int kGamma = kScaleRows, kBeta = kGamma + 1, kCoefficients = kBeta + 1;
   static constexpr bool kScalesWalk = F::kSlots == By::kColumn;
   static constexpr bool kParametersWalk = F::kParameters == By::kColumn;
 
-  static constexpr bool walks(int line) { return line < kGamma ? kScalesWalk : kParametersWalk; }
+  static constexpr bool walks(int which) { return which < kGamma ? kScalesWalk : kParametersWalk; }
 
-  // Vectors whose length is not known cannot be kept in registers this way.
-  static constexpr bool is_held(int line) {
-    const bool read =
-        kPass == Pass::kMeasure ? line == kPivot : line != kBeta || kPass == Pass::kForward;
-    return kHeld > 0 && kScalesWalk && walks(line) && read && !HWY_HAVE_SCALABLE;
+  // Vectors whose length is not known cannot be kept in registers this way. Guarded loops take
+  // parameters that differ from row to row.
+  static constexpr bool is_held(int which) {
+    const bool read = kPass == Pass::kMeasure
+                          ? which == kPivot
+                          : which != kBeta || (kPass == Pass::kForward && !F::kOnlyScales);
+    return kHeld > 0 && (kScalesWalk || kWhole) && walks(which) && read && !HWY_HAVE_SCALABLE &&
+           !(F::kGuarded && which >= kGamma);
+  }
+
+  HWY_INLINE int64_t at(int64_t c) const {
+    return kWhole && kHeld > 1 && c == (kHeld - 1) * lanes_of(D()) ? last_ : c;
   }
 
   // Those that the loop can read or write. The compiler does not always see that the others are
@@ -298,52 +328,55 @@ class Row {
     visit(x, true), visit(scales_, kScalesWalk);
     if constexpr (F::kGuarded) visit(counted_, true);
     if constexpr (kPass == Pass::kMeasure) return;
-    visit(out, true), visit(gamma_, kParametersWalk);
+    visit(out, true);
+    if constexpr (!is_held(kGamma)) visit(gamma_, kParametersWalk);
     if constexpr (kPass == Pass::kBackward) visit(dy, true);
-    if constexpr (F::kFused || (kPass == Pass::kForward && !F::kOnlyScales))
+    if constexpr (!is_held(kBeta) && (F::kFused || (kPass == Pass::kForward && !F::kOnlyScales)))
       visit(beta_, kParametersWalk);
     if constexpr (F::kFused || F::kAlwaysAdds) visit(addend, true);
     if constexpr (F::kGuarded) visit(kept_, true);
   }
 
   template <class Visit, int... kIndices>
-  static HWY_INLINE void visit_lines(const Visit& visit, std::integer_sequence<int, kIndices...>) {
+  static HWY_INLINE void visit_coefficients(const Visit& visit,
+                                            std::integer_sequence<int, kIndices...>) {
     (visit(Constant<kIndices>()), ...);
   }
   template <class Visit>
-  static HWY_INLINE void for_each_line(const Visit& visit) {
-    visit_lines(visit, std::make_integer_sequence<int, kLines>());
+  static HWY_INLINE void for_each_coefficient(const Visit& visit) {
+    visit_coefficients(visit, std::make_integer_sequence<int, kCoefficients>());
   }
 
-  HWY_INLINE const T* source(int line) const {
-    if (line >= kGamma) return line == kGamma ? gamma_.get() : beta_.get();
-    return Rows{as_bytes(scales_.get()), scales_pitch_}.row<const T>(line);
+  HWY_INLINE const T* source(int which) const {
+    if (which >= kGamma) return which == kGamma ? gamma_.get() : beta_.get();
+    return Rows{as_bytes(scales_.get()), scales_pitch_}.row<const T>(which);
   }
 
   // The pivot comes negated, since an addition can take x straight from memory.
-  template <int kLine>
-  HWY_INLINE V line(int64_t c) const {
-    if constexpr (!walks(kLine))
-      return HWY_HAVE_SCALABLE ? hn::Set(D(), held_[kLine][0]) : hn::Load(D(), held_[kLine]);
-    if constexpr (is_held(kLine)) return hn::Load(D(), held_[kLine] + c);
-    const V v = hn::LoadU(D(), source(kLine) + c);
-    return kLine == kPivot ? hn::Neg(v) : v;
+  template <int kWhich>
+  HWY_INLINE V coefficient(int64_t c) const {
+    if constexpr (!walks(kWhich))
+      return HWY_HAVE_SCALABLE ? hn::Set(D(), held_[kWhich][0]) : hn::Load(D(), held_[kWhich]);
+    if constexpr (is_held(kWhich)) return hn::Load(D(), held_[kWhich] + c);
+    const V v = hn::LoadU(D(), source(kWhich) + at(c));
+    return kWhich == kPivot ? hn::Neg(v) : v;
   }
 
   HWY_INLINE V off_pivot(V input, int64_t c) const {
     if constexpr (!F::kPivots) return input;
-    return F::kGuarded ? hn::MulAdd(input, line<kPrescale>(c), line<kPivot>(c))
-                       : hn::Add(input, line<kPivot>(c));
+    return F::kGuarded ? hn::MulAdd(input, coefficient<kPrescale>(c), coefficient<kPivot>(c))
+                       : hn::Add(input, coefficient<kPivot>(c));
   }
 
   HWY_INLINE V affine(V xhat, int64_t c) const {
-    return F::kOnlyScales ? hn::Mul(xhat, gamma(c)) : hn::MulAdd(xhat, gamma(c), line<kBeta>(c));
+    return F::kOnlyScales ? hn::Mul(xhat, gamma(c))
+                          : hn::MulAdd(xhat, gamma(c), coefficient<kBeta>(c));
   }
 
   // dy, back through the clamp.
   HWY_INLINE V upstream(V xhat, int64_t c) const {
     const D d;
-    const V gradient = load(d, dy.get() + c);
+    const V gradient = load(d, dy.get() + at(c));
     if (!clamps_) return gradient;
     const V z = affine(xhat, c);
     return hn::IfThenZeroElse(hn::Or(hn::Le(z, hn::Zero(d)), hn::Gt(z, hn::Set(d, last_open_))),
@@ -356,13 +389,17 @@ class Row {
 
   FieldCursor<T> counted_, kept_;
   Cursor<const T> gamma_, beta_, scales_;
-  const int64_t scales_pitch_;
+  const int64_t scales_pitch_, last_;
   const bool adds_, clamps_, irregular_, keeps_nan_;
-  HWY_ALIGN T held_[kLines][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
+  HWY_ALIGN T held_[kCoefficients][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
   const T offset_, ceiling_;
   // The number below the ceiling, which stays Inf if that is.
   const T last_open_ = ceiling_ * (1 - std::numeric_limits<T>::epsilon() / 2);
 };
+
+// For rows of kVectors vectors, or of any length if that is 0.
+template <class F, Pass kPass, int kVectors>
+using WholeRow = Row<F, kPass, kVectors, kVectors != 0>;
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,8 +2,8 @@
 //
 // A row is summed around the first of these pivots that proves to be near its mean:
 //
-//   1. 0, which serves nearly every row that enters a layer norm. A narrow row, of at most a group
-//      of vectors, skips this: its mean often strays, and its sample costs little
+//   1. 0, which serves nearly every row that enters a layer norm. A narrow row, of at most 32
+//      elements, skips this: its mean often strays, and its sample costs little
 //   2. the mean of a sample
 //   3. the mean that those sums found
 //
@@ -30,34 +30,6 @@ class RowScaler {
 
   HWY_INLINE RowScaler(const Block& block, const Norm& norm, const Sets& sets, bool off_centre)
       : block_(block), norm_(norm), sets_(sets), guesses_(off_centre || skips_zero_) {}
-
-  static HWY_INLINE bool is_narrow(int64_t cols) { return cols <= kGroup * lanes_of(Tag<T>()); }
-
-  // Sums a batch, with nothing going on beside it.
-  template <Centring kCentring>
-  AXN_LOOP void sum_alone(RowSums<T>& sums, const T* pivots, int64_t first, int64_t count,
-                          int64_t ahead) const {
-    const Tag<T> d;
-    const Cut<T> cut(block_.cols);
-    Cursor<const S> x(block_.x, first);
-    for (int64_t i = 0; i < count; i = opaque(i) + 1, x.next_row(cut.grouped)) {
-      const auto pivot = kCentring == Centring::kPivot ? hn::Set(d, -pivots[i]) : hn::Zero(d);
-      sums.template take<kCentring != Centring::kNone, false>(
-          i, cut,
-          [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<kCentring>(x, c, pivot); },
-          [&]() HWY_ATTR {
-            if (ahead != 0) x.prefetch(ahead);
-            x.walk(cut.group());
-          });
-    }
-  }
-
-  template <Centring kCentring, class V>
-  static HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
-    const V v = load(Tag<T>(), x.get() + c);
-    if (kCentring == Centring::kPivot) return hn::Add(v, minus_pivot);
-    return std::is_same_v<S, T> ? in_register(v) : v;
-  }
 
   // What to sum a batch around. Rows before `known` may be read.
   HWY_INLINE const T* pivots(int64_t first, int64_t count, int64_t known) {
@@ -95,6 +67,7 @@ class RowScaler {
   }
 
  private:
+  static constexpr int64_t kNarrow = 32;
   // With the mean of this many elements for a pivot, one long row in 200 needs a better one.
   static constexpr int64_t kSample = 64;
   // Far more than the rounding errors by which sums around two pivots can disagree.
@@ -141,7 +114,7 @@ class RowScaler {
     const auto right = hn::And(in_range(squares), is_near(excess, m2));
     if (skips_zero_) return right;
 
-    const V from_zero = hn::Mul(hn::Mul(mean, mean), hn::Set(d, size_ / kMargin));
+    const V from_zero = hn::Mul(hn::Mul(mean, mean), hn::Set(d, size_ * (1 / kMargin)));
     const V most_squares = hn::Mul(hn::Add(from_zero, m2), hn::Set(d, 2));
     const auto clearly = hn::AndNot(is_near(from_zero, m2), in_range(most_squares));
     off_centre &= hn::AllFalse(d, hn::AndNot(clearly, valid));
@@ -176,12 +149,16 @@ class RowScaler {
     const Rows inputs = block_.x;
     const int64_t n = lanes_of(d), length = std::min(std::max(kSample, n), block_.cols) & -n;
     HWY_ALIGN T partials[RowSums<T>::kBytes / sizeof(T)];
-    for (int64_t i = 0; i < count; ++i) {
-      const S* const x = inputs.row<const S>(first + i);
-      auto sum = load(d, x);
-      for (int64_t c = n; c < length; c += n) sum = hn::Add(sum, load(d, x + c));
-      hn::Store(sum, d, partials + i * n);
-    }
+    const auto add_up = [&](int64_t end) AXN_ALWAYS {
+      for (int64_t i = 0; i < count; ++i) {
+        const S* const x = inputs.row<const S>(first + i);
+        auto sum = load(d, x);
+        HWY_UNROLL(8)
+        for (int64_t c = n; c < end; c += n) sum = hn::Add(sum, load(d, x + c));
+        hn::Store(sum, d, partials + i * n);
+      }
+    };
+    length == kSample ? add_up(kSample) : add_up(length);
     fold_in_place(partials, count);
     const auto share = hn::Set(d, 1 / static_cast<T>(length));
     for (int64_t i = 0; i < count; i += n) {
@@ -200,7 +177,8 @@ class RowScaler {
     if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
     for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
       if (tried > 1 || !are_around_zero) {
-        sum_alone<Centring::kPivot>(sums, pivots, first, count, 0);
+        measure_batch_for<Form<S, By::kRow, By::kColumn, Extras::kNone>>(block_)(
+            block_, first, count, 0, pivots, sums);
         sums.template close<true>(count, block_.cols);
       }
       all_right = guesses_ = true;
@@ -263,7 +241,7 @@ class RowScaler {
   const Block& block_;
   const Norm norm_;
   const Sets sets_;
-  const bool skips_zero_ = norm_.kind == Kind::kStandard && is_narrow(block_.cols);
+  const bool skips_zero_ = norm_.kind == Kind::kStandard && block_.cols <= kNarrow;
   bool guesses_;
   const double size_ = static_cast<double>(block_.cols);
   const double share_ = norm_.kind == Kind::kStandard ? 1 / size_ : 0;

@@ -103,15 +103,17 @@ class RowSums {
   }
 
   // The same bits from less code, for a row of more than kVectors - 1 vectors and at most 2 groups.
+  // `terms` is asked for whole multiples of a vector, and must move the last back to end with the
+  // row.
   template <bool kWantsSum, int kVectors, class Terms>
   HWY_INLINE void take_unrolled(int64_t i, const Cut<T>& cut, const Terms& terms) {
-    const int64_t n = lanes_of(D()), cols = cut.cols;
+    const int64_t n = lanes_of(D());
     const auto seen = cut.overlap();
     const auto chain = [&](int first, int end, V& sum, V& dot) HWY_ATTR {
       HWY_UNROLL(4)
       for (int k = first; k < end; ++k) {
         V a, b;
-        terms(k + 1 == kVectors ? cols - n : k * n, a, b);
+        terms(k * n, a, b);
         if (k + 1 == kVectors && k > 0)
           a = hn::IfThenZeroElse(seen, a), b = hn::IfThenZeroElse(seen, b);
         sum = k == first ? a : hn::Add(sum, a);
@@ -231,33 +233,100 @@ AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* 
   });
 }
 
+template <Centring kCentring, typename S, class V>
+HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
+  const V v = load(Tag<Compute<S>>(), x.get() + c);
+  if (kCentring == Centring::kPivot) return hn::Add(v, minus_pivot);
+  return std::is_same_v<S, Compute<S>> ? in_register(v) : v;
+}
+
+// Sums the deviations of row i of a batch, which has kVectors vectors, and goes to the next.
+template <Centring kCentring, int kVectors, typename S, typename T>
+HWY_INLINE void measure_unrolled(Cursor<const S>& x, const Cut<T>& cut, const T* pivots,
+                                 RowSums<T>& sums, int64_t i) {
+  const auto pivot = hn::Neg(hn::Set(Tag<T>(), kCentring == Centring::kPivot ? pivots[i] : 0));
+  sums.template take_unrolled<kCentring != Centring::kNone, kVectors>(
+      i, cut, [&](int64_t c, auto& a, auto& b) HWY_ATTR {
+        const int64_t n = lanes_of(Tag<T>());
+        a = b = deviation<kCentring>(x, c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
+      });
+  x.next_row(0);
+}
+
+// Sums those of a batch of unguarded rows of kVectors vectors, or of any length if that is 0.
+template <typename S, Centring kCentring, int kVectors>
+AXN_LOOP void measure_batch(const Block& block, int64_t first, int64_t count, int64_t ahead,
+                            const Compute<S>* pivots, RowSums<Compute<S>>& sums) {
+  const Tag<Compute<S>> d;
+  const Cut<Compute<S>> cut(block.cols);
+  Cursor<const S> x(block.x, first);
+  for (int64_t i = 0; i < count; i = opaque(i) + 1) {
+    if constexpr (kVectors == 0) {
+      const auto pivot = hn::Neg(hn::Set(d, kCentring == Centring::kPivot ? pivots[i] : 0));
+      sums.template take<kCentring != Centring::kNone, false>(
+          i, cut,
+          [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<kCentring>(x, c, pivot); },
+          [&]() HWY_ATTR {
+            if (ahead != 0) x.prefetch(ahead);
+            x.walk(cut.group());
+          });
+      if (ahead != 0 && cut.has_rest()) x.prefetch(ahead);
+      x.next_row(cut.grouped);
+    } else {
+      if (HWY_UNLIKELY(ahead != 0)) x.template prefetch<kVectors>(ahead);
+      measure_unrolled<kCentring, kVectors>(x, cut, pivots, sums, i);
+    }
+  }
+}
+
+template <class F>
+HWY_INLINE auto measure_batch_for(const Block& block) {
+  return with_vectors<F>(block, [](auto vectors) HWY_ATTR {
+    return measure_batch<typename F::S, F::kCentring, vectors>;
+  });
+}
+
 template <Pass kPass, int kVectors = kGroup, class AnyRow>
 HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
   row.x.template prefetch<kVectors>(ahead);
   if (kPass == Pass::kBackward) row.dy.template prefetch<kVectors>(ahead);
 }
 
-template <class F, Pass kPass, class Terms>
-HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Terms& terms) {
-  using Sums = RowSums<typename F::T>;
-  const Cut<typename F::T> cut(block.cols);
-  const int64_t ahead = block.ahead;
-  Sums batch;
-  Row<F, kPass> row(block, 0);
-  for (int64_t first = 0; first < block.rows; first += Sums::batch()) {
-    const int64_t count = std::min(Sums::batch(), block.rows - first);
-    for (int64_t i = 0; i < count; i = opaque(i) + 1, row.next_row(cut.grouped)) {
-      row.begin();
-      batch.template take<true, F::kGuarded>(
-          i, cut, [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); },
-          [&]() HWY_ATTR {
-            if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
-            row.walk(cut.group());
-          });
-      if (ahead != 0 && cut.has_rest()) prefetch_inputs<kPass>(row, ahead);
-    }
+// Adds to each row's totals what take(first, count, batch) finds.
+template <typename T, class Take>
+HWY_INLINE void sum_batches(const Block& block, const ColumnSums& totals, const Take& take) {
+  RowSums<T> batch;
+  for (int64_t first = 0; first < block.rows; first += RowSums<T>::batch()) {
+    const int64_t count = std::min(RowSums<T>::batch(), block.rows - first);
+    take(first, count, batch);
     add_batch(batch, count, block.cols, totals.sums + first, totals.dots + first);
   }
+}
+
+// Rows have kVectors vectors, or any length if that is 0.
+template <class F, Pass kPass, int kVectors, class Terms>
+HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Terms& terms) {
+  const Cut<typename F::T> cut(block.cols);
+  const int64_t ahead = block.ahead;
+  WholeRow<F, kPass, kVectors> row(block, 0);
+  const auto of_row = [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); };
+  sum_batches<typename F::T>(
+      block, totals, [&](int64_t /*first*/, int64_t count, auto& batch) AXN_ALWAYS {
+        for (int64_t i = 0; i < count;
+             i = opaque(i) + 1, row.next_row(kVectors == 0 ? cut.grouped : 0)) {
+          row.begin();
+          if constexpr (kVectors == 0) {
+            batch.template take<true, F::kGuarded>(i, cut, of_row, [&]() HWY_ATTR {
+              if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
+              row.walk(cut.group());
+            });
+            if (ahead != 0 && cut.has_rest()) prefetch_inputs<kPass>(row, ahead);
+          } else {
+            batch.template take_unrolled<true, kVectors>(i, cut, of_row);
+            if (HWY_UNLIKELY(ahead != 0)) prefetch_inputs<kPass, kVectors>(row, ahead);
+          }
+        }
+      });
 }
 
 template <class D>
@@ -277,6 +346,8 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
   for (int64_t first = 0; first < block.rows; first += kChain) {
     const int64_t count = std::min(kChain, block.rows - first);
+    if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
+    ++totals.pending;
     hn::Vec<Tag<T>> a, b;
     int64_t c = 0;
     for (; c < cut.grouped; c = opaque(c) + kGroup * n) {
@@ -309,14 +380,13 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       add_to_chain(d, hn::IfThenZeroElse(seen, sum), sums + at);
       add_to_chain(d, hn::IfThenZeroElse(seen, dot), dots + at);
     }
-    if (++totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
   }
 }
 
-template <class F, Pass kPass, By kBy, class Terms>
+template <class F, Pass kPass, By kBy, int kVectors = 0, class Terms>
 HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms) {
   if constexpr (kBy == By::kRow) {
-    sum_rows<F, kPass>(block, totals, terms);
+    sum_rows<F, kPass, kVectors>(block, totals, terms);
   } else {
     sum_columns<F, kPass>(block, totals, terms);
   }

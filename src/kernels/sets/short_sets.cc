@@ -81,5 +81,19 @@ bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows s
   });
 }
 
+void slope_short_sets(const Block& block, const Norm& norm, Rows chains) {
+  const Tag<float> d;
+  const auto zero = hn::Zero(d), share = hn::Set(d, 1 / static_cast<float>(block.rows));
+  const bool centred = norm.kind == Kind::kStandard;
+  float *const sums = chains.row<float>(kSum), *const dots = chains.row<float>(kDot);
+  float *const mean_g = block.scales.row<float>(kMeanG), *const mean_gx =
+                                                             block.scales.row<float>(kMeanGx);
+  for (int64_t c = 0, cols = block.cols; c < cols; c += lanes_of(d)) {
+    store(d, centred ? hn::Mul(load(d, sums + c), share) : zero, mean_g + c);
+    store(d, hn::Mul(load(d, dots + c), share), mean_gx + c);
+    store(d, zero, sums + c), store(d, zero, dots + c);
+  }
+}
+
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

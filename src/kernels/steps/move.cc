@@ -45,20 +45,16 @@ HWY_NOINLINE void repeat_as(Rows from, Rows to, int64_t rows, int64_t cols) {
   }
 }
 
-template <typename U>
-HWY_INLINE U* line(const Lines& lines, int64_t i) {
-  return reinterpret_cast<U*>(lines.data + lines.offsets[i]);
-}
-
 HWY_INLINE int64_t spacing(const Lines& lines) {
   return std::abs(lines.offsets[1] - lines.offsets[0]);
 }
 
 template <typename U>
-HWY_NOINLINE void transpose_singly(Lines from, Lines to) {
+HWY_NOINLINE void transpose_singly(const Lines& from, const Lines& to) {
   for (int64_t i = 0; i < from.n; ++i) {
-    const U* const source = line<const U>(from, i);
-    for (int64_t j = 0; j < to.n; ++j) std::memcpy(line<U>(to, j) + i, source + j, sizeof(U));
+    const U* const source = from.from(i).line<const U>(0);
+    for (int64_t j = 0; j < to.n; ++j)
+      std::memcpy(to.from(j).line<U>(0) + i, source + j, sizeof(U));
   }
 }
 
@@ -81,7 +77,7 @@ HWY_NOINLINE void transpose_squares(Lines from, Lines to) {
   for (int64_t next = 0; next < from.n; next += kWidth) {
     const int64_t i = std::min(next, from.n - kWidth);  // the last squares may overlap the others
     const U* lines[kWidth];
-    for (int k = 0; k < kWidth; ++k) lines[k] = line<const U>(from, i + k);
+    for (int k = 0; k < kWidth; ++k) lines[k] = from.from(i).line<const U>(k);
     for (int64_t next_j = 0; next_j < to.n; next_j += 4) {
       const int64_t j = std::min(next_j, to.n - 4);
       const auto read = [&](int k) HWY_ATTR {
@@ -94,9 +90,9 @@ HWY_NOINLINE void transpose_squares(Lines from, Lines to) {
       const auto write = [&](int k, hn::Vec<decltype(d64)> v) HWY_ATTR {
         const hn::Rebind<U, decltype(d)> du;
         if constexpr (sizeof(U) == 4) {
-          hn::StoreU(hn::BitCast(du, v), du, line<U>(to, j + k) + i);
+          hn::StoreU(hn::BitCast(du, v), du, to.from(j).line<U>(k) + i);
         } else {
-          hn::StoreU(hn::DemoteTo(du, hn::BitCast(d, v)), du, line<U>(to, j + k) + i);
+          hn::StoreU(hn::DemoteTo(du, hn::BitCast(d, v)), du, to.from(j).line<U>(k) + i);
         }
       };
       const auto a = read(0), b = read(1), c = read(2), e = read(3);
@@ -114,48 +110,114 @@ HWY_NOINLINE void transpose_squares(Lines from, Lines to) {
 #endif
 
 #if HWY_TARGET == HWY_AVX3
+constexpr int kSide = 16;
+using Words = Tag<uint32_t>;
+
+// Each round moves one bit of an element's lane into the number of its vector, and one back.
+template <int kRounds, int kCount>
+HWY_INLINE void deal(hn::Vec<Words> (&vectors)[kCount]) {
+  hn::Vec<Words> dealt[kCount];
+  HWY_UNROLL(8)
+  for (int k = 0; k < kCount; k += 2) {
+    dealt[k / 2] = hn::ConcatEven(Words(), vectors[k + 1], vectors[k]);
+    dealt[(k + kCount) / 2] = hn::ConcatOdd(Words(), vectors[k + 1], vectors[k]);
+  }
+  HWY_UNROLL(16)
+  for (int k = 0; k < kCount; ++k) vectors[k] = dealt[k];
+  if constexpr (kRounds > 1) deal<kRounds - 1>(vectors);
+}
+
 // A vector is a whole cache line, so that a square of them touches each line once. That matters
 // where a power of two lies between the lines, and they evict each other.
-AXN_LOOP void transpose_lines(Lines from, Lines to) {
-  constexpr int kSide = 16;
-  const Tag<uint32_t> d;
+AXN_LOOP void transpose_lines(Lines from, Lines to, bool streams) {
+  const Words d;
   // The lines that are further apart are finished first.
   const bool by_source = spacing(from) > spacing(to);
   for (int64_t outer = 0; outer < (by_source ? from.n : to.n); outer += kSide) {
     for (int64_t inner = 0; inner < (by_source ? to.n : from.n); inner += kSide) {
       const int64_t i = std::min(by_source ? outer : inner, from.n - kSide);
       const int64_t j = std::min(by_source ? inner : outer, to.n - kSide);
-      hn::Vec<Tag<uint32_t>> square[kSide], dealt[kSide];
+      hn::Vec<Words> square[kSide];
       HWY_UNROLL(16)
       for (int k = 0; k < kSide; ++k)
-        square[k] = hn::LoadU(d, line<const uint32_t>(from, i + k) + j);
-      // Each round moves one bit of an element's lane into the number of its vector.
-      HWY_UNROLL(4)
-      for (int round = 0; round < 4; ++round) {
-        HWY_UNROLL(8)
-        for (int k = 0; k < kSide; k += 2) {
-          dealt[k / 2] = hn::ConcatEven(d, square[k + 1], square[k]);
-          dealt[(k + kSide) / 2] = hn::ConcatOdd(d, square[k + 1], square[k]);
-        }
-        HWY_UNROLL(16)
-        for (int k = 0; k < kSide; ++k) square[k] = dealt[k];
-      }
+        square[k] = hn::LoadU(d, from.from(i).line<const uint32_t>(k) + j);
+      deal<4>(square);
       HWY_UNROLL(16)
       for (int k = 0; k < kSide; ++k) {
-        uint32_t* const target = line<uint32_t>(to, j + k) + i;
-        to.streams ? hn::Stream(square[k], d, target) : hn::StoreU(square[k], d, target);
+        uint32_t* const target = to.from(j).line<uint32_t>(k) + i;
+        streams ? hn::Stream(square[k], d, target) : hn::StoreU(square[k], d, target);
       }
     }
   }
+}
+
+// Between many short lines that lie end to end, and up to kWays long ones. A vector takes as many
+// short lines as it has room for if each were kWays long.
+template <int kWays, bool kToShort>
+AXN_LOOP void transpose_packed(Lines shorts, Lines longs) {
+  constexpr int kEach = kSide / kWays;
+  // The next block's lines usually follow. Asking for them costs 3% in cache, and saves up to half.
+  constexpr int64_t kAheadBytes = 8192;
+  const Words d;
+  const int64_t width = longs.n, step = kEach * shorts.pitch;
+  const auto held = first_lanes(d, kEach * width);
+  // Spreads the lines of a vector to multiples of kWays, or closes them up.
+  const auto lane = hn::Iota(d, 0), gap = hn::Set(d, static_cast<uint32_t>(kWays - width));
+  auto order = lane;
+  for (int k = 1; k < kEach; ++k) {
+    const auto before = first_lanes(d, k * (kToShort ? width : kWays));
+    order = hn::IfThenElse(before, order, kToShort ? hn::Add(order, gap) : hn::Sub(order, gap));
+  }
+  const auto indices = hn::IndicesFromVec(d, hn::And(order, hn::Set(d, kSide - 1)));
+  const auto arranged = [&](hn::Vec<Words> v)
+                            HWY_ATTR { return kEach > 1 ? hn::TableLookupLanes(v, indices) : v; };
+  for (int64_t next = 0; next < shorts.n; next += kSide) {
+    const int64_t i = std::min(next, shorts.n - kSide);
+    const Rows packed{shorts.data + i * shorts.pitch, step};
+    hn::Vec<Words> v[kWays];
+    HWY_UNROLL(16)
+    for (int k = 0; k < kWays; ++k) {
+      if constexpr (kToShort) {
+        v[k] = k < kWays / 2 || k < width ? hn::LoadU(d, longs.line<uint32_t>(k) + i) : hn::Zero(d);
+      } else {
+        v[k] = arranged(hn::MaskedLoad(held, d, packed.row<uint32_t>(k)));
+      }
+    }
+    for (int64_t at = 0; at < kSide * width * 4; at += kCacheLine) {
+      prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(packed.data) + kAheadBytes + at);
+    }
+    deal<kToShort ? 4 : hwy::CeilLog2(kWays)>(v);
+    HWY_UNROLL(16)
+    for (int k = 0; k < kWays; ++k) {
+      if constexpr (kToShort) {
+        hn::BlendedStore(arranged(v[k]), held, d, packed.row<uint32_t>(k));
+      } else if (k < kWays / 2 || k < width) {
+        hn::StoreU(v[k], d, longs.line<uint32_t>(k) + i);
+      }
+    }
+  }
+}
+
+// Returns false if the lines do not lie so.
+template <bool kToShort>
+HWY_INLINE bool transpose_if_packed(const Lines& shorts, const Lines& longs) {
+  // Above 8 each has a vector of its own, and so may lie anywhere.
+  const bool suits = longs.n > 8 ? shorts.pitch != 0 : shorts.pitch == longs.n * 4;
+  if (shorts.n < kSide || !suits) return false;
+  const auto loop =
+      longs.n > 8 ? transpose_packed<16, kToShort>
+                  : (longs.n > 4 ? transpose_packed<8, kToShort> : transpose_packed<4, kToShort>);
+  loop(shorts, longs);
+  return true;
 }
 #endif
 
 // Asks at once for lines that lie further apart than a block's rows in scratch. The hardware cannot
 // guess them, and would wait for one after another.
-void prefetch_lines(Lines lines, int64_t bytes) {
-  constexpr int64_t kWidestScratch = 1024;
+HWY_INLINE void prefetch_lines(const Lines& lines, int64_t bytes) {
+  constexpr int64_t kWidestScratch = 1280;
   for (int64_t i = 0; spacing(lines) > kWidestScratch && i < lines.n; ++i) {
-    const auto start = reinterpret_cast<uintptr_t>(line<std::byte>(lines, i));
+    const auto start = reinterpret_cast<uintptr_t>(lines.from(i).line<std::byte>(0));
     for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<Cache::kL2>(start + at);
   }
 }
@@ -205,15 +267,18 @@ void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
   with_size(size, [&](auto u) HWY_ATTR { repeat_as<decltype(u)>(from, to, rows, cols); });
 }
 
-void transpose(Lines from, Lines to, int64_t size) {
+void transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
   const bool in_lines = HWY_TARGET == HWY_AVX3 && size == 4 && std::min(from.n, to.n) >= 16;
   auto starts = reinterpret_cast<uintptr_t>(to.data) | static_cast<uintptr_t>(from.n * size);
-  for (int64_t j = 0; to.streams && j < to.n; ++j) starts |= static_cast<uintptr_t>(to.offsets[j]);
-  to.streams &= in_lines && starts % kCacheLine == 0;
+  for (int64_t j = 0; streams && j < (to.pitch == 0 ? to.n : 2); ++j)
+    starts |= static_cast<uintptr_t>(to.offsets[j]);
+  streams &= in_lines && starts % kCacheLine == 0;
   prefetch_lines(from, to.n * size);
-  if (!to.streams) prefetch_lines(to, from.n * size);
+  if (!streams) prefetch_lines(to, from.n * size);
 #if HWY_TARGET == HWY_AVX3
-  if (in_lines) return transpose_lines(from, to);
+  if (in_lines) return transpose_lines(from, to, streams);
+  if (size == 4 && (transpose_if_packed<false>(from, to) || transpose_if_packed<true>(to, from)))
+    return;
 #endif
   with_size(size, [&](auto u) HWY_ATTR {
     using U = decltype(u);

@@ -17,11 +17,19 @@ template <int64_t kCount, class D>
 HWY_INLINE hn::Vec<D> add_pairs(D d, hn::Vec<D> a, hn::Vec<D> b) {
 #if HWY_TARGET == HWY_SCALAR
   return hn::Add(a, b);
-#elif HWY_TARGET == HWY_AVX2
-  // Shuffles that cross the halves of a vector are slow, so only the last step has any.
+#elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // Shuffles that cross 128 bits are slow, so only the last steps have any.
   constexpr int64_t kBytes = kCount * sizeof(hn::TFromD<D>);
-  if constexpr (kBytes == 32) {
+  if constexpr (kBytes >= 32) {
+#if HWY_TARGET == HWY_AVX2
     return hn::Add(hn::ConcatLowerUpper(d, b, a), hn::ConcatUpperLower(d, b, a));
+#else
+    const Tag<float> df;
+    const __m512 low = hn::BitCast(df, a).raw, high = hn::BitCast(df, b).raw;
+    const hn::Vec<Tag<float> > even{_mm512_shuffle_f32x4(low, high, 0x88)},
+        odd{_mm512_shuffle_f32x4(low, high, 0xDD)};
+    return hn::Add(hn::BitCast(d, even), hn::BitCast(d, odd));
+#endif
   } else {
     const hn::Repartition<std::conditional_t<kBytes == 16, double, float>, D> dw;
     const auto wide_a = hn::BitCast(dw, a), wide_b = hn::BitCast(dw, b);
@@ -53,7 +61,11 @@ template <typename T>
 AXN_LOOP void fold_in_place(T* vectors, int64_t count) {
   const Tag<T> d;
   for (int64_t i = 0; i < count; i += lanes_of(d)) {
-    hn::Store(fold(d, vectors + i * lanes_of(d), count - i), d, vectors + i);
+    const T* const some = vectors + i * lanes_of(d);
+    // With a constant for the count, it has no branches.
+    const auto sums =
+        count - i >= lanes_of(d) ? fold(d, some, lanes_of(d)) : fold(d, some, count - i);
+    hn::Store(sums, d, vectors + i);
   }
 }
 
