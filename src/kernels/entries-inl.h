@@ -32,7 +32,8 @@ void count(const Block& block, double* counts);
 void find_largest(const Block& block, double* largest);
 void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int64_t cols,
              double offset);
-void copy(Rows from, Rows to, int64_t rows, int64_t bytes);
+void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
+          int64_t bytes, int64_t ahead);
 void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
 void transpose(const Lines& from, const Lines& to, int64_t size, bool streams);
 void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,

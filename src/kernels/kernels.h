@@ -47,6 +47,7 @@ struct Block {
   bool keeps_nan = false;    // a NaN in x outlives an rstd of 0
   bool weighted = false;     // gradient sums are of dy * gamma, not of dy
   bool streams = false;      // out, which is then no input, may bypass the caches
+  bool off_centre = false;   // a guess that whole rows need pivots, which changes no bit
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;
@@ -113,6 +114,11 @@ struct ColumnSums {
   int64_t pending = 0;  // additions to the chains
 };
 
+// One axis of a copy, with the bytes from place to place on each side.
+struct Steps {
+  int64_t n = 1, from = 0, to = 0;
+};
+
 // Where a transposition finds each of n lines, in bytes.
 struct Lines {
   // Of lines that are evenly spaced, only so many are listed.
@@ -177,7 +183,10 @@ struct Kernels {
   void (*find_largest)(const Block&, double* largest);
   // to = from + offset, rounded once. One of the types is f32 or f64. A bool becomes a mask's lane.
   void (*convert)(Rows from, Type, Rows to, Type, int64_t rows, int64_t cols, double offset);
-  void (*copy)(Rows from, Rows to, int64_t rows, int64_t bytes);
+  // Copies outer.n x inner.n segments. It prefetches so many bytes past each source, unless that is
+  // 0.
+  void (*copy)(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
+               int64_t bytes, int64_t ahead);
   // Fills each row of `to` with its one element of `from`. It writes up to a vector past each.
   void (*repeat)(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
   // Element j of line i goes to element i of line j. There are at least 4 of each. If it `streams`,

@@ -33,8 +33,10 @@ constexpr int64_t kNarrowColumns = 256, kSquareColumns = 64;
 constexpr int64_t kColumnRows = 512;
 // Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
 constexpr int64_t kMostRows = 128;
-// So many rows share the cost of staging a mask, or of widening the sums of dgamma.
-constexpr int64_t kSharingRows = 8;
+// So many rows share the cost of widening the sums of dgamma, and of staging and counting a mask.
+constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
+// With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
+constexpr int64_t kMaskedRows = 128;
 // From this size on, threads may share a call, and its tiles should share out evenly.
 constexpr int64_t kSharedTensor = 2 * kElementsPerThread;
 constexpr int64_t kTileBytesInL2 = 512 << 10;
@@ -47,6 +49,7 @@ constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
 constexpr double kPerLane = 0.5;            // used or not
 constexpr double kPerColumnElement = 0.05;  // for loading its scales
 constexpr double kPerColumnSum = 2;         // once for each column of a block
+constexpr double kPerMaskColumn = 1;
 constexpr double kPerStretch = 6;    // for each contiguous stretch of memory that a block touches
 constexpr double kPerRestart = 8;    // of the hardware's prefetcher, at most once in a page
 constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
@@ -124,6 +127,7 @@ class Chooser {
         if (size_ <= kNearBlock) break;
         if (length * kSharingRows > kNearBlock)
           consider(by_rows(dims, longest_row(), place, kSharingRows));
+        if (problem_.has(kMask)) consider(by_rows(dims, longest_row(), place, kMaskSharingRows));
         if (length > kSquareColumns && transposes_)
           consider(by_rows(dims, kSquareColumns, place, 1));
       }
@@ -192,18 +196,24 @@ class Chooser {
     return layout;
   }
 
-  // Whether steps would work on blocks of this shape, or on a copy of anything as large.
-  bool needs_near_blocks(const Layout& layout) const {
-    if (limits_.has_steps || layout.cols() < lanes_) return true;
+  // How many operands need a copy as large as a block of this shape.
+  int copies_for(const Layout& layout) const {
     Operands operands = others_;
     operands.add(kX);
+    int copies = 0;
     for (const Operand operand : operands) {
       const View& view = problem_.views[operand];
       const Addressing lie = layout.addressing(problem_, view);
       const bool in_place = lie.is_rows() && view.type == limits_.storage;
-      if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column) return true;
+      if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column)
+        copies += operand == kX ? like_x_ : 1;
     }
-    return false;
+    return copies;
+  }
+
+  bool has_steps(const Layout& layout) const { return limits_.has_steps || layout.cols() < lanes_; }
+  bool needs_near_blocks(const Layout& layout) const {
+    return has_steps(layout) || copies_for(layout) > 0;
   }
 
   // Slots are rows. The columns are the last `dims` dimensions, and the rows start at `first`.
@@ -266,8 +276,14 @@ class Chooser {
       rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, ceil_div(length, most))};
       return finish(By::kColumn, rows, cols, fold);
     };
-    const Layout far = with_rows(f64() ? kColumnRows / 2 : kColumnRows);
+    const Layout far = with_rows(problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1));
     if (!needs_near_blocks(far)) return far;
+    // A tile that is one block is copied once for all the passes, if scratch has room for that.
+    const int64_t elements = far.rows() * far.cols();
+    const bool whole = elements == far.sets(problem_) * problem_.set_size && elements <= kFarBlock;
+    if (whole && size_ > kNearBlock && !f64() && !has_steps(far) && copies_for(far) <= 2 &&
+        !limits_.holds_sum)
+      return far;
     const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
     return with_rows(
         std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), 1, kColumnRows / 2));
@@ -343,7 +359,8 @@ class Chooser {
     if (!lie.by_column) return 0;
     const double share = lie.by_row ? 1 : 1 / static_cast<double>(layout.rows());
     if (kGradients.has(operand)) return kPerColumnSum * share;
-    if (lie.is_rows() && operand != kMask) return 0;
+    if (operand == kMask) return kPerMaskColumn * share;
+    if (lie.is_rows()) return 0;
     return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
   }
 
@@ -384,7 +401,7 @@ class Chooser {
   int trailing_ = 0;         // the reduced dimensions that are innermost
   bool transposes_ = false;  // some data is not contiguous along x's innermost dimension
   // The data that lies as x does, x included, is weighed once.
-  int64_t like_x_ = 0;
+  int like_x_ = 0;
   Operands others_ = problem_.present & Operands::up_to(kDbeta);
   Layout best_;
   double least_cost_ = std::numeric_limits<double>::infinity();

@@ -27,6 +27,10 @@ constexpr int64_t kAheadBytes = 8192;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
 
+const Grid& fastest_grid(const Plan& plan) {
+  return plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
+}
+
 int64_t step_of(const Grid& grid, const View& view) {
   const Axis& axis = grid.axes[grid.rank - 1];
   return axis.step * view.strides[axis.dim] * size_of(view.type);
@@ -40,7 +44,7 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   // Loops over columns take 8 rows at a time.
   const int64_t lead = round_up(ceil_div(bytes, row), plan.layout.slots == By::kRow ? 1 : 8);
-  const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
+  const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess.
   const int64_t small = plan.layout.slots == By::kRow ? 4 * kAheadBytes : kCachedTileBytes / 4;
   if (next.rank > 0 && rows * row <= small &&
@@ -75,12 +79,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) return hints;
 
   const View& x = problem.views[kX];
-  const Grid& next = plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
-  if (next.rank > 0) {
-    const Operand second = problem.backward() ? kDy : kOut;
-    hints.next_block = {step_of(next, x),
-                        problem.has(second) ? step_of(next, problem.views[second]) : 0};
-  }
+  hints.far = true;
   int64_t ahead = ahead_in(problem, plan, x, kAheadBytes);
   if (ahead == 0 && problem.backward())
     ahead = ahead_in(problem, plan, problem.views[kDy], kAheadBytes);
@@ -123,6 +122,11 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     }
   }
   return hints;
+}
+
+int64_t to_next_block(const Job& job, const View& view) {
+  const Grid& next = fastest_grid(job.plan);
+  return job.hints.far && next.rank > 0 ? step_of(next, view) : 0;
 }
 
 void finish_streaming() { hwy::FlushStream(); }

@@ -13,8 +13,7 @@ struct Prefetch {
 // How memory is best approached. Nothing here changes a bit of any result.
 struct Hints {
   Prefetch summing, writing;
-  // From this block of x, and of dy or else y, to the next one: what steps prefetch, or 0.
-  std::array<int64_t, 2> next_block = {};
+  bool far = false;  // the operands are unlikely to be in cache
   // While a loop works on a staged copy, it prefetches the one stretch that the next transfer
   // needs.
   bool fetches_for_x = false, fetches_for_out = false;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "run/hints.h"
+
 namespace axn {
 
 void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
@@ -55,6 +57,7 @@ Rows Stage::fetch(const Staging& staging) {
     region = place.block_of(*view_, true, false);
     region.row_rank = 0, region.cols = std::exchange(region.rows, 1);
   }
+  region.ahead = to_next_block(staging.job, *view_);
   gather(staging.job.kernels, region, {scratch_, pitch}, type_, offset_, staging.spare);
   // Zeros in the lanes past a narrow block add nothing to any sum.
   for (int64_t r = 0; cols * size < pitch && r < rows; ++r) {

@@ -17,6 +17,7 @@ class BoxCopy {
       : kernels_(kernels),
         size_(size_of(region.type)),
         streams_(region.streams),
+        ahead_(region.ahead),
         from_(to_dense ? region.data : dense.data),
         to_(to_dense ? dense.data : region.data) {
     int64_t steps[kMaxAxes];
@@ -37,17 +38,13 @@ class BoxCopy {
 
   void run() {
     const int read = find(from_steps_, size_), written = find(to_steps_, size_);
-    if (written >= 0 && read == written) return copy_segments(remove(read).extent * size_);
+    if (written >= 0 && read == written) return copy_segments(remove(read).n * size_);
     if (written >= 0 && written == rank_ - 1 && from_steps_[written] == 0) return repeat();
     if (written >= 0 && read >= 0) return transpose(read, written);
     copy_segments(size_);
   }
 
  private:
-  struct Line {
-    int64_t extent = 1, from = 0, to = 0;
-  };
-
   // Elements that are adjacent on one side. On the other they have up to two steps.
   struct Stretch {
     int64_t inner_extent, inner_step, length, outer_step = 0;
@@ -76,9 +73,9 @@ class BoxCopy {
     return axis;
   }
 
-  Line remove(int axis) {
+  Steps remove(int axis) {
     if (axis < 0) return {};
-    const Line line{extents_[axis], from_steps_[axis], to_steps_[axis]};
+    const Steps line{extents_[axis], from_steps_[axis], to_steps_[axis]};
     for (--rank_; axis < rank_; ++axis) {
       extents_[axis] = extents_[axis + 1];
       from_steps_[axis] = from_steps_[axis + 1], to_steps_[axis] = to_steps_[axis + 1];
@@ -97,40 +94,37 @@ class BoxCopy {
   }
 
   void copy_segments(int64_t bytes) {
-    // The innermost axis that pays for a call stays nearest to the order of memory.
-    constexpr int64_t kEnoughRows = 16;
-    int axis = rank_ - 1;
-    for (int other = rank_ - 2; other >= 0 && extents_[axis] < kEnoughRows; --other) {
-      if (extents_[other] > extents_[axis]) axis = other;
-    }
-    const Line rows = remove(axis);
+    // An axis of a few segments goes outside, since its loop would cost more than they do.
+    constexpr int64_t kFewSegments = 4;
+    Steps inner = remove(rank_ - 1), outer = remove(rank_ - 1);
+    if (inner.n <= kFewSegments && outer.n > inner.n) std::swap(inner, outer);
     for_each([&](std::byte* from, std::byte* to) {
-      kernels_.copy({from, rows.from}, {to, rows.to}, rows.extent, bytes);
+      kernels_.copy(from, to, outer, inner, bytes, ahead_);
     });
   }
 
   // Only scratch is written from a stride of 0. Going in order covers what each row wrote too much.
   void repeat() {
-    const Line cols = remove(rank_ - 1), rows = remove(rank_ - 1);
+    const Steps cols = remove(rank_ - 1), rows = remove(rank_ - 1);
     for_each([&](std::byte* from, std::byte* to) {
-      kernels_.repeat({from, rows.from}, {to, rows.to}, rows.extent, cols.extent, size_);
+      kernels_.repeat({from, rows.from}, {to, rows.to}, rows.n, cols.n, size_);
     });
   }
 
   void transpose(int read_axis, int written_axis) {
-    const Line read = remove(read_axis),
-               written = remove(written_axis - (written_axis > read_axis));
-    Stretch reading{read.extent, read.to, read.extent};
-    Stretch writing{written.extent, written.from, written.extent};
+    const Steps read = remove(read_axis),
+                written = remove(written_axis - (written_axis > read_axis));
+    Stretch reading{read.n, read.to, read.n};
+    Stretch writing{written.n, written.from, written.n};
     // A short side is lengthened by an axis that continues it.
     constexpr int64_t kLongSide = 16;
-    if (read.extent < kLongSide) {
-      const Line more = remove(find(from_steps_, read.extent * size_));
-      reading.length *= more.extent, reading.outer_step = more.to;
+    if (read.n < kLongSide) {
+      const Steps more = remove(find(from_steps_, read.n * size_));
+      reading.length *= more.n, reading.outer_step = more.to;
     }
-    if (written.extent < kLongSide) {
-      const Line more = remove(find(to_steps_, written.extent * size_));
-      writing.length *= more.extent, writing.outer_step = more.from;
+    if (written.n < kLongSide) {
+      const Steps more = remove(find(to_steps_, written.n * size_));
+      writing.length *= more.n, writing.outer_step = more.from;
     }
     if (std::min(reading.length, writing.length) >= 4) return transpose_stretches(reading, writing);
     for_each([&](std::byte* from, std::byte* to) { transpose_thin(from, to, reading, writing); });
@@ -164,16 +158,19 @@ class BoxCopy {
       const Rows grouped{groups + i * other.outer_step, other.inner_step};
       const Rows apart{rows + i * n * size_, thin.inner_step};
       if (packed) kernels_.interleave(grouped.data, apart, thin.length, n, size_, !thin_read);
-      for (int64_t way = 0; !packed && way < thin.length; ++way) {
-        const Rows strided{grouped.data + way * size_, grouped.pitch}, line{apart.row(way), size_};
-        kernels_.copy(thin_read ? strided : line, thin_read ? line : strided, n, size_);
-      }
+      if (packed) continue;
+      const Steps ways{thin.length, thin_read ? size_ : apart.pitch,
+                       thin_read ? apart.pitch : size_};
+      const Steps along{n, thin_read ? grouped.pitch : size_, thin_read ? size_ : grouped.pitch};
+      kernels_.copy((thin_read ? grouped : apart).data, (thin_read ? apart : grouped).data, ways,
+                    along, size_, 0);
     }
   }
 
   const Kernels& kernels_;
   const int64_t size_;
   const bool streams_;
+  const int64_t ahead_;
   std::byte *const from_, *const to_;
   int rank_ = 0;
   int64_t extents_[kMaxAxes], from_steps_[kMaxAxes], to_steps_[kMaxAxes];  // in bytes

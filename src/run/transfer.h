@@ -17,6 +17,7 @@ struct Region {
   int row_rank = 0;
   int64_t rows = 1, cols = 1;
   bool streams = false;  // it may be written past the caches
+  int64_t ahead = 0;     // bytes from what is read of it to what is worth prefetching
   // Outermost first, and in elements. One more than a layout has, for the rows of a Table.
   std::array<int64_t, kMaxSpans + 1> extents, strides;
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "run/hints.h"
 #include "run/norm.h"
 
 namespace axn {
@@ -100,15 +101,20 @@ Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
 }
 
-bool Workspace::is_full(Field mask) const {
-  const int64_t size = size_of(plan.compute);
-  const auto bytes = static_cast<size_t>(block.cols * size);
-  for (int64_t r = 0; r < (mask.pitch == 0 ? 1 : block.rows); ++r) {
-    const std::byte* const row = mask.row(r);
-    if (*row == std::byte{} || (mask.columns != 0 && std::memchr(row, 0, bytes) != nullptr))
-      return false;
+bool Workspace::mask_is_full() const {
+  const Region block_mask = place.block_of(problem.views[kMask]);
+  Region distinct(block_mask.data, Type::kBool);
+  for (int axis = 0; axis < block_mask.rank; ++axis) {
+    if (block_mask.strides[axis] != 0)
+      distinct.add_column_axis(block_mask.extents[axis], block_mask.strides[axis]);
   }
-  return true;
+  bool full = true;
+  distinct.for_each_line([&](int64_t offset, int64_t /*index*/, int64_t n, int64_t stride) {
+    const std::byte* const flags = distinct.data + offset;
+    if (stride == 1) full = full && std::memchr(flags, 0, static_cast<size_t>(n)) == nullptr;
+    for (int64_t i = 0; stride != 1 && full && i < n; ++i) full = flags[i * stride] != std::byte{};
+  });
+  return full;
 }
 
 Field Workspace::numbers() {
@@ -119,16 +125,16 @@ Field Workspace::numbers() {
 }
 
 Block Workspace::step() const {
-  const auto upcoming = [&](Operand operand, int64_t distance) -> Rows {
+  const auto upcoming = [&](Operand operand) -> Rows {
     const View& view = problem.views[operand];
+    const int64_t distance = problem.has(operand) ? to_next_block(job, view) : 0;
     // Steps prefetch as many bytes as they work on, which is far too many for a quantized y.
     if (distance == 0 || !stages_[operand].lies_in_rows() || size_of(view.type) == 1) return {};
     const uintptr_t next = reinterpret_cast<uintptr_t>(place.address(view)) + distance;
     return {reinterpret_cast<std::byte*>(next), stages_[operand].own_pitch()};
   };
   Block step = block;
-  step.upcoming = {upcoming(kX, job.hints.next_block[0]),
-                   upcoming(problem.backward() ? kDy : kOut, job.hints.next_block[1])};
+  step.upcoming = {upcoming(kX), upcoming(problem.backward() ? kDy : kOut)};
   return step;
 }
 
@@ -164,10 +170,9 @@ void Workspace::load_input(int64_t index, Use sum_use) {
   block.rows = place.rows();
   block.cols = std::max(place.cols(), plan.lanes);
   block.x = input(sum_use);
-  block.counted = problem.has(kMask) ? stages_[kMask].read(staging) : all_lanes();
   // Most blocks of a padded batch have no padding.
-  hides_ = problem.skips_nan || (problem.has(kMask) && !is_full(block.counted));
-  if (!hides_) block.counted = all_lanes();
+  hides_ = problem.skips_nan || (problem.has(kMask) && !mask_is_full());
+  block.counted = hides_ && problem.has(kMask) ? stages_[kMask].read(staging) : all_lanes();
   block.extras = hides_ ? Extras::kGuarded : Extras::kNone;
   if (problem.skips_nan) {
     kernels.find_numbers(block, block.counted, mask_scratch(0));

@@ -72,7 +72,7 @@ class Workspace {
   Rows input(Use use);
   Rows gated(Use use);
   Rows mask_scratch(int index) const;
-  bool is_full(Field mask) const;
+  bool mask_is_full() const;
 
   std::array<Stage, kBeta + 1> stages_;
   std::array<View, 2> neutrals_;  // for an absent gamma or beta

@@ -1,6 +1,7 @@
 // The pass that writes y or dx, and the epilogue of steps that follows its loop.
 #include <bitset>
 
+#include "run/hints.h"
 #include "run/passes.h"
 #include "run/quantize.h"
 #include "run/statistics.h"
@@ -26,7 +27,8 @@ void aim_at_output(Workspace& work) {
     return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
            reinterpret_cast<intptr_t>(copy.data);
   };
-  if (hints.fetches_for_x) block.ahead = from_copy(kX, block.x) + hints.next_block[0];
+  if (hints.fetches_for_x)
+    block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);
   if (hints.fetches_for_out && !out.in_place()) block.out_ahead = from_copy(kOut, block.out);
 }
 
@@ -158,6 +160,8 @@ void normalize_run(Workspace& work, int64_t first, int64_t end, Use sum_use) {
     const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
                                                      adds_itself ? &summands : nullptr);
     if (done > 0) {
+      work.block.off_centre =
+          work.plan.compute == Type::kF32 && work.block.scales.row<float>(kPivot)[done - 1] != 0;
       if (first + done < end) work.place.keep_rows(first, done);
       finish_rows(work);
     }

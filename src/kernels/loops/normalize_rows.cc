@@ -135,7 +135,7 @@ AXN_LOOP int64_t normalize_short(const Block& block, const Norm& norm, const Set
   const int64_t batch = RowSums<T>::batch(), lag = block.out.data == nullptr ? rows : batch;
   const auto both = with_vectors<F>(
       block, [](auto vectors) HWY_ATTR { return sum_and_write<F, std::max<int>(vectors, 1)>; });
-  RowScaler<S> scaler(block, norm, sets, false);
+  RowScaler<S> scaler(block, norm, sets, block.off_centre);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
   while (scaled == r && r < rows) {
@@ -172,7 +172,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
                           ? block.rows
                           : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
 
-  RowScaler<S> scaler(block, norm, sets, false);
+  RowScaler<S> scaler(block, norm, sets, block.off_centre);
   const RowWriter<S> writer;
   Cursor<const S> x(block.x, lag);
   Row<F, Pass::kForward> earlier(block, 0);
@@ -244,6 +244,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   }
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
   // A pivot is a third of the arithmetic, and most rows need none.
+  if (block.off_centre) return normalize_long<Pivoted>(block, norm, sets, summands);
   const int64_t done = normalize_long<Plain<S, Centring::kShift>>(block, norm, sets, summands);
   if (done == block.rows) return done;
   const Block rest = block.row_slice(done, block.rows - done);

@@ -19,17 +19,30 @@ HWY_INLINE void with_size(int64_t size, const F& f) {
   return size == 8 ? f(uint64_t{}) : f(uint8_t{});
 }
 
-// Rows of kPiece to twice as many bytes, as two pieces that may overlap.
+// Segments of kPiece to twice as many bytes, as two pieces that may overlap, or any if that is 0.
 template <int64_t kPiece>
-HWY_NOINLINE void copy_short(Rows from, Rows to, int64_t rows, int64_t bytes) {
-  const int64_t rest = bytes - kPiece;
-  const auto piece = [&](int64_t r, int64_t at) {
-    std::memcpy(to.row(r) + at, from.row(r) + at, kPiece);
+HWY_NOINLINE void copy_as(const std::byte* from, std::byte* to, const Steps& planes,
+                          const Steps& segments, int64_t bytes, int64_t ahead) {
+  const Steps outer = planes, inner = segments;
+  const auto piece = static_cast<size_t>(kPiece == 0 ? bytes : kPiece);
+  const int64_t rest = kPiece == 0 ? 0 : bytes - kPiece;
+  const auto loop = [&](const auto& after) HWY_ATTR {
+    for (int64_t i = 0; i < outer.n; ++i) {
+      for (int64_t k = 0; k < inner.n; ++k) {
+        const std::byte* const source = from + i * outer.from + k * inner.from;
+        std::byte* const target = to + i * outer.to + k * inner.to;
+        std::memcpy(target, source, piece);
+        after(source, target);
+      }
+    }
   };
-  int64_t r = 0;
-  for (; rest == 0 && r + 4 <= rows; r += 4)
-    piece(r, 0), piece(r + 1, 0), piece(r + 2, 0), piece(r + 3, 0);
-  for (; r < rows; ++r) piece(r, 0), piece(r, rest);
+  const auto copy_rest = [&](const std::byte* source, std::byte* target)
+                             HWY_ATTR { std::memcpy(target + rest, source + rest, kPiece); };
+  if (ahead == 0) return rest == 0 ? loop([](const std::byte*, std::byte*) {}) : loop(copy_rest);
+  loop([&](const std::byte* source, std::byte* target) HWY_ATTR {
+    prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(source) + ahead);
+    copy_rest(source, target);
+  });
 }
 
 template <typename U>
@@ -252,15 +265,15 @@ HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count) {
 
 }  // namespace
 
-void copy(Rows from, Rows to, int64_t rows, int64_t bytes) {
-  if (bytes < 2) return copy_short<1>(from, to, rows, bytes);
-  if (bytes < 4) return copy_short<2>(from, to, rows, bytes);
-  if (bytes < 8) return copy_short<4>(from, to, rows, bytes);
-  if (bytes < 16) return copy_short<8>(from, to, rows, bytes);
-  if (bytes <= 32) return copy_short<16>(from, to, rows, bytes);
-  if (bytes <= 64) return copy_short<32>(from, to, rows, bytes);
-  for (int64_t r = 0; r < rows; ++r)
-    std::memcpy(to.row(r), from.row(r), static_cast<size_t>(bytes));
+void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
+          int64_t bytes, int64_t ahead) {
+  const auto run = [&](auto loop) HWY_ATTR { loop(from, to, outer, inner, bytes, ahead); };
+  if (bytes < 2) return run(copy_as<1>);
+  if (bytes < 4) return run(copy_as<2>);
+  if (bytes < 8) return run(copy_as<4>);
+  if (bytes < 16) return run(copy_as<8>);
+  if (bytes <= 32) return run(copy_as<16>);
+  run(bytes <= 64 ? copy_as<32> : copy_as<0>);
 }
 
 void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
