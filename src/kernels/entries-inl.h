@@ -40,7 +40,7 @@ void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t s
                 bool to_groups);
 
 // sets/
-int review(const Norm& norm, const Sets& sets, int64_t n);
+int review(const Norm& norm, const Sets& sets, int64_t n, Table earlier);
 void merge(Table into, Table from, int64_t n);
 bool saved_are_exact(const double* means, const double* rstds, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);

@@ -200,7 +200,8 @@ struct Kernels {
   // The arithmetic done once for each of n sets. Those that return an int return Findings.
 
   // sums -> moments, if the pivots and prescales were good; otherwise it mends them.
-  int (*review)(const Norm&, const Sets&, int64_t n);
+  // `earlier` has the moments that these will be merged into, if there are any.
+  int (*review)(const Norm&, const Sets&, int64_t n, Table earlier);
   // Chan's formula, with the same bits on every ISA. The units must be equal.
   void (*merge)(Table into, Table from, int64_t n);
   // Whether all are within kFarthestSaved and kLargestSaved.

@@ -3,7 +3,8 @@
 // Each set's deviations from a pivot are summed, with their squares. That is accurate only if the
 // pivot is near the mean, which the sums themselves reveal. A round in which it was not is summed
 // again around the mean, and one whose squares left their type's range again with a prescale. The
-// means are the next round's pivots, so most data is read once.
+// means so far are the next round's pivots. A round's distance from them is then mostly part of the
+// variance, so that even data that drifts is read once.
 #include <cmath>
 #include <limits>
 
@@ -34,9 +35,9 @@ class Measurement {
       const Table moments = begin == first ? total : Table{work_.part[kMomentRows], total.pitch};
       std::fill_n(prescales(), padded_, T{1});
       if (begin == first) start_pivots(begin, stop);
-      measure_round(begin, stop, moments);
-      if (stop < end && work_.problem.kind == Kind::kStandard) follow_means(moments);
+      measure_round(begin, stop, moments, begin == first ? Table{} : total);
       if (begin != first) merge_moments(work_, total, moments);
+      if (stop < end && work_.problem.kind == Kind::kStandard) follow_means(total);
     }
   }
 
@@ -44,12 +45,12 @@ class Measurement {
   T* pivots() const { return work_.sets.scales.row<T>(kPivot); }
   T* prescales() const { return work_.sets.scales.row<T>(kPrescale); }
 
-  void measure_round(int64_t first, int64_t end, Table moments) {
+  void measure_round(int64_t first, int64_t end, Table moments, Table earlier) {
     const Sets sets{work_.sets.sums, moments, {}, work_.sets.scales};
     bool prescaled = false;
     for (int round = 1;; ++round) {
       sum_blocks(first, end, 1, prescaled, /*samples=*/false, /*again=*/round > 1);
-      const int findings = work_.kernels.review(work_.job.norm, sets, sets_);
+      const int findings = work_.kernels.review(work_.job.norm, sets, sets_, earlier);
       if (findings == 0 || round == kMostRounds) break;
       prescaled |= (findings & kPrescaled) != 0;
     }

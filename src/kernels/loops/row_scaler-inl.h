@@ -228,7 +228,7 @@ class RowScaler {
       fill(totals.sums, 1, 0);
       fill(totals.dots, 1, 0);
       sum_deviations(row, totals);
-      findings = review(norm_, own, 1);
+      findings = review(norm_, own, 1, {});
     }
     standardize(norm_, own.moments, 1, own.stats);
     if (set_scales(norm_, own.stats, 1, own.scales) != 0) return false;

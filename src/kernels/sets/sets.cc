@@ -31,8 +31,19 @@ struct Range<double> {
   static constexpr double kMostSquares = 0x1p900, kHugePivot = 0x1p400, kDrop = 1 / kLargeUnit;
 };
 
+// What merging with the earlier moments from i on will add to M2, or 0 if the units differ.
+HWY_INLINE VecD between(Table earlier, int64_t i, VecD count, VecD mean, VecD unit) {
+  const Doubles d;
+  const auto before = load(d, earlier[kCount] + i),
+             gap = hn::Sub(mean, load(d, earlier[kMean] + i));
+  const auto weight =
+      hn::Div(hn::Mul(before, count), hn::Max(hn::Add(before, count), hn::Set(d, 1)));
+  return hn::IfThenElseZero(hn::Eq(unit, load(d, earlier[kUnit] + i)),
+                            hn::Mul(hn::Mul(gap, weight), gap));
+}
+
 template <typename T>
-int review_as(const Norm& norm, const Sets& sets, int64_t n) {
+int review_as(const Norm& norm, const Sets& sets, int64_t n, Table earlier) {
   using R = Range<T>;
   const Doubles d;
   const auto zero = hn::Zero(d), one = hn::Set(d, 1), tolerance = hn::Set(d, norm.tolerance);
@@ -65,8 +76,10 @@ int review_as(const Norm& norm, const Sets& sets, int64_t n) {
     const auto valid = first_lanes(d, n - i);
     const auto wild = hn::And(hn::And(valid, hn::Eq(prescale, one)), hn::Or(huge, tiny));
     const auto better = rounded_to<T>(mean);
-    const auto far = hn::AndNot(hn::Or(wild, hn::Eq(better, pivot)),
-                                hn::And(valid, hn::Gt(excess, hn::Mul(m2, tolerance))));
+    // What comes back in the merge has not cancelled.
+    const auto back = earlier.data == nullptr ? zero : between(earlier, i, count, mean, prescale);
+    const auto cancels = hn::Gt(hn::Sub(excess, back), hn::Mul(hn::Add(m2, back), tolerance));
+    const auto far = hn::AndNot(hn::Or(wild, hn::Eq(better, pivot)), hn::And(valid, cancels));
     if (!hn::AllFalse(d, far)) {
       findings |= kOffCentre;
       store(d, hn::IfThenElse(far, better, pivot), pivots + i);
@@ -107,9 +120,10 @@ int set_scales_as(const Norm& norm, Table stats, int64_t n, Rows scales) {
 
 }  // namespace
 
-int review(const Norm& norm, const Sets& sets, int64_t n) {
-  return with_compute(norm.compute,
-                      [&](auto t) HWY_ATTR { return review_as<decltype(t)>(norm, sets, n); });
+int review(const Norm& norm, const Sets& sets, int64_t n, Table earlier) {
+  return with_compute(norm.compute, [&](auto t) HWY_ATTR {
+    return review_as<decltype(t)>(norm, sets, n, earlier);
+  });
 }
 
 void merge(Table into, Table from, int64_t n) {
