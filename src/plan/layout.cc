@@ -309,7 +309,7 @@ class Chooser {
     Draft cols, rows;
     const int64_t bound = size_ <= kNearBlock ? kStackBlock : kNearBlock;
     const int64_t width =
-        most_slots(std::clamp(kNearBlock / problem_.set_size, kSquareColumns, kNarrowColumns));
+        most_slots(std::clamp(kNearBlock / problem_.set_size, kSquareColumns, 2 * kNarrowColumns));
     for (int place = nest_.rank - 1; place >= 0 && !cols.cut; --place) {
       if (!is_reduced(place)) take(cols, place, width, cols.elements == 1 ? lanes_ : 4);
     }
@@ -324,9 +324,9 @@ class Chooser {
       if ((inner < 8 && inner < longest->extent) || wastes_lanes)
         std::swap(cols.spans[0], *longest);
     }
-    const int64_t height = nest_.rows_stand_alone
-                               ? problem_.set_size
-                               : std::min(bound / std::max(cols.elements, lanes_), kColumnRows / 2);
+    // Rounding the columns up must not cut short sets in two.
+    const bool whole = nest_.rows_stand_alone || (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock);
+    const int64_t height = whole ? problem_.set_size : std::min(bound / std::max(cols.elements, lanes_), kColumnRows / 2);
     for (int place = nest_.rank - 1; place >= 0 && !rows.cut; --place) {
       if (is_reduced(place)) take(rows, place, height);
     }

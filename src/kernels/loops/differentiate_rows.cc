@@ -104,9 +104,9 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   using T = typename F::T;
   const Rows chains = parameter_sums != nullptr ? parameter_sums->chains : Rows{};
   const int64_t rows = std::max<int64_t>(block.rows & -2, 1);
-  const int64_t batch =
-      std::max<int64_t>(RowSums<T>::batch_for(block.cols, sizeof(typename F::S)), 2);
-  const bool lags = block.cols * int64_t{sizeof(typename F::S)} < kHurriedBytes;
+  const int64_t row_bytes = block.cols * int64_t{sizeof(typename F::S)};
+  const int64_t batch = std::max<int64_t>(RowSums<T>::batch_for(2 * row_bytes), 2);  // x and dy
+  const bool lags = row_bytes < kHurriedBytes;
   const bool fetches_out = block.out_ahead != 0;
   const Cut<T> cut(block.cols);
   const Reach reach(block.ahead, 0, block.streams);

@@ -25,6 +25,9 @@ namespace {
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
+// The least number of rows from the one that is written to the one that is summed.
+constexpr int64_t lag_for(int64_t row_bytes) { return row_bytes < kUnhurriedBytes ? 2 : 1; }
+
 // Beside loads from memory, long rows stream at two thirds of their speed. So summing and writing
 // take turns.
 HWY_INLINE bool takes_turns(const Block& block) {
@@ -63,7 +66,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   const Cut<T> cut(block.cols);
   // Adding prefetches for itself.
   const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
-  const int64_t rows = block.rows, lag = block.cols * int64_t{sizeof(S)} < kUnhurriedBytes ? 2 : 1;
+  const int64_t rows = block.rows, lag = lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<S> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
   const RowWriter<S> writer;
   Cursor<const S> x(block.x, 0);
@@ -165,12 +168,12 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
   const Cut<T> cut(block.cols);
   const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
-  const int64_t batch = RowSums<T>::batch_for(block.cols, sizeof(S));
+  const int64_t batch = RowSums<T>::batch_for(row_bytes);
   const bool far = reach.far;
   const bool apart = takes_turns(block);
   const int64_t lag = block.out.data == nullptr || apart
                           ? block.rows
-                          : (row_bytes < kUnhurriedBytes ? 2 * batch : 1);
+                          : std::max(batch, lag_for(row_bytes));
 
   RowScaler<S> scaler(block, norm, sets, block.off_centre);
   const RowWriter<S> writer;

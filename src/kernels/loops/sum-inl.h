@@ -59,12 +59,12 @@ class RowSums {
   // A short row has so few additions that there is room to add its lanes without widening them.
   static HWY_INLINE bool is_short(int64_t cols) { return cols <= 4 * kGroup * lanes_of(Tag<T>()); }
 
-  // How many rows a kernel should take together, if it reads each again: three such batches of x
-  // and one of y fit L1 with room for the parameters.
-  static HWY_INLINE int64_t batch_for(int64_t cols, int64_t element_size) {
-    constexpr int64_t kBatchBytes = 4096;
+  // How many rows a kernel should take together, if it reads so many bytes of each again: two such
+  // batches and one of the output fit L1 with room for the parameters.
+  static HWY_INLINE int64_t batch_for(int64_t row_bytes) {
+    constexpr int64_t kBatchBytes = 8192;
     int64_t rows = batch();
-    while (rows > 1 && rows * cols * element_size > kBatchBytes) rows /= 2;
+    while (rows > 1 && rows * row_bytes > kBatchBytes) rows /= 2;
     return rows;
   }
 

@@ -29,6 +29,7 @@ HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int6
   const auto blank = hn::Set(d, norm.tiny_matters ? -1.F : 0.F);
 
   auto odd = first_lanes(d, 0);
+  const auto valid = first_lanes(d, sets);  // only a block of one vector has lanes past its sets
   for (int64_t next = 0; next < cols; next += n) {
     const int64_t c = std::min(next, cols - n);
     auto pivot = zero;
@@ -56,7 +57,7 @@ HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int6
     const auto ordinary =
         hn::And(hn::And(near, clear),
                 hn::Lt(hn::Add(squares, hn::Mul(hn::Abs(pivot), hn::Set(d, 0x1p30F))), most));
-    odd = hn::Or(odd, hn::AndNot(ordinary, first_lanes(d, sets - c)));
+    odd = hn::Or(odd, hn::AndNot(ordinary, valid));
     const auto set = [&](ScaleRow row, hn::Vec<Tag<float>> value) HWY_ATTR {
       float* const at = scales.row<float>(row) + c;
       store(d, hn::IfThenElse(ordinary, value, load(d, at)), at);

@@ -225,7 +225,7 @@ HWY_INLINE bool transpose_if_packed(const Lines& shorts, const Lines& longs) {
 }
 #endif
 
-// Asks at once for lines that lie further apart than a block's rows in scratch. The hardware cannot
+// Asks at once for lines that lie further apart than the usual rows in scratch. The hardware cannot
 // guess them, and would wait for one after another.
 HWY_INLINE void prefetch_lines(const Lines& lines, int64_t bytes) {
   constexpr int64_t kWidestScratch = 1280;
