@@ -20,6 +20,8 @@ set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${kernel_level};${AXNORM_KERNEL_OPTIONS}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # With IPA-RA, GCC 12 can return with the wide registers in use, which slows any SSE code that follows.
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-ipa-ra)
   # An activation is one long chain for each vector, so those of a group have to be interleaved.
   set_property(SOURCE kernels/steps/activate.cc APPEND PROPERTY
     COMPILE_OPTIONS -fschedule-insns -fsched-pressure)

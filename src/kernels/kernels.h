@@ -128,10 +128,11 @@ struct Lines {
   const int64_t* offsets;
   int64_t n;
   int64_t pitch;  // if they are evenly spaced, or else 0
+  bool in_scratch = false;
 
   // At least kListed of the lines from i on.
   Lines from(int64_t i) const {
-    return {data + i * pitch, offsets + (pitch == 0 ? i : 0), n - i, pitch};
+    return {data + i * pitch, offsets + (pitch == 0 ? i : 0), n - i, pitch, in_scratch};
   }
   template <typename T>
   T* line(int64_t i) const {

@@ -16,6 +16,7 @@ class BoxCopy {
   BoxCopy(const Kernels& kernels, const Region& region, Rows dense, bool to_dense)
       : kernels_(kernels),
         size_(size_of(region.type)),
+        to_dense_(to_dense),
         streams_(region.streams),
         ahead_(region.ahead),
         from_(to_dense ? region.data : dense.data),
@@ -135,9 +136,11 @@ class BoxCopy {
     for (int64_t next_j = 0; next_j < reading.length; next_j += reading.piece()) {
       const int64_t j = std::min(next_j, reading.length - 4);
       Lines out = reading.list(j, targets);
+      out.in_scratch = to_dense_;
       for (int64_t next_i = 0; next_i < writing.length; next_i += writing.piece()) {
         const int64_t i = std::min(next_i, writing.length - 4);
         Lines in = writing.list(i, sources);
+        in.in_scratch = !to_dense_;
         for_each([&](std::byte* from, std::byte* to) {
           in.data = from + j * size_, out.data = to + i * size_;
           kernels_.transpose(in, out, size_, streams_);
@@ -169,7 +172,7 @@ class BoxCopy {
 
   const Kernels& kernels_;
   const int64_t size_;
-  const bool streams_;
+  const bool to_dense_, streams_;
   const int64_t ahead_;
   std::byte *const from_, *const to_;
   int rank_ = 0;

@@ -2,6 +2,7 @@
 //
 // Rows go in pairs, so that gamma and the chains of dgamma and dbeta are loaded once for both. One
 // loop takes the sums of a batch of pairs from memory, and the next writes their dx from L1.
+// Short rows keep gamma and the chains in registers instead, and have one loop for both.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -195,7 +196,7 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
     if (parameter_sums != nullptr) widen_chains(*parameter_sums, block.cols, block.type);
   };
   RowSums<T> sums;
-  widen();
+  widen();  // what pairs have left in the chains has been through too many additions
   for (int64_t first = 0; first < block.rows; first += sums.batch()) {
     const int64_t count = std::min(sums.batch(), block.rows - first);
     both(block, first, count, sums, parameter_sums != nullptr ? parameter_sums->chains : Rows{});
@@ -204,19 +205,19 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
     widen();
   }
   const int64_t left = std::min(sums.batch(), block.rows);
-  map_batch_for<F, Pass::kBackward>(block)(block, block.rows - left, left, 0);
+  map_block<F, Pass::kBackward>(block.row_slice(block.rows - left, left));
 }
 
-// An odd row cannot join the chains as a pair with itself.
 template <class F>
 void differentiate(const Block& block, const double* shares, bool centred,
                    ColumnSums* parameter_sums) {
-  if constexpr (kMostUnrolled < F >> 0) {
+  if constexpr (kMostUnrolled<F> != 0) {
     if (is_unrolled<F>(block))
       return differentiate_short<F>(block, shares, centred, parameter_sums);
   }
   if (block.rows > 1) differentiate_pairs<F>(block, shares, centred, parameter_sums);
   if (block.rows % 2 == 0) return;
+  // An odd row cannot join the chains as a pair with itself.
   Block odd = block.row_slice(block.rows - 1, 1);
   odd.weighted = false;
   if (parameter_sums != nullptr) sum_gradients(odd, By::kColumn, *parameter_sums);

@@ -124,38 +124,23 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
   }
 }
 
-// Writes some rows of kVectors vectors, and calls beside(i) before the i-th.
-template <class F, Pass kPass, int kVectors, class Beside>
-HWY_INLINE void map_unrolled(const Block& block, int64_t first, int64_t count, const Reach& reach,
-                             const Beside& beside) {
-  const RowWriter<typename F::S> writer;
-  const int64_t cols = block.cols;
-  WholeRow<F, kPass, kVectors> row(block, first);
-  for (int64_t i = 0; i < count; i = opaque(i) + 1, row.next_row()) {
-    beside(i);
-    row.begin();
-    if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
-    writer.template write_unrolled<kVectors>(row.out.get(), cols, values_of<kPass>(row),
-                                             reach.streams);
-  }
-}
-
 // Writes some rows of kVectors vectors, or of any length if that is 0.
 template <class F, Pass kPass, int kVectors>
-AXN_LOOP void map_batch(const Block& block, int64_t first, int64_t count, int64_t ahead) {
-  const Reach reach(ahead, block.out_ahead, block.streams);
+AXN_LOOP void map_each_row(const Block& block) {
+  const Reach reach(block);
+  const RowWriter<typename F::S> writer;
+  const Cut<typename F::T> cut(block.cols);
+  WholeRow<F, kPass, kVectors> row(block, 0);
   if constexpr (kVectors == 0) {
-    Row<F, kPass> row(block, first);
-    map_rows(row, count, Cut<typename F::T>(block.cols), reach, {});
+    map_rows(row, block.rows, cut, reach, writer);
   } else {
-    map_unrolled<F, kPass, kVectors>(block, first, count, reach, [](int64_t) {});
+    for (int64_t k = block.rows; k != 0; --k, row.next_row()) {
+      row.begin();
+      if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
+      writer.template write_unrolled<kVectors>(row.out.get(), cut.cols, values_of<kPass>(row),
+                                               reach.streams);
+    }
   }
-}
-
-template <class F, Pass kPass>
-HWY_INLINE auto map_batch_for(const Block& block) {
-  if (!is_unrolled<F>(block)) return map_batch<F, kPass, 0>;
-  return with_vectors<F>(block, [](auto vectors) HWY_ATTR { return map_batch<F, kPass, vectors>; });
 }
 
 // Goes down a few rows at a time, with their columns' scales and parameters in registers.
@@ -201,7 +186,7 @@ AXN_LOOP void map_columns(const Block& block) {
 template <class F, Pass kPass>
 void map_block(const Block& block) {
   if constexpr (F::kSlots == By::kRow) {
-    map_batch_for<F, kPass>(block)(block, 0, block.rows, block.ahead);
+    with_vectors<F>(block, [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
   } else if (F::kGuarded || shares_parameters(block)) {
     map_columns<F, kPass>(block);
   } else {

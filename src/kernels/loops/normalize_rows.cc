@@ -3,11 +3,9 @@
 // One loop sums a row while it writes an earlier one. That keeps loads from memory and stores to it
 // going at once, and the square root and the division of the rows in between hide behind both.
 //
-//   batch k       has its residual and bias added, if there are any, and is summed
-//   batch k - 1   has its scales on the way
-//   batch k - 2   is written
-//
-// A batch is one long row, or enough short ones to fill the vectors that find their scales.
+// Long rows go one at a time: row r + 2 is summed while row r is written. Shorter ones go in
+// batches that fill the vectors that find their scales, and the batch before is written. Either way
+// a row has its residual and bias added just before it is summed.
 // row_scaler-inl.h leads from the sums to the scales.
 #include "kernels/targets.h"
 
@@ -113,49 +111,44 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   return finish<T>(block, summands, r + lag, std::min(r, rows - lag), r);
 }
 
-// Sums the batch of short rows from r on, and writes as many from `earlier` on.
+// Sums the batch from row r on, and writes as many rows from `earlier` on. They have kVectors
+// vectors, or any length if that is 0.
 template <class F, int kVectors>
 AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int64_t count,
                             int64_t ahead, const typename F::T* pivots,
                             RowSums<typename F::T>& sums) {
   const Cut<typename F::T> cut(block.cols);
   Cursor<const typename F::S> x(block.x, r);
-  // The rows that are summed are ahead already.
+  // Prefetching counts from the rows that are written.
   const Reach reach(ahead == 0 ? 0 : ahead + (r - earlier) * block.x.pitch, block.out_ahead,
                     block.streams);
-  map_unrolled<F, Pass::kForward, kVectors>(
-      block, earlier, count, reach, [&](int64_t i) AXN_ALWAYS {
-        measure_unrolled<F::kCentring, kVectors>(x, cut, pivots, sums, i);
+  const RowWriter<typename F::S> writer;
+  WholeRow<F, Pass::kForward, kVectors> row(block, earlier);
+  const auto output = values_of<Pass::kForward>(row);
+  const auto fetch = [&]() HWY_ATTR {
+    reach.prefetch<Pass::kForward, kVectors == 0 ? kGroup : kVectors>(row);
+  };
+  for (int64_t i = 0; i < count; i = opaque(i) + 1) {
+    if constexpr (kVectors == 0) {
+      row.begin();
+      const auto end = writer.read_end(cut, output);
+      measure_row<F::kCentring, 0>(x, cut, pivots, sums, i, [&]() HWY_ATTR {
+        writer.write_group(row.out.get(), output, reach.far, reach.streams, fetch);
+        row.walk(cut.group());
       });
-}
-
-template <class F>
-AXN_LOOP int64_t normalize_short(const Block& block, const Norm& norm, const Sets& sets,
-                                 const Summands* summands) {
-  using S = typename F::S;
-  using T = typename F::T;
-  const int64_t rows = block.rows, ahead = summands != nullptr ? 0 : block.ahead;
-  const int64_t batch = RowSums<T>::batch(), lag = block.out.data == nullptr ? rows : batch;
-  const auto both = with_vectors<F>(
-      block, [](auto vectors) HWY_ATTR { return sum_and_write<F, std::max<int>(vectors, 1)>; });
-  RowScaler<S> scaler(block, norm, sets, block.off_centre);
-  RowSums<T> sums;
-  int64_t scaled = 0, r = 0;
-  while (scaled == r && r < rows) {
-    const int64_t count = std::min(batch, rows - r);
-    if (summands != nullptr) add(block, *summands, r, count);
-    const T* const pivots =
-        F::kPivots ? scaler.pivots(r, count, summands != nullptr || ahead != 0 ? r + count : rows)
-                   : nullptr;
-    if (r < lag) {
-      measure_batch_for<F>(block)(block, r, count, ahead, pivots, sums);
+      if (cut.has_rest()) {
+        if (reach.far) fetch();
+        writer.write_rest(row.out.get(), cut, output, end, reach.streams);
+      }
+      row.next_row(cut.grouped);
     } else {
-      both(block, r, r - lag, count, ahead, pivots, sums);
+      measure_row<F::kCentring, kVectors>(x, cut, pivots, sums, i, [] {});
+      row.begin();
+      if (HWY_UNLIKELY(reach.far)) fetch();
+      writer.template write_unrolled<kVectors>(row.out.get(), cut.cols, output, reach.streams);
+      row.next_row();
     }
-    scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
-    r += count;
   }
-  return finish<T>(block, summands, r, r - lag, scaled);
 }
 
 // Serves any rows.
@@ -164,53 +157,25 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
                                    const Summands* summands) {
   using S = typename F::S;
   using T = typename F::T;
-  const Tag<T> d;
-  const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
-  const Cut<T> cut(block.cols);
-  const int64_t row_bytes = block.cols * int64_t{sizeof(S)};
-  const int64_t batch = RowSums<T>::batch_for(row_bytes);
-  const bool far = reach.far;
+  const int64_t rows = block.rows, row_bytes = block.cols * int64_t{sizeof(S)};
+  const int64_t ahead = summands != nullptr ? 0 : block.ahead,
+                batch = RowSums<T>::batch_for(row_bytes);
   const bool apart = takes_turns(block);
-  const int64_t lag = block.out.data == nullptr || apart
-                          ? block.rows
-                          : std::max(batch, lag_for(row_bytes));
-
+  const int64_t lag =
+      block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
+  const auto sum_alone = measure_batch_for<F>(block);
+  const auto both =
+      with_vectors<F>(block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
   RowScaler<S> scaler(block, norm, sets, block.off_centre);
-  const RowWriter<S> writer;
-  Cursor<const S> x(block.x, lag);
-  Row<F, Pass::kForward> earlier(block, 0);
-  const auto output = values_of<Pass::kForward>(earlier);
-  const auto fetch = [&]() HWY_ATTR {
-    x.prefetch(reach.ahead);
-    if (reach.out_ahead != 0) earlier.out.prefetch(reach.out_ahead);
-  };
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
-  while (scaled == r && r < block.rows) {
-    const int64_t count = std::min(batch, block.rows - r);
+  while (scaled == r && r < rows) {
+    const int64_t count = std::min(batch, rows - r);
     if (summands != nullptr) add(block, *summands, r, count);
-    const int64_t readable = summands != nullptr || far ? r + count : block.rows;
+    const int64_t readable = summands != nullptr || ahead != 0 ? r + count : rows;
     const T* const pivots = F::kPivots ? scaler.pivots(r, count, readable) : nullptr;
-    const bool writes = r >= lag;
-    if (!writes) measure_batch<S, F::kCentring, 0>(block, r, count, reach.ahead, pivots, sums);
-    for (int64_t i = 0; writes && i < count; i = opaque(i) + 1) {
-      const auto pivot = F::kPivots ? hn::Neg(hn::Set(d, pivots[i])) : hn::Zero(d);
-      earlier.begin();
-      const auto end = writer.read_end(cut, output);
-      sums.template take<!F::kOnlyScales, false>(
-          i, cut,
-          [&](int64_t c, auto& a, auto& b)
-              HWY_ATTR { a = b = deviation<F::kCentring>(x, c, pivot); },
-          [&]() HWY_ATTR {
-            writer.write_group(earlier.out.get(), output, far, reach.streams, fetch);
-            x.walk(cut.group()), earlier.walk(cut.group());
-          });
-      if (cut.has_rest()) {
-        if (far) fetch();
-        writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
-      }
-      x.next_row(cut.grouped), earlier.next_row(cut.grouped);
-    }
+    r < lag ? sum_alone(block, r, count, ahead, pivots, sums)
+            : both(block, r, r - lag, count, ahead, pivots, sums);
     scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
     if (apart) write_rows<T>(block, r, scaled, /*lead=*/block.x.pitch);
     r += count;
@@ -220,13 +185,6 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 
 template <typename S, Centring kCentring>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring>;
-
-template <class F>
-int64_t normalize_width(const Block& block, const Norm& norm, const Sets& sets,
-                        const Summands* summands) {
-  return (is_unrolled<F>(block) ? normalize_short<F> : normalize_batches<F>)(block, norm, sets,
-                                                                             summands);
-}
 
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
@@ -242,8 +200,8 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   using Pivoted = Plain<S, Centring::kPivot>;
   if (RowSums<float>::is_short(block.cols) || block.rows < 3 || block.out.data == nullptr ||
       takes_turns(block)) {
-    return (block.only_scales ? normalize_width<Scaled> : normalize_width<Pivoted>)(block, norm,
-                                                                                    sets, summands);
+    return (block.only_scales ? normalize_batches<Scaled>
+                              : normalize_batches<Pivoted>)(block, norm, sets, summands);
   }
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
   // A pivot is a third of the arithmetic, and most rows need none.

@@ -77,21 +77,22 @@ inline constexpr int kMostUnrolled = kFrugal || !F::kPlain || std::is_same_v<typ
                                          ? 0
                                          : (sizeof(typename F::S) == 4 ? 2 : 1) * kGroup;
 
-// Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
-template <class F, int kMost = kMostUnrolled<F>, int kVectors = 1, class Use>
-HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
-  if constexpr (kVectors <= kMost) {
-    if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
-    return with_vectors<F, kMost, kVectors + 1>(block, f);
-  } else {
-    return f(Constant<0>());
-  }
-}
-
 template <class F>
 HWY_INLINE bool is_unrolled(const Block& block) {
-  return block.cols <= kMostUnrolled<F> * lanes_of(Tag<typename F::T>()) &&
+  return kMostUnrolled<F> != 0 && block.cols <= kMostUnrolled<F> * lanes_of(Tag<typename F::T>()) &&
          shares_parameters(block);
+}
+
+// Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
+template <class F, int kVectors = 1, class Use>
+HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
+  constexpr bool kHasLoops = kVectors <= kMostUnrolled<F>;
+  if constexpr (kHasLoops) {
+    if (kVectors == 1 && !is_unrolled<F>(block)) return f(Constant<0>());
+    if (kVectors < kMostUnrolled<F> && block.cols > kVectors * lanes_of(Tag<typename F::T>()))
+      return with_vectors<F, kVectors + 1>(block, f);
+  }
+  return f(Constant < kHasLoops ? kVectors : 0 > ());
 }
 
 // How loops cut a row: into whole groups, and a rest. The last vector of the rest ends with the

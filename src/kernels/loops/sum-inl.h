@@ -240,42 +240,41 @@ HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
   return std::is_same_v<S, Compute<S>> ? in_register(v) : v;
 }
 
-// Sums the deviations of row i of a batch, which has kVectors vectors, and goes to the next.
-template <Centring kCentring, int kVectors, typename S, typename T>
-HWY_INLINE void measure_unrolled(Cursor<const S>& x, const Cut<T>& cut, const T* pivots,
-                                 RowSums<T>& sums, int64_t i) {
+// Sums the deviations of row i of a batch, and goes to the next. It has kVectors vectors, or else
+// any length, and then beside() is called for each group.
+template <Centring kCentring, int kVectors, typename S, typename T, class Beside>
+HWY_INLINE void measure_row(Cursor<const S>& x, const Cut<T>& cut, const T* pivots,
+                            RowSums<T>& sums, int64_t i, const Beside& beside) {
+  constexpr bool kWantsSum = kCentring != Centring::kNone;
+  const int64_t n = lanes_of(Tag<T>());
   const auto pivot = hn::Neg(hn::Set(Tag<T>(), kCentring == Centring::kPivot ? pivots[i] : 0));
-  sums.template take_unrolled<kCentring != Centring::kNone, kVectors>(
-      i, cut, [&](int64_t c, auto& a, auto& b) HWY_ATTR {
-        const int64_t n = lanes_of(Tag<T>());
-        a = b = deviation<kCentring>(x, c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
-      });
-  x.next_row(0);
+  const auto terms = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
+    a = b =
+        deviation<kCentring>(x, kVectors > 1 && c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
+  };
+  if constexpr (kVectors == 0) {
+    sums.template take<kWantsSum, false>(i, cut, terms,
+                                         [&]() HWY_ATTR { beside(), x.walk(cut.group()); });
+  } else {
+    sums.template take_unrolled<kWantsSum, kVectors>(i, cut, terms);
+  }
+  x.next_row(kVectors == 0 ? cut.grouped : 0);
 }
 
-// Sums those of a batch of unguarded rows of kVectors vectors, or of any length if that is 0.
+// Sums a whole batch of unguarded rows so.
 template <typename S, Centring kCentring, int kVectors>
 AXN_LOOP void measure_batch(const Block& block, int64_t first, int64_t count, int64_t ahead,
                             const Compute<S>* pivots, RowSums<Compute<S>>& sums) {
-  const Tag<Compute<S>> d;
   const Cut<Compute<S>> cut(block.cols);
   Cursor<const S> x(block.x, first);
   for (int64_t i = 0; i < count; i = opaque(i) + 1) {
-    if constexpr (kVectors == 0) {
-      const auto pivot = hn::Neg(hn::Set(d, kCentring == Centring::kPivot ? pivots[i] : 0));
-      sums.template take<kCentring != Centring::kNone, false>(
-          i, cut,
-          [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<kCentring>(x, c, pivot); },
-          [&]() HWY_ATTR {
-            if (ahead != 0) x.prefetch(ahead);
-            x.walk(cut.group());
-          });
-      if (ahead != 0 && cut.has_rest()) x.prefetch(ahead);
-      x.next_row(cut.grouped);
-    } else {
-      if (HWY_UNLIKELY(ahead != 0)) x.template prefetch<kVectors>(ahead);
-      measure_unrolled<kCentring, kVectors>(x, cut, pivots, sums, i);
+    if (HWY_UNLIKELY(ahead != 0) && (kVectors != 0 || cut.has_rest())) {
+      x.template prefetch<kVectors == 0 ? kGroup : kVectors>(
+          ahead + (kVectors == 0 ? cut.grouped * int64_t{sizeof(S)} : 0));
     }
+    measure_row<kCentring, kVectors>(x, cut, pivots, sums, i, [&]() HWY_ATTR {
+      if (ahead != 0) x.prefetch(ahead);
+    });
   }
 }
 

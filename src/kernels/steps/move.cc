@@ -72,40 +72,66 @@ HWY_NOINLINE void transpose_singly(const Lines& from, const Lines& to) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
-// Transposes kSquares squares of 4 by 4 at once, each in its own 128 bits of 32-bit lanes.
-template <typename U, int kSquares>
-HWY_NOINLINE void transpose_squares(Lines from, Lines to) {
+// Short lines that lie close together usually go on in the next block. Asking for those of so many
+// costs 3% in cache, and saves up to half beyond it.
+HWY_INLINE void prefetch_ahead(const Lines& lines, int64_t count) {
+  constexpr int64_t kAheadBytes = 8192;
+  for (int64_t at = 0; lines.pitch <= kCacheLine && at < count * lines.pitch; at += kCacheLine) {
+    prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(lines.data) + kAheadBytes + at);
+  }
+}
+
+// Transposes kSquares squares of 4 by 4 at once, each in its own 128 bits of 32-bit lanes. They lie
+// side by side in 4 of the `few` lines, and each has its own 4 of the `many`.
+template <typename U, int kSquares, bool kToMany>
+HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
   constexpr int kWidth = 4 * kSquares;
   const hn::CappedTag<int32_t, kWidth> d;
+  const hn::CappedTag<int32_t, 4> d4;
   const hn::Repartition<uint64_t, decltype(d)> d64;
-  const auto load4 = [](const U* at) HWY_ATTR {
-    const hn::CappedTag<int32_t, 4> d4;
-    const auto elements = hn::LoadU(hn::Rebind<U, decltype(d4)>(), at);
+  const auto get = [](auto tag, const U* at) HWY_ATTR {
+    const auto elements = hn::LoadU(hn::Rebind<U, decltype(tag)>(), at);
     if constexpr (sizeof(U) == 4) {
-      return hn::BitCast(d4, elements);
+      return hn::BitCast(tag, elements);
     } else {
-      return hn::PromoteTo(d4, elements);
+      return hn::PromoteTo(tag, elements);
     }
   };
-  for (int64_t next = 0; next < from.n; next += kWidth) {
-    const int64_t i = std::min(next, from.n - kWidth);  // the last squares may overlap the others
-    const U* lines[kWidth];
-    for (int k = 0; k < kWidth; ++k) lines[k] = from.from(i).line<const U>(k);
-    for (int64_t next_j = 0; next_j < to.n; next_j += 4) {
-      const int64_t j = std::min(next_j, to.n - 4);
+  const auto put = [](auto tag, auto v, U* at) HWY_ATTR {
+    const hn::Rebind<U, decltype(tag)> du;
+    if constexpr (sizeof(U) == 4) {
+      hn::StoreU(hn::BitCast(du, v), du, at);
+    } else {
+      hn::StoreU(hn::DemoteTo(du, v), du, at);
+    }
+  };
+  for (int64_t next = 0; next < many.n; next += kWidth) {
+    const int64_t i = std::min(next, many.n - kWidth);  // the last squares may overlap the others
+    U* lines[kWidth];
+    HWY_UNROLL(8)
+    for (int k = 0; k < kWidth; ++k) lines[k] = many.from(i).line<U>(k);
+    prefetch_ahead(many.from(i), kWidth);
+    for (int64_t next_j = 0; next_j < few.n; next_j += 4) {
+      const int64_t j = std::min(next_j, few.n - 4);
+      const Lines four = few.from(j);
       const auto read = [&](int k) HWY_ATTR {
-        if constexpr (kSquares == 1) {
-          return load4(lines[k] + j);
+        if constexpr (kToMany) {
+          return get(d, four.line<U>(k) + i);
+        } else if constexpr (kSquares == 1) {
+          return get(d, lines[k] + j);
         } else {
-          return hn::Combine(d, load4(lines[k + 4] + j), load4(lines[k] + j));
+          return hn::Combine(d, get(d4, lines[k + 4] + j), get(d4, lines[k] + j));
         }
       };
-      const auto write = [&](int k, hn::Vec<decltype(d64)> v) HWY_ATTR {
-        const hn::Rebind<U, decltype(d)> du;
-        if constexpr (sizeof(U) == 4) {
-          hn::StoreU(hn::BitCast(du, v), du, to.from(j).line<U>(k) + i);
+      const auto write = [&](int k, hn::Vec<decltype(d64)> pairs) HWY_ATTR {
+        const auto v = hn::BitCast(d, pairs);
+        if constexpr (!kToMany) {
+          put(d, v, four.line<U>(k) + i);
+        } else if constexpr (kSquares == 1) {
+          put(d, v, lines[k] + j);
         } else {
-          hn::StoreU(hn::DemoteTo(du, hn::BitCast(d, v)), du, to.from(j).line<U>(k) + i);
+          put(d4, hn::LowerHalf(d4, v), lines[k] + j),
+              put(d4, hn::UpperHalf(d4, v), lines[k + 4] + j);
         }
       };
       const auto a = read(0), b = read(1), c = read(2), e = read(3);
@@ -169,8 +195,6 @@ AXN_LOOP void transpose_lines(Lines from, Lines to, bool streams) {
 template <int kWays, bool kToShort>
 AXN_LOOP void transpose_packed(Lines shorts, Lines longs) {
   constexpr int kEach = kSide / kWays;
-  // The next block's lines usually follow. Asking for them costs 3% in cache, and saves up to half.
-  constexpr int64_t kAheadBytes = 8192;
   const Words d;
   const int64_t width = longs.n, step = kEach * shorts.pitch;
   const auto held = first_lanes(d, kEach * width);
@@ -196,9 +220,7 @@ AXN_LOOP void transpose_packed(Lines shorts, Lines longs) {
         v[k] = arranged(hn::MaskedLoad(held, d, packed.row<uint32_t>(k)));
       }
     }
-    for (int64_t at = 0; at < kSide * width * 4; at += kCacheLine) {
-      prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(packed.data) + kAheadBytes + at);
-    }
+    prefetch_ahead(shorts.from(i), kSide);
     deal<kToShort ? 4 : hwy::CeilLog2(kWays)>(v);
     HWY_UNROLL(16)
     for (int k = 0; k < kWays; ++k) {
@@ -225,11 +247,11 @@ HWY_INLINE bool transpose_if_packed(const Lines& shorts, const Lines& longs) {
 }
 #endif
 
-// Asks at once for lines that lie further apart than the usual rows in scratch. The hardware cannot
-// guess them, and would wait for one after another.
+// Asks at once for lines that lie far apart. The hardware cannot guess them, and would wait for one
+// after another.
 HWY_INLINE void prefetch_lines(const Lines& lines, int64_t bytes) {
-  constexpr int64_t kWidestScratch = 1280;
-  for (int64_t i = 0; spacing(lines) > kWidestScratch && i < lines.n; ++i) {
+  constexpr int64_t kGuessedBytes = 1024;
+  for (int64_t i = 0; !lines.in_scratch && spacing(lines) > kGuessedBytes && i < lines.n; ++i) {
     const auto start = reinterpret_cast<uintptr_t>(lines.from(i).line<std::byte>(0));
     for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<Cache::kL2>(start + at);
   }
@@ -298,8 +320,10 @@ void transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(U) < 8) {
       constexpr int kSquares = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ? 2 : 1;
-      return from.n >= 4 * kSquares ? transpose_squares<U, kSquares>(from, to)
-                                    : transpose_squares<U, 1>(from, to);
+      if (from.n < 4 * kSquares && to.n >= 4 * kSquares)
+        return transpose_squares<U, kSquares, true>(to, from);
+      return from.n >= 4 * kSquares ? transpose_squares<U, kSquares, false>(from, to)
+                                    : transpose_squares<U, 1, false>(from, to);
     }
 #endif
     transpose_singly<U>(from, to);
