@@ -32,7 +32,7 @@ AXN_LOOP void sum_gradients_in(const Block& block, ColumnSums& totals) {
 template <class F, By kBy>
 void sum_gradients_as(const Block& block, ColumnSums& totals) {
   if constexpr (kBy == By::kRow && F::kSlots == By::kRow) {
-    with_vectors<F>(
+    with_vectors<F, Pass::kBackward>(
         block, [&](auto vectors) HWY_ATTR { sum_gradients_in<F, kBy, vectors>(block, totals); });
   } else {
     sum_gradients_in<F, kBy, 0>(block, totals);

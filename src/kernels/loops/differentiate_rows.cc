@@ -186,12 +186,11 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t first, int64_t count,
   }
 }
 
-template <class F>
+// `both` is the sum_and_write() for these rows.
+template <class F, class Both>
 AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool centred,
-                                  ColumnSums* parameter_sums) {
+                                  ColumnSums* parameter_sums, Both both) {
   using T = typename F::T;
-  const auto both = with_vectors<F>(
-      block, [](auto vectors) HWY_ATTR { return sum_and_write<F, std::max<int>(vectors, 1)>; });
   const auto widen = [&]() HWY_ATTR {
     if (parameter_sums != nullptr) widen_chains(*parameter_sums, block.cols, block.type);
   };
@@ -211,10 +210,11 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
 template <class F>
 void differentiate(const Block& block, const double* shares, bool centred,
                    ColumnSums* parameter_sums) {
-  if constexpr (kMostUnrolled<F> != 0) {
-    if (is_unrolled<F>(block))
-      return differentiate_short<F>(block, shares, centred, parameter_sums);
-  }
+  const bool is_short = with_vectors<F, Pass::kBackward>(block, [&](auto vectors) HWY_ATTR {
+    if constexpr (vectors != 0) differentiate_short<F>(block, shares, centred, parameter_sums, sum_and_write<F, vectors>);
+    return vectors != 0;
+  });
+  if (is_short) return;
   if (block.rows > 1) differentiate_pairs<F>(block, shares, centred, parameter_sums);
   if (block.rows % 2 == 0) return;
   // An odd row cannot join the chains as a pair with itself.

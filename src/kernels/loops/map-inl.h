@@ -186,7 +186,7 @@ AXN_LOOP void map_columns(const Block& block) {
 template <class F, Pass kPass>
 void map_block(const Block& block) {
   if constexpr (F::kSlots == By::kRow) {
-    with_vectors<F>(block, [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
+    with_vectors<F, kPass>(block, [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
   } else if (F::kGuarded || shares_parameters(block)) {
     map_columns<F, kPass>(block);
   } else {

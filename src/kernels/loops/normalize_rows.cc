@@ -165,7 +165,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<F>(block);
   const auto both =
-      with_vectors<F>(block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
+      with_vectors<F, Pass::kForward>(block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
   RowScaler<S> scaler(block, norm, sets, block.off_centre);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;

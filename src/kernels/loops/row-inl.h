@@ -70,29 +70,27 @@ HWY_INLINE bool shares_parameters(const Block& block) {
 // Loops take a *group* of vectors at a time.
 inline constexpr int kGroup = 4;
 
-// Short rows get loops for their own number of vectors, which take half the instructions. In 16-bit
-// types the conversions hide more of what a row costs, and the rest gain too little for the size.
-template <class F>
-inline constexpr int kMostUnrolled = kFrugal || !F::kPlain || std::is_same_v<typename F::S, double>
-                                         ? 0
-                                         : (sizeof(typename F::S) == 4 ? 2 : 1) * kGroup;
+// What a loop computes, and so which of the scales and the parameters it may read.
+enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 
-template <class F>
-HWY_INLINE bool is_unrolled(const Block& block) {
-  return kMostUnrolled<F> != 0 && block.cols <= kMostUnrolled<F> * lanes_of(Tag<typename F::T>()) &&
-         shares_parameters(block);
+// Short rows get loops for their own number of vectors, which take half the instructions. In 16-bit
+// backward the conversions hide more of that, and the other loops gain too little for the size.
+template <class F, Pass kPass>
+constexpr int most_unrolled() {
+  if (kFrugal || !F::kPlain || std::is_same_v<typename F::S, double>) return 0;
+  return kPass == Pass::kBackward && sizeof(typename F::S) == 2 ? kGroup : 2 * kGroup;
 }
 
 // Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
-template <class F, int kVectors = 1, class Use>
+template <class F, Pass kPass, int kVectors = 1, class Use>
 HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
-  constexpr bool kHasLoops = kVectors <= kMostUnrolled<F>;
-  if constexpr (kHasLoops) {
-    if (kVectors == 1 && !is_unrolled<F>(block)) return f(Constant<0>());
-    if (kVectors < kMostUnrolled<F> && block.cols > kVectors * lanes_of(Tag<typename F::T>()))
-      return with_vectors<F, kVectors + 1>(block, f);
+  if constexpr (kVectors <= most_unrolled<F, kPass>()) {
+    if (kVectors == 1 && !shares_parameters(block)) return f(Constant<0>());
+    if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
+    return with_vectors<F, kPass, kVectors + 1>(block, f);
+  } else {
+    return f(Constant<0>());
   }
-  return f(Constant < kHasLoops ? kVectors : 0 > ());
 }
 
 // How loops cut a row: into whole groups, and a rest. The last vector of the rest ends with the
@@ -177,9 +175,6 @@ class FieldCursor {
   Cursor<const T> cursor_;
   const int64_t columns_;
 };
-
-// What a loop computes, and so which of the scales and the parameters it may read.
-enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 
 // A place in all the operands of a block. Columns are counted from there, so that a loop's are
 // constants. A loop that goes down kHeld vectors of columns holds their scales and parameters. If

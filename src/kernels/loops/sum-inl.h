@@ -280,7 +280,7 @@ AXN_LOOP void measure_batch(const Block& block, int64_t first, int64_t count, in
 
 template <class F>
 HWY_INLINE auto measure_batch_for(const Block& block) {
-  return with_vectors<F>(block, [](auto vectors) HWY_ATTR {
+  return with_vectors<F, Pass::kMeasure>(block, [](auto vectors) HWY_ATTR {
     return measure_batch<typename F::S, F::kCentring, vectors>;
   });
 }
