@@ -120,6 +120,22 @@ TEST_CASE("scratch stays in bounds for staged inputs and for wide parameters", "
   if (sampled()) check_scratch(c);
 }
 
+TEST_CASE("scratch stays in bounds where blocks are larger than L1", "[resources]") {
+  Case narrowed = Case::plain(kForward, axn_batch_norm(1, kEps), {2, 40, 16'000}).add({kMask});
+  narrowed.operands.at(kMask).layout = dense({2, 1, 16'000}, AXN_BOOL);
+  check_scratch(narrowed.retype(kY, AXN_BF16));
+  for (const Function function : {kForward, kBackward}) {
+    Case cropped = Case::plain(function, axn_batch_norm(1, kEps), {128, 20, 7, 7});
+    cropped.operands.at(kX).layout.strides = {1620, 81, 9, 1};
+    const int64_t axis = 1;
+    const Case short_sets = Case::plain(function, axn_norm_over(&axis, 1, kEps), {100, 8, 101});
+    for (const Case& c : {cropped, short_sets}) {
+      check_scratch(c);
+      check_scratch(with_all_fusions(c));
+    }
+  }
+}
+
 TEST_CASE("scratch stays in bounds with every fusion, and no input is converted whole",
           "[resources]") {
   for (const Case& c : threaded_cases()) check_scratch(with_all_fusions(c));

@@ -122,6 +122,7 @@ TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
         Case c = Case::plain(function, op, {rows, width},
                              random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F64}));
         if (random.one_in(2)) c.add({kGamma, kBeta, kMean, kRstd});
+        if (function == kForward && random.one_in(4)) c.retype(kY, AXN_BF16);
         if (random.one_in(4)) c = fused_in_rows(c, random);
         // One row needs special care, and its neighbours must not notice.
         c.poison = {random.pick<Real>({0, 1e30, 1e6, kNan})};

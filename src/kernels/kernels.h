@@ -47,6 +47,7 @@ struct Block {
   bool keeps_nan = false;    // a NaN in x outlives an rstd of 0
   bool weighted = false;     // gradient sums are of dy * gamma, not of dy
   bool streams = false;      // out, which is then no input, may bypass the caches
+  bool narrows = false;      // out is bf16 beside f32, for a plain forward loop of an ISA with both
   bool off_centre = false;   // a guess that whole rows need pivots, which changes no bit
   int64_t rows = 0;
   int64_t cols = 0;

@@ -204,7 +204,8 @@ class Chooser {
     for (const Operand operand : operands) {
       const View& view = problem_.views[operand];
       const Addressing lie = layout.addressing(problem_, view);
-      const bool in_place = lie.is_rows() && view.type == limits_.storage;
+      const bool narrowed = operand == kOut && limits_.narrows && layout.slots == By::kRow;
+      const bool in_place = lie.is_rows() && (view.type == limits_.storage || narrowed);
       if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column)
         copies += operand == kX ? like_x_ : 1;
     }
@@ -231,6 +232,7 @@ class Chooser {
   Draft rows_for(const Draft& cols, int first, int64_t least, bool near) const {
     Draft rows;
     const bool whole_sets = cols.elements == problem_.set_size;
+    const bool in_scratch = limits_.holds_sum || limits_.narrows;
     for (int place = first; place >= 0 && !rows.cut; --place) {
       if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
       int64_t most = most_slots(kMostRows);
@@ -238,11 +240,12 @@ class Chooser {
         most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows);
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
-      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || limits_.holds_sum)) {
+      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || in_scratch)) {
         const bool has_sets =
             whole_sets || (is_reduced(first) && rows.elements * cols.elements >= problem_.set_size);
         const bool far = !near && (has_sets || is_reduced(place));
-        most = std::min(most, std::max((far ? kFarBlock : kNearBlock) / cols.elements, least));
+        most = std::min(
+            most, std::max((far ? kFarBlock : kNearBlock) / cols.elements, in_scratch ? 1 : least));
       }
       if (size_ <= kNearBlock && limits_.widens)
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
@@ -325,8 +328,11 @@ class Chooser {
         std::swap(cols.spans[0], *longest);
     }
     // Rounding the columns up must not cut short sets in two.
-    const bool whole = nest_.rows_stand_alone || (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock);
-    const int64_t height = whole ? problem_.set_size : std::min(bound / std::max(cols.elements, lanes_), kColumnRows / 2);
+    const bool whole = nest_.rows_stand_alone ||
+                       (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock);
+    const int64_t height = whole
+                               ? problem_.set_size
+                               : std::min(bound / std::max(cols.elements, lanes_), kColumnRows / 2);
     for (int place = nest_.rank - 1; place >= 0 && !rows.cut; --place) {
       if (is_reduced(place)) take(rows, place, height);
     }

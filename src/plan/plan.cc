@@ -136,11 +136,14 @@ class Planner {
     const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
     const Type x = problem_.views[kX].type;
     const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
-    layout_ = choose_layout(problem_, nest_,
-                            {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum, widens});
+    layout_ = choose_layout(
+        problem_, nest_,
+        {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum, plan_.narrows, widens});
     make_grids();
     choose_parameters();
     choose_route(one_pass);
+    // With parameters by row, the row kernel has no plain loop.
+    plan_.narrows &= plan_.route == Route::kPasses || plan_.parameters == By::kColumn;
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
     if (size_ >= kChunkElements) cut_grids();
   }
@@ -176,6 +179,9 @@ class Planner {
     plan_.compute = wide ? Type::kF64 : Type::kF32;
     plan_.storage = uniform && !wide && kernels_.has_loops(x) ? x : plan_.compute;
     plan_.lanes = kernels_.lanes(plan_.compute);
+    plan_.narrows = problem_.forward() && plan_.storage == Type::kF32 &&
+                    problem_.views[kOut].type == Type::kBF16 && kernels_.has_loops(Type::kBF16) &&
+                    problem_.activation == Activation::kNone && !problem_.has(kPostAdd);
   }
 
   // No blocks, but empty sets still have statistics.

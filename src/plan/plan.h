@@ -52,6 +52,9 @@ struct Plan {
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   By parameters = By::kRow;
 
+  // The plain loops round an f32 y to bf16 themselves. The others leave that to a step.
+  bool narrows = false;
+
   // The steps.
   bool adds = false;       // forward: a residual or a bias
   bool activates = false;  // forward: an activation that is no clamp

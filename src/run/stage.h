@@ -31,19 +31,19 @@ class Stage {
                double offset = 0, bool holds = false);
 
   bool in_place() const { return in_place_; }
-  // Whether nothing but its type could keep it from that, and if so the bytes from row to row.
+  // Whether nothing but its type could keep it from that, and if so where the block is.
   bool lies_in_rows() const { return lies_in_rows_; }
-  int64_t own_pitch() const { return own_pitch_; }
+  Rows own_rows(const Staging& staging) const {
+    return {staging.place.address(*view_), own_pitch_};
+  }
 
   // A copy is made once, for as long as the block has the same elements of the operand.
   Field read(const Staging& staging) {
-    return {in_place_ ? Rows{staging.place.address(*view_), own_pitch_} : fetch(staging), columns_};
+    return {in_place_ ? own_rows(staging) : fetch(staging), columns_};
   }
 
   // Where to write the block, which flush() then delivers.
-  Rows target(const Staging& staging) {
-    return in_place_ ? Rows{staging.place.address(*view_), own_pitch_} : scratch(staging);
-  }
+  Rows target(const Staging& staging) { return in_place_ ? own_rows(staging) : scratch(staging); }
   void flush(const Staging& staging) {
     if (!in_place_) write(staging, scratch(staging));
   }

@@ -130,8 +130,9 @@ Block Workspace::step() const {
     const int64_t distance = problem.has(operand) ? to_next_block(job, view) : 0;
     // Steps prefetch as many bytes as they work on, which is far too many for a quantized y.
     if (distance == 0 || !stages_[operand].lies_in_rows() || size_of(view.type) == 1) return {};
-    const uintptr_t next = reinterpret_cast<uintptr_t>(place.address(view)) + distance;
-    return {reinterpret_cast<std::byte*>(next), stages_[operand].own_pitch()};
+    const Rows own = stages_[operand].own_rows(staging);
+    return {reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(own.data) + distance),
+            own.pitch};
   };
   Block step = block;
   step.upcoming = {upcoming(kX), upcoming(problem.backward() ? kDy : kOut)};

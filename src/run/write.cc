@@ -13,7 +13,8 @@ void aim_at_output(Workspace& work) {
   Block& block = work.block;
   const Hints& hints = work.job.hints;
   Stage& out = work.stage(kOut);
-  block.out = out.target(work.staging);
+  block.narrows = work.plan.narrows && block.extras == Extras::kNone && out.lies_in_rows();
+  block.out = block.narrows ? out.own_rows(work.staging) : out.target(work.staging);
   // Streamed pairs must be aligned. Rows find their own first line, but columns share theirs.
   const auto steps =
       reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
@@ -29,7 +30,9 @@ void aim_at_output(Workspace& work) {
   };
   if (hints.fetches_for_x)
     block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);
-  if (hints.fetches_for_out && !out.in_place()) block.out_ahead = from_copy(kOut, block.out);
+  if (hints.fetches_for_out && !out.in_place())
+    block.out_ahead = block.narrows ? to_next_block(work.job, work.problem.views[kOut])
+                                    : from_copy(kOut, block.out);
 }
 
 void activate(Workspace& work) {
@@ -87,13 +90,14 @@ void quantize(Workspace& work) {
   }
   Stage& out = work.stage(kOut);
   const bool direct = sizeof(T) == 4 && step.slots == By::kRow && out.lies_in_rows();
-  if (direct) step.out = {work.place.address(y), out.own_pitch()};
+  if (direct) step.out = out.own_rows(work.staging);
   scale(direct ? y.type : work.plan.compute,
         [&](double size) { return quantizing_factor(size * lift<T>(size), y.type); });
   if (!direct) out.flush(work.staging);
 }
 
 void finish_output(Workspace& work) {
+  if (work.block.narrows) return;
   if (!work.problem.has(kYScale)) return work.stage(kOut).flush(work.staging);
   work.plan.compute == Type::kF64 ? quantize<double>(work) : quantize<float>(work);
 }

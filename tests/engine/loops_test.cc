@@ -136,6 +136,27 @@ TEST_CASE("long rows are right between runs of masked ones", "[loops]") {
   }
 }
 
+TEST_CASE("the plain loops round an f32 y to bf16 themselves", "[loops]") {
+  Random random(8);
+  for (const int64_t width : {16, 50, 128, 300, 768, 2100}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps),
+                             axn_batch_norm(1, kEps), axn_batch_norm(2, kEps)}) {
+      Case c = Case::plain(kForward, op, {5, 21, width}).add({kGamma}).retype(kY, AXN_BF16);
+      if (op.kind == AXN_STANDARD) c.add({kBeta});
+      if (random.one_in(3)) c.add({kResidual, kSum});
+      c.operands.at(kX).data.centre = random.pick({0, 3});
+      c.operands.at(kY).placement.guard = Guard::kAfter;
+      // A set that needs the guarded loops, and so the step.
+      if (random.one_in(2)) c.poison = {1e38};
+      if (!sampled()) continue;
+      expect_right(c, 1);
+      const axn::Kernels& best = **axn::available_kernels();
+      const bool narrows = print_plan(Trial(c).call, best).find("narrows") != std::string::npos;
+      CHECK(narrows == best.has_loops(axn::Type::kBF16));
+    }
+  }
+}
+
 TEST_CASE("small maps are right in every size of batch", "[loops]") {
   Random random(2);
   const int64_t outer_axes[] = {0, 2, 4};

@@ -46,6 +46,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.blocks.parts > 1, "chunks");
   say(plan.cell_copies * plan.chunk_copies > 1, "copies");
   say(problem.backward() && plan.shares_sums, "shared-sums");
+  say(plan.narrows, "narrows");
   say(plan.adds, "adds");
   say(plan.activates, "activates");
   say(plan.gates, "gates");

@@ -18,6 +18,14 @@ AXN_LOOP void sum_deviations_as(const Block& block, ColumnSums& totals) {
                                               HWY_ATTR { a = b = row.deviation(c); });
 }
 
+template <typename S, By kSlots, By kParameters, Centring kCentring>
+void write_plain(const Block& block) {
+  with_output<S>(block, [&](auto out) HWY_ATTR {
+    map_block<Form<S, kSlots, kParameters, Extras::kNone, kCentring, decltype(out)>,
+              Pass::kForward>(block);
+  });
+}
+
 template <typename T>
 void widen_row(T* chains, double* totals, int64_t cols) {
   const Tag<T> d;
@@ -84,13 +92,16 @@ void write_output(const Block& whole) {
                                       : map_block<Pivoted, Pass::kForward>)(block);
           }
         }
-        if (block.only_scales && block.extras == Extras::kNone) {
-          return map_block<Form<S, kSlots, kParameters, Extras::kNone, Centring::kNone>,
-                           Pass::kForward>(block);
-        }
+        // There is no beta to read, even where a guarded loop would otherwise stand in.
+        if (block.only_scales && block.extras == Extras::kNone)
+          return write_plain<S, kSlots, kParameters, Centring::kNone>(block);
       }
       with_extras<S>(block, [&](auto extras) HWY_ATTR {
-        map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
+        if constexpr (extras == Extras::kNone) {
+          write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
+        } else {
+          map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
+        }
       });
     });
   });

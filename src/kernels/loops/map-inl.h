@@ -109,7 +109,7 @@ HWY_INLINE auto values_of(const AnyRow& row) {
 // Writes some rows, and leaves `row` at the next.
 template <class F, Pass kPass>
 HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
-                         const Reach& reach, const RowWriter<typename F::S>& writer) {
+                         const Reach& reach, const RowWriter<typename F::Out>& writer) {
   const auto value = values_of<kPass>(row);
   const auto fetch = [&]() HWY_ATTR { reach.prefetch<kPass>(row); };
   for (; count != 0; --count, row.next_row(cut.grouped)) {
@@ -128,7 +128,7 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
 template <class F, Pass kPass, int kVectors>
 AXN_LOOP void map_each_row(const Block& block) {
   const Reach reach(block);
-  const RowWriter<typename F::S> writer;
+  const RowWriter<typename F::Out> writer;
   const Cut<typename F::T> cut(block.cols);
   WholeRow<F, kPass, kVectors> row(block, 0);
   if constexpr (kVectors == 0) {
@@ -148,8 +148,8 @@ template <class F, Pass kPass>
 AXN_LOOP void map_columns(const Block& block) {
   const Tag<typename F::T> d;
   const int64_t n = lanes_of(d), last = block.cols - n;
-  const RowWriter<typename F::S> writer;
-  const PairStores<typename F::S> stores;
+  const RowWriter<typename F::Out> writer;
+  const PairStores<typename F::Out> stores;
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
@@ -186,7 +186,8 @@ AXN_LOOP void map_columns(const Block& block) {
 template <class F, Pass kPass>
 void map_block(const Block& block) {
   if constexpr (F::kSlots == By::kRow) {
-    with_vectors<F, kPass>(block, [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
+    with_vectors<F, kPass>(block,
+                           [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
   } else if (F::kGuarded || shares_parameters(block)) {
     map_columns<F, kPass>(block);
   } else {

@@ -66,7 +66,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
   const int64_t rows = block.rows, lag = lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<S> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
-  const RowWriter<S> writer;
+  const RowWriter<typename F::Out> writer;
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
@@ -122,7 +122,7 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
   // Prefetching counts from the rows that are written.
   const Reach reach(ahead == 0 ? 0 : ahead + (r - earlier) * block.x.pitch, block.out_ahead,
                     block.streams);
-  const RowWriter<typename F::S> writer;
+  const RowWriter<typename F::Out> writer;
   WholeRow<F, Pass::kForward, kVectors> row(block, earlier);
   const auto output = values_of<Pass::kForward>(row);
   const auto fetch = [&]() HWY_ATTR {
@@ -164,8 +164,8 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<F>(block);
-  const auto both =
-      with_vectors<F, Pass::kForward>(block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
+  const auto both = with_vectors<F, Pass::kForward>(
+      block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
   RowScaler<S> scaler(block, norm, sets, block.off_centre);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
@@ -183,8 +183,8 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   return finish<T>(block, summands, r, apart ? scaled : r - lag, scaled);
 }
 
-template <typename S, Centring kCentring>
-using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring>;
+template <typename S, Centring kCentring, typename Out = S>
+using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Out>;
 
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
@@ -193,11 +193,11 @@ int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                                                                                  summands);
 }
 
-template <typename S>
+template <typename S, typename Out>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
-  using Scaled = Plain<S, Centring::kNone>;
-  using Pivoted = Plain<S, Centring::kPivot>;
+  using Scaled = Plain<S, Centring::kNone, Out>;
+  using Pivoted = Plain<S, Centring::kPivot, Out>;
   if (RowSums<float>::is_short(block.cols) || block.rows < 3 || block.out.data == nullptr ||
       takes_turns(block)) {
     return (block.only_scales ? normalize_batches<Scaled>
@@ -206,7 +206,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
   // A pivot is a third of the arithmetic, and most rows need none.
   if (block.off_centre) return normalize_long<Pivoted>(block, norm, sets, summands);
-  const int64_t done = normalize_long<Plain<S, Centring::kShift>>(block, norm, sets, summands);
+  const int64_t done = normalize_long<Plain<S, Centring::kShift, Out>>(block, norm, sets, summands);
   if (done == block.rows) return done;
   const Block rest = block.row_slice(done, block.rows - done);
   const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
@@ -224,7 +224,9 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
   if (block.extras == Extras::kNone) {
     // The others serve for f64 and the frugal targets, which gain too little for the size.
     if constexpr (!kFrugal && !std::is_same_v<S, double>) {
-      return normalize_plain<S>(block, norm, sets, summands);
+      return with_output<S>(block, [&](auto out) HWY_ATTR {
+        return normalize_plain<S, decltype(out)>(block, norm, sets, summands);
+      });
     } else if (block.only_scales) {
       return normalize_batches<Plain<S, Centring::kNone>>(block, norm, sets, summands);
     }

@@ -16,9 +16,10 @@ enum class Centring : uint8_t { kPivot, kShift, kNone };
 
 // What a loop is compiled for.
 template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
-          Centring kCentres = Centring::kPivot>
+          Centring kCentres = Centring::kPivot, typename Output = Storage>
 struct Form {
   using S = Storage;
+  using Out = Output;
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
@@ -45,6 +46,15 @@ HWY_INLINE auto with_extras(const Block& block, const F& f) {
     if (block.extras == Extras::kFused) return f(Constant<Extras::kFused>());
   }
   return f(Constant<Extras::kGuarded>());
+}
+
+// Calls f with a value of the type of a plain forward loop's output.
+template <typename S, class F>
+HWY_INLINE auto with_output(const Block& block, const F& f) {
+  if constexpr (kHasBF16Loops && std::is_same_v<S, float>) {
+    if (block.narrows) return f(BF16{});
+  }
+  return f(S{});
 }
 
 template <class F>
@@ -77,8 +87,10 @@ enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 // backward the conversions hide more of that, and the other loops gain too little for the size.
 template <class F, Pass kPass>
 constexpr int most_unrolled() {
-  if (kFrugal || !F::kPlain || std::is_same_v<typename F::S, double>) return 0;
-  return kPass == Pass::kBackward && sizeof(typename F::S) == 2 ? kGroup : 2 * kGroup;
+  using S = typename F::S;
+  if (kFrugal || !F::kPlain || std::is_same_v<S, double> || !std::is_same_v<S, typename F::Out>)
+    return 0;
+  return kPass == Pass::kBackward && sizeof(S) == 2 ? kGroup : 2 * kGroup;
 }
 
 // Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
@@ -293,7 +305,7 @@ class Row {
   }
 
   Cursor<const S> x, dy, addend;
-  Cursor<S> out;
+  Cursor<typename F::Out> out;
 
  private:
   // A *coefficient* is a scale or a parameter. It has one value for the row, or else walks.
