@@ -175,6 +175,27 @@ TEST_CASE("small maps are right in every size of batch", "[loops]") {
   }
 }
 
+TEST_CASE("a mean that moves from round to round costs no accuracy", "[loops]") {
+  constexpr int64_t kRows = 4096, kChannels = 128, kRound = 512;
+  // From steps that seldom need a second pass to ones that often do.
+  for (const Real step : {0.3, 0.45, 1.0, 1e4}) {
+    const axn_dtype dtype = step == 1 ? AXN_F64 : AXN_F32;
+    Random random(9);
+    Values x = generate({}, kRows * kChannels, AXN_F64);
+    for (int64_t channel = 0; channel < kChannels; ++channel) {
+      const Real far = random.pick<Real>({0, 1e6});
+      Real mean = far;
+      for (int64_t row = 0; row < kRows; ++row) {
+        if (row % kRound == 0) mean += step * random.pick({-1, 0, 1, 1});
+        x[row * kChannels + channel] += mean;
+      }
+    }
+    Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {kRows, kChannels}, dtype);
+    expect_plan(c.set(kX, x).add({kMean, kRstd}), "by-column pilots");
+    if (sampled()) expect_right(c);
+  }
+}
+
 TEST_CASE("folded rows are right at every remainder", "[loops]") {
   Random random(7);
   for (const int64_t channels : {2, 3, 5}) {
