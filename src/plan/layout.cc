@@ -281,7 +281,7 @@ class Chooser {
     };
     const Layout far = with_rows(problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1));
     if (!needs_near_blocks(far)) return far;
-    // A tile that is one block is copied once for all the passes, if scratch has room for that.
+    // A tile that is one block is copied once for all the passes. Scratch has room for two copies.
     const int64_t elements = far.rows() * far.cols();
     const bool whole = elements == far.sets(problem_) * problem_.set_size && elements <= kFarBlock;
     if (whole && size_ > kNearBlock && !f64() && !has_steps(far) && copies_for(far) <= 2 &&
@@ -317,15 +317,12 @@ class Chooser {
       if (!is_reduced(place)) take(cols, place, width, cols.elements == 1 ? lanes_ : 4);
     }
     // A transposition is faster than copying a few elements at a time, and needs a long side.
-    const auto longest =
-        std::max_element(cols.spans.begin() + 1, cols.spans.begin() + std::max(cols.rank, 1),
-                         [](Span a, Span b) { return a.extent < b.extent; });
     if (cols.rank > 1) {
-      const int64_t inner = cols.spans[0].extent;
-      const bool wastes_lanes =
-          trailing_ > 0 && inner % lanes_ != 0 && longest->extent % lanes_ == 0;
-      if ((inner < 8 && inner < longest->extent) || wastes_lanes)
-        std::swap(cols.spans[0], *longest);
+      Span& inner = cols.spans[0];
+      Span& longest = *std::max_element(cols.spans.begin() + 1, cols.spans.begin() + cols.rank,
+                                        [](Span a, Span b) { return a.extent < b.extent; });
+      const bool wastes_lanes = trailing_ > 0 && inner.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
+      if (inner.extent < std::min<int64_t>(longest.extent, 8) || wastes_lanes) std::swap(inner, longest);
     }
     // Rounding the columns up must not cut short sets in two.
     const bool whole = nest_.rows_stand_alone ||

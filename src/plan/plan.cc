@@ -269,6 +269,7 @@ class Planner {
                        plan_.compute == Type::kF32 && problem_.kind != Kind::kL2 &&
                        (one_pass || (problem_.backward() && !problem_.masked() &&
                                      !problem_.frozen && !problem_.distributed));
+    // Their sums never reach the doubles in which shared ones are weighed.
     if (plan_.short_sets) plan_.shares_sums = false;
 
     // The gate is worth keeping only where it is held exactly, and nothing is still needed.

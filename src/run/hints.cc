@@ -45,7 +45,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   // Loops over columns take 8 rows at a time.
   const int64_t lead = round_up(ceil_div(bytes, row), plan.layout.slots == By::kRow ? 1 : 8);
   const Grid& next = fastest_grid(plan);
-  // After a small block comes one that the hardware cannot guess.
+  // After a small block comes one that the hardware cannot guess. A block of columns has nothing
+  // below its last rows to ask for, and so counts as small while L2 has room for the next.
   const int64_t small = plan.layout.slots == By::kRow ? 4 * kAheadBytes : kCachedTileBytes / 4;
   if (next.rank > 0 && rows * row <= small &&
       step_of(next, view) != rows * std::max(pitch, rows == 1 ? row : 0)) {

@@ -6,104 +6,10 @@
 #define AXN_ROW_INL_H
 #endif
 
-#include "kernels/vec/storage-inl.h"
+#include "kernels/loops/form-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
-
-// How much of xhat = (x - pivot) * rstd + shift a loop computes. What it leaves out must be 0.
-enum class Centring : uint8_t { kPivot, kShift, kNone };
-
-// What a loop is compiled for.
-template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
-          Centring kCentres = Centring::kPivot, typename Output = Storage>
-struct Form {
-  using S = Storage;
-  using Out = Output;
-  using T = Compute<S>;
-  static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
-  static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
-  static constexpr bool kPlain = kExtras == Extras::kNone;
-  static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
-                        kOffsets = kExtras == Extras::kOffset;
-  static constexpr Centring kCentring = kCentres;
-  static constexpr bool kPivots = kCentring == Centring::kPivot;
-  static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
-};
-
-template <auto kValue>
-using Constant = std::integral_constant<decltype(kValue), kValue>;
-
-// Calls f(extras) with the block's as a constant. A loop that is not `kWorthFusing` is left to the
-// guarded one, as it is for f64 and the frugal targets, which gain too little for its size. For f64
-// on those, so is the plain loop.
-template <typename S, bool kWorthFusing = true, class F>
-HWY_INLINE auto with_extras(const Block& block, const F& f) {
-  if constexpr (!kFrugal || !std::is_same_v<S, double>) {
-    if (block.extras == Extras::kNone) return f(Constant<Extras::kNone>());
-  }
-  if constexpr (kWorthFusing && !kFrugal && !std::is_same_v<S, double>) {
-    if (block.extras == Extras::kFused) return f(Constant<Extras::kFused>());
-  }
-  return f(Constant<Extras::kGuarded>());
-}
-
-// Calls f with a value of the type of a plain forward loop's output.
-template <typename S, class F>
-HWY_INLINE auto with_output(const Block& block, const F& f) {
-  if constexpr (kHasBF16Loops && std::is_same_v<S, float>) {
-    if (block.narrows) return f(BF16{});
-  }
-  return f(S{});
-}
-
-template <class F>
-HWY_INLINE auto with_by(By by, const F& f) {
-  return by == By::kRow ? f(Constant<By::kRow>()) : f(Constant<By::kColumn>());
-}
-
-// Calls f(storage, slots, parameters) with the block's as constants.
-template <class F>
-HWY_INLINE void with_layout(const Block& block, const F& f) {
-  with_storage(block.type, [&](auto s) HWY_ATTR {
-    with_by(block.slots, [&](auto slots) HWY_ATTR {
-      with_by(block.parameters, [&](auto parameters) HWY_ATTR { f(s, slots, parameters); });
-    });
-  });
-}
-
-// Whether a loop that goes down the rows may load the parameters by column once for all.
-HWY_INLINE bool shares_parameters(const Block& block) {
-  return block.parameters == By::kRow || (block.gamma.pitch | block.beta.pitch) == 0;
-}
-
-// Loops take a *group* of vectors at a time.
-inline constexpr int kGroup = 4;
-
-// What a loop computes, and so which of the scales and the parameters it may read.
-enum class Pass : uint8_t { kMeasure, kForward, kBackward };
-
-// Short rows get loops for their own number of vectors, which take half the instructions. In 16-bit
-// backward the conversions hide more of that, and the other loops gain too little for the size.
-template <class F, Pass kPass>
-constexpr int most_unrolled() {
-  using S = typename F::S;
-  if (kFrugal || !F::kPlain || std::is_same_v<S, double> || !std::is_same_v<S, typename F::Out>)
-    return 0;
-  return kPass == Pass::kBackward && sizeof(S) == 2 ? kGroup : 2 * kGroup;
-}
-
-// Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
-template <class F, Pass kPass, int kVectors = 1, class Use>
-HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
-  if constexpr (kVectors <= most_unrolled<F, kPass>()) {
-    if (kVectors == 1 && !shares_parameters(block)) return f(Constant<0>());
-    if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
-    return with_vectors<F, kPass, kVectors + 1>(block, f);
-  } else {
-    return f(Constant<0>());
-  }
-}
 
 // How loops cut a row: into whole groups, and a rest. The last vector of the rest ends with the
 // row, and may overlap the one before it.

@@ -67,6 +67,7 @@ class RowScaler {
   }
 
  private:
+  // On rows of noise up to this wide, 0 fails for so many that trying it would not pay.
   static constexpr int64_t kNarrow = 32;
   // With the mean of this many elements for a pivot, one long row in 200 needs a better one.
   static constexpr int64_t kSample = 64;
