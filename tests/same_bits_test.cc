@@ -184,6 +184,14 @@ TEST_CASE("a short row with a gamma of its own has the same bits alone", "[same_
   }
 }
 
+TEST_CASE("a row without a gradient has the same zeros beside an extreme one", "[same_bits]") {
+  for (const int64_t width : {40, 300}) {
+    Case c = Case::plain(kBackward, axn_rms_norm(1, kEps), {20, width}).add({kGamma});
+    c.set(kDy, Values(20 * width, 0)).poison = {1e38};
+    if (sampled()) check_rows_alone(c);
+  }
+}
+
 TEST_CASE("a pool gives OpenMP's bits, however it runs the tasks", "[pool]") {
   for (const Case& c : threaded_cases()) {
     INFO(describe(c));

@@ -321,8 +321,10 @@ class Chooser {
       Span& inner = cols.spans[0];
       Span& longest = *std::max_element(cols.spans.begin() + 1, cols.spans.begin() + cols.rank,
                                         [](Span a, Span b) { return a.extent < b.extent; });
-      const bool wastes_lanes = trailing_ > 0 && inner.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
-      if (inner.extent < std::min<int64_t>(longest.extent, 8) || wastes_lanes) std::swap(inner, longest);
+      const bool wastes_lanes =
+          trailing_ > 0 && inner.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
+      if (inner.extent < std::min<int64_t>(longest.extent, 8) || wastes_lanes)
+        std::swap(inner, longest);
     }
     // Rounding the columns up must not cut short sets in two.
     const bool whole = nest_.rows_stand_alone ||

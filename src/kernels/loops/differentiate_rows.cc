@@ -92,7 +92,8 @@ AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, in
       count, block.cols, [&](auto dd, int64_t i, auto sum, auto dot) HWY_ATTR {
         const auto share =
             hn::IfThenElseZero(first_lanes(dd, count - i), load(dd, shares + first + i));
-        store(dd, kWantsSum && centred ? hn::Mul(sum, share) : hn::Zero(dd),
+        // Adding -0 gives the bits of the loops that leave it out.
+        store(dd, kWantsSum && centred ? hn::Mul(sum, share) : hn::Set(dd, -0.0),
               block.scales.row<T>(kMeanG) + first + i);
         store(dd, hn::Mul(dot, share), block.scales.row<T>(kMeanGx) + first + i);
       });
@@ -127,7 +128,7 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
     }
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
     const int64_t ready = lags && first + count < rows ? first : first + count;
-    map_rows(earlier, ready - written, cut, reach, writer);
+    map_rows(earlier, ready - written, Cut<T>(block.cols, F::kInGroups), reach, writer);
     written = ready, first += count;
   }
 }
@@ -204,14 +205,17 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
     widen();
   }
   const int64_t left = std::min(sums.batch(), block.rows);
-  map_block<F, Pass::kBackward>(block.row_slice(block.rows - left, left));
+  const Block rest = block.row_slice(block.rows - left, left);
+  // No other caller would share unrolled loops that only scale.
+  (F::kOnlyScales ? map_each_row<F, Pass::kBackward, 0> : write_gradient)(rest);
 }
 
 template <class F>
 void differentiate(const Block& block, const double* shares, bool centred,
                    ColumnSums* parameter_sums) {
   const bool is_short = with_vectors<F, Pass::kBackward>(block, [&](auto vectors) HWY_ATTR {
-    if constexpr (vectors != 0) differentiate_short<F>(block, shares, centred, parameter_sums, sum_and_write<F, vectors>);
+    if constexpr (vectors != 0)
+      differentiate_short<F>(block, shares, centred, parameter_sums, sum_and_write<F, vectors>);
     return vectors != 0;
   });
   if (is_short) return;
@@ -242,7 +246,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
       if (block.extras == Extras::kFused && !block.clamps)
         return run(Constant<Extras::kAddend>(), Constant<Centring::kPivot>());
     }
-    with_extras<decltype(s)>(
+    with_extras<decltype(s), /*kWorthFusing=*/sizeof(s) != 2>(
         block, [&](auto extras) HWY_ATTR { run(extras, Constant<Centring::kPivot>()); });
   });
 }

@@ -25,6 +25,8 @@ struct Form {
   static constexpr bool kPlain = kExtras == Extras::kNone;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
                         kOffsets = kExtras == Extras::kOffset;
+  // The guarded loops are the largest. Those that are seldom used go without groups where they can.
+  static constexpr bool kInGroups = !kGuarded || !(kFrugal || std::is_same_v<S, F16>);
   static constexpr Centring kCentring = kCentres;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
@@ -83,12 +85,14 @@ inline constexpr int kGroup = 4;
 enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 
 // Short rows get loops for their own number of vectors, which take half the instructions. In 16-bit
-// backward the conversions hide more of that, and the other loops gain too little for the size.
+// backward the conversions hide more of that, and f16 and the other forms are too rare for the
+// size.
 template <class F, Pass kPass>
 constexpr int most_unrolled() {
   using S = typename F::S;
   if (kFrugal || !F::kPlain || std::is_same_v<S, double> || !std::is_same_v<S, typename F::Out>)
     return 0;
+  if (std::is_same_v<S, F16>) return kPass == Pass::kBackward ? 0 : kGroup;
   return kPass == Pass::kBackward && sizeof(S) == 2 ? kGroup : 2 * kGroup;
 }
 

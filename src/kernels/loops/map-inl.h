@@ -129,7 +129,7 @@ template <class F, Pass kPass, int kVectors>
 AXN_LOOP void map_each_row(const Block& block) {
   const Reach reach(block);
   const RowWriter<typename F::Out> writer;
-  const Cut<typename F::T> cut(block.cols);
+  const Cut<typename F::T> cut(block.cols, F::kInGroups);
   WholeRow<F, kPass, kVectors> row(block, 0);
   if constexpr (kVectors == 0) {
     map_rows(row, block.rows, cut, reach, writer);
@@ -152,7 +152,7 @@ AXN_LOOP void map_columns(const Block& block) {
   const PairStores<typename F::Out> stores;
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
-  const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
+  const int64_t grouped = !F::kInGroups ? 0 : (last % n == 0 ? block.cols : last) & -(kGroup * n);
   for (int64_t first = 0; first < block.rows; first += kChain) {
     const int64_t count = std::min(kChain, block.rows - first);
     int64_t c = 0;

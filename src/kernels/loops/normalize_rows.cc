@@ -65,7 +65,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   // Adding prefetches for itself.
   const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
   const int64_t rows = block.rows, lag = lag_for(block.cols * int64_t{sizeof(S)});
-  RowScaler<S> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
+  RowScaler<T> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
   const RowWriter<typename F::Out> writer;
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
@@ -166,7 +166,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const auto sum_alone = measure_batch_for<F>(block);
   const auto both = with_vectors<F, Pass::kForward>(
       block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
-  RowScaler<S> scaler(block, norm, sets, block.off_centre);
+  RowScaler<T> scaler(block, norm, sets, block.off_centre);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
   while (scaled == r && r < rows) {

@@ -15,7 +15,8 @@ namespace axn::HWY_NAMESPACE {
 // row, and may overlap the one before it.
 template <typename T>
 struct Cut {
-  HWY_INLINE explicit Cut(int64_t columns) : cols(columns) {}
+  HWY_INLINE explicit Cut(int64_t columns, bool in_groups = true)
+      : cols(columns), grouped(in_groups ? cols & -group() : 0) {}
 
   static HWY_INLINE int64_t group() { return kGroup * lanes_of(Tag<T>()); }
   HWY_INLINE bool has_rest() const { return grouped != cols; }
@@ -26,8 +27,7 @@ struct Cut {
     return first_lanes(Tag<T>(), -cols & (lanes_of(Tag<T>()) - 1));
   }
 
-  const int64_t cols;
-  const int64_t grouped = cols & -group();
+  const int64_t cols, grouped;
   const int64_t groups = grouped / group();
 };
 

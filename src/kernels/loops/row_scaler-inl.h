@@ -23,11 +23,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-template <typename S>
+template <typename T>
 class RowScaler {
  public:
-  using T = Compute<S>;
-
   HWY_INLINE RowScaler(const Block& block, const Norm& norm, const Sets& sets, bool off_centre)
       : block_(block), norm_(norm), sets_(sets), guesses_(off_centre || skips_zero_) {}
 
@@ -145,7 +143,20 @@ class RowScaler {
   // Forward has no other use for this row of the scales.
   T* sampled() const { return block_.scales.row<T>(kMeanG); }
 
-  AXN_LOOP void take_samples(int64_t first, int64_t count, T* means) const {
+  // Calls f with a value of the block's type. So the rest compiles once for all that T serves.
+  template <class F>
+  HWY_INLINE void with_rows_type(const F& f) const {
+    with_storage(block_.type, [&](auto s) HWY_ATTR {
+      if constexpr (std::is_same_v<Compute<decltype(s)>, T>) f(s);
+    });
+  }
+
+  HWY_INLINE void take_samples(int64_t first, int64_t count, T* means) const {
+    with_rows_type([&](auto s) HWY_ATTR { take_samples_of<decltype(s)>(first, count, means); });
+  }
+
+  template <typename S>
+  AXN_LOOP void take_samples_of(int64_t first, int64_t count, T* means) const {
     const Tag<T> d;
     const Rows inputs = block_.x;
     const int64_t n = lanes_of(d), length = std::min(std::max(kSample, n), block_.cols) & -n;
@@ -178,8 +189,10 @@ class RowScaler {
     if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
     for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
       if (tried > 1 || !are_around_zero) {
-        measure_batch_for<Form<S, By::kRow, By::kColumn, Extras::kNone>>(block_)(
-            block_, first, count, 0, pivots, sums);
+        with_rows_type([&](auto s) HWY_ATTR {
+          using Plain = Form<decltype(s), By::kRow, By::kColumn, Extras::kNone>;
+          measure_batch_for<Plain>(block_)(block_, first, count, 0, pivots, sums);
+        });
         sums.template close<true>(count, block_.cols);
       }
       all_right = guesses_ = true;

@@ -341,7 +341,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   constexpr int64_t kChainsPerWidening = 3;
   const Tag<T> d;
   const int64_t n = lanes_of(d), cols = block.cols, ahead = block.ahead;
-  const Cut<T> cut(cols);
+  const Cut<T> cut(cols, F::kInGroups);
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
   for (int64_t first = 0; first < block.rows; first += kChain) {
     const int64_t count = std::min(kChain, block.rows - first);

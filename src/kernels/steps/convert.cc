@@ -36,7 +36,7 @@ AXN_LOOP void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, double 
       source = few_in, target = few_out;
     }
     int64_t c = 0;
-    for (; c + 4 * n <= cols; c += 4 * n) {
+    for (; !kFrugal && c + 4 * n <= cols; c += 4 * n) {
       stores.store_four(d, value(source + c), value(source + c + n), value(source + c + 2 * n),
                         value(source + c + 3 * n), target + c);
     }

@@ -16,7 +16,7 @@ namespace axn::HWY_NAMESPACE {
 template <typename S, bool kPrefetches = false, class InRow>
 HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row) {
   using T = Compute<S>;
-  const Cut<T> cut(shared.cols);
+  const Cut<T> cut(shared.cols, /*in_groups=*/!kFrugal);
   const int64_t rows = shared.rows;
   const std::array<Rows, 2> upcoming = shared.upcoming;
   const bool far = kPrefetches && (upcoming[0].data != nullptr || upcoming[1].data != nullptr);
