@@ -185,8 +185,7 @@ struct Kernels {
   void (*find_largest)(const Block&, double* largest);
   // to = from + offset, rounded once. One of the types is f32 or f64. A bool becomes a mask's lane.
   void (*convert)(Rows from, Type, Rows to, Type, int64_t rows, int64_t cols, double offset);
-  // Copies outer.n x inner.n segments. It prefetches so many bytes past each source, unless that is
-  // 0.
+  // Copies outer.n x inner.n segments. It prefetches `ahead` of each source, unless that is 0.
   void (*copy)(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
                int64_t bytes, int64_t ahead);
   // Fills each row of `to` with its one element of `from`. It writes up to a vector past each.

@@ -63,6 +63,7 @@ struct Plan {
   Operand stash = kOut;    // dpost_add, or else dx
 
   // No parameter varies within a slot, as in batch and group norm, so one sum serves all gradients.
+  // Short sets never share theirs.
   bool shares_sums = false;
   int64_t gradient_round = 1;
   // Cells or chunks that would add to the same element of dgamma or dbeta each have a copy.

@@ -2,7 +2,7 @@
 //
 // Rows go in pairs, so that gamma and the chains of dgamma and dbeta are loaded once for both. One
 // loop takes the sums of a batch of pairs from memory, and the next writes their dx from L1.
-// Short rows keep gamma and the chains in registers instead, and have one loop for both.
+// Rows of a few vectors keep gamma and the chains in registers instead, and have one loop for both.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE

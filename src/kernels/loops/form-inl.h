@@ -84,9 +84,9 @@ inline constexpr int kGroup = 4;
 // What a loop computes, and so which of the scales and the parameters it may read.
 enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 
-// Short rows get loops for their own number of vectors, which take half the instructions. In 16-bit
-// backward the conversions hide more of that, and f16 and the other forms are too rare for the
-// size.
+// Rows of a few vectors get loops for their own number of them, which take half the instructions.
+// In 16-bit backward the conversions hide more of that, and f16 and the other forms are too rare
+// for the size.
 template <class F, Pass kPass>
 constexpr int most_unrolled() {
   using S = typename F::S;

@@ -3,9 +3,9 @@
 // One loop sums a row while it writes an earlier one. That keeps loads from memory and stores to it
 // going at once, and the square root and the division of the rows in between hide behind both.
 //
-// Long rows go one at a time: row r + 2 is summed while row r is written. Shorter ones go in
-// batches that fill the vectors that find their scales, and the batch before is written. Either way
-// a row has its residual and bias added just before it is summed.
+// Long rows go one at a time, and are written one or two rows after they are summed. Shorter ones
+// go in batches that fill the vectors that find their scales, and the batch before is written.
+// Either way a row has its residual and bias added just before it is summed.
 // row_scaler-inl.h leads from the sums to the scales.
 #include "kernels/targets.h"
 

@@ -73,7 +73,7 @@ HWY_NOINLINE void transpose_singly(const Lines& from, const Lines& to) {
 
 #if HWY_TARGET != HWY_SCALAR
 // Short lines that lie close together usually go on in the next block. Asking for those of so many
-// costs 3% in cache, and saves up to half beyond it.
+// costs a little in cache, and saves up to half beyond it.
 HWY_INLINE void prefetch_ahead(const Lines& lines, int64_t count) {
   constexpr int64_t kAheadBytes = 8192;
   for (int64_t at = 0; lines.pitch <= kCacheLine && at < count * lines.pitch; at += kCacheLine) {
