@@ -129,6 +129,12 @@ HWY_INLINE void split_halves(D16 d16, V first, V second, hn::Vec<D16>& low, hn::
       hn::BitCast(d64, hn::TableLookupBytes(hn::BitCast(d8, second), hn::LoadDup128(d8, kOrder)));
   low = hn::BitCast(d16, hn::InterleaveLower(d64, a, b));
   high = hn::BitCast(d16, hn::InterleaveUpper(d64, a, b));
+#elif HWY_TARGET == HWY_AVX3
+  // Each lane takes a half of the other vector's. On Intel the general form is six operations.
+  const __m512i swap = _mm512_set4_epi32(0x0D0C0F0E, 0x09080B0A, 0x05040706, 0x01000302);
+  const __m512i a = hn::BitCast(d16, first).raw, b = hn::BitCast(d16, second).raw;
+  low = {_mm512_mask_shuffle_epi8(a, 0xCCCCCCCCCCCCCCCC, b, swap)};
+  high = {_mm512_mask_shuffle_epi8(b, 0x3333333333333333, a, swap)};
 #else
   low = hn::ConcatEven(d16, hn::BitCast(d16, second), hn::BitCast(d16, first));
   high = hn::ConcatOdd(d16, hn::BitCast(d16, second), hn::BitCast(d16, first));
@@ -140,6 +146,11 @@ template <class V16>
 HWY_INLINE V16 in_order(V16 halves) {
 #if HWY_TARGET == HWY_AVX2
   return {_mm256_permute4x64_epi64(halves.raw, 0xD8)};
+#elif HWY_TARGET == HWY_AVX3
+  alignas(64) static constexpr uint16_t kOrder[] = {0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20,
+                                                    22, 24, 26, 28, 30, 1,  3,  5,  7,  9,  11,
+                                                    13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+  return {_mm512_permutexvar_epi16(hn::Load(Tag<uint16_t>(), kOrder).raw, halves.raw)};
 #else
   return halves;
 #endif
