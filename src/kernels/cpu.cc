@@ -22,7 +22,7 @@ constexpr uint32_t bit(int index) { return uint32_t{1} << index; }
 
 // A bit for each Isa, and these.
 using Facts = uint32_t;
-constexpr Facts kAmd = bit(29), kConvertsToBf16 = bit(30), kAsked = bit(31);
+constexpr Facts kHasVbmi = bit(28), kAmd = bit(29), kConvertsToBf16 = bit(30), kAsked = bit(31);
 constexpr Facts fact(Isa isa) { return bit(static_cast<int>(isa)); }
 
 constexpr bool has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; }
@@ -66,6 +66,8 @@ constexpr uint32_t kSse3 = bit(0), kSsse3 = bit(9), kFma = bit(12), kSse41 = bit
 constexpr uint32_t kBmi1 = bit(3), kAvx2 = bit(5), kBmi2 = bit(8), kAvx512F = bit(16),
                    kAvx512Dq = bit(17), kAvx512Cd = bit(28), kAvx512Bw = bit(30),
                    kAvx512Vl = bit(31);
+// Leaf 7, ecx. Intel's servers have it from Ice Lake on.
+constexpr uint32_t kAvx512Vbmi = bit(1);
 // Leaf 7, subleaf 1, eax.
 constexpr uint32_t kAvx512Bf16 = bit(5);
 // XCR0.
@@ -87,6 +89,7 @@ Facts ask() {
 
   Facts facts = 0;
   if (vendor.ebx == kAuth || vendor.ebx == kHygo) facts |= kAmd;
+  if (has_all(extended.ecx, kAvx512Vbmi)) facts |= kHasVbmi;
   if (sse4) facts |= fact(Isa::kSse4);
   if (avx2) facts |= fact(Isa::kAvx2);
   if (avx512) facts |= fact(Isa::kAvx512);
@@ -125,7 +128,8 @@ bool holds(Facts wanted) {
 }  // namespace
 
 bool cpu_runs(Isa isa) { return holds(fact(isa)); }
-bool cpu_streams_well() { return holds(kAmd) || holds(kConvertsToBf16); }
+bool cpu_streams_well() { return holds(kAmd) || holds(kHasVbmi); }
+bool cpu_shares_way_to_memory() { return holds(kAmd); }
 bool cpu_converts_to_bf16() { return holds(kConvertsToBf16); }
 
 }  // namespace axn

@@ -9,9 +9,12 @@ enum class Isa { kSse4, kAvx2, kAvx512, kSve, kRvv };
 // Whether it has every feature that the compiler may use in that target's code.
 bool cpu_runs(Isa isa);
 
-// Whether one core gains by storing past the caches: AMD's and Hygon's do, and Intel's since it has
-// bf16. Its older server cores gain nothing.
+// Whether one core gains by storing past the caches: AMD's and Hygon's do, and Intel's servers from
+// Ice Lake on. Skylake's gain nothing.
 bool cpu_streams_well();
+
+// Whether one core can fill most of a link to memory that its neighbours use too, as on AMD's.
+bool cpu_shares_way_to_memory();
 
 // Whether it runs AVX-512 with the BF16 extension.
 bool cpu_converts_to_bf16();

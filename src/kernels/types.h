@@ -54,6 +54,9 @@ struct Rows {
   T* row(int64_t r) const {
     return reinterpret_cast<T*>(data + r * pitch);
   }
+  bool starts_lines() const {
+    return (reinterpret_cast<uintptr_t>(data) | static_cast<uintptr_t>(pitch)) % kCacheLine == 0;
+  }
 };
 
 // Rows that either vary along the columns, or are each a single vector of equal lanes.

@@ -14,9 +14,9 @@ namespace {
 constexpr int64_t kFarBytes = 8 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
-// idle. Several threads share the way to memory, and gain later.
+// idle. Threads that share their way to memory gain later.
 constexpr int64_t kStreamBytes = 12 << 20;
-constexpr int64_t kThreadedStreamBytes = 20 << 20;
+constexpr int64_t kSharedStreamBytes = 20 << 20;
 // The ends of a row that share their lines with other rows take ordinary stores, and changing
 // between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
 constexpr int64_t kStreamRowBytes = 12 << 10;
@@ -24,6 +24,8 @@ constexpr int64_t kStreamRowBytes = 12 << 10;
 constexpr int64_t kCachedTileBytes = 512 << 10;
 // How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
 constexpr int64_t kAheadBytes = 8192;
+// Loops that go down columns read eight strands of rows at once, which share that distance.
+constexpr int64_t kStrandAheadBytes = kAheadBytes / 8;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
 
@@ -42,8 +44,7 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   if (!lie.is_rows() || view.type != plan.storage) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
-  // Loops over columns take 8 rows at a time.
-  const int64_t lead = round_up(ceil_div(bytes, row), plan.layout.slots == By::kRow ? 1 : 8);
+  const int64_t lead = ceil_div(plan.layout.slots == By::kRow ? bytes : kStrandAheadBytes, row);
   const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess. A block of columns has nothing
   // below its last rows to ask for, and so counts as small while L2 has room for the next.
@@ -97,8 +98,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.fetches_for_out =
       size_of(problem.views[kOut].type) > 1 && !plan.activates && is_one_stretch(kOut);
 
-  const bool pays =
-      bytes >= (tasks > 1 ? kThreadedStreamBytes : kStreamBytes) && cpu_streams_well();
+  const bool shared = tasks > 1 && cpu_shares_way_to_memory();
+  const bool pays = bytes >= (shared ? kSharedStreamBytes : kStreamBytes) && cpu_streams_well();
   hints.streams = (pays || streaming == Streaming::kAlways) && can_stream(problem, plan);
   const int64_t row = plan.layout.cols() * size_of(plan.storage);
   hints.streams_ragged = row >= kStreamRowBytes;

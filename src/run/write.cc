@@ -16,12 +16,9 @@ void aim_at_output(Workspace& work) {
   block.narrows = work.plan.narrows && block.extras == Extras::kNone && out.lies_in_rows();
   block.out = block.narrows ? out.own_rows(work.staging) : out.target(work.staging);
   // Streamed pairs must be aligned. Rows find their own first line, but columns share theirs.
-  const auto steps =
-      reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
-  const bool aligned = steps % kCacheLine == 0;
   const bool finds_lines = block.slots == By::kRow && hints.streams_ragged &&
                            !(work.plan.route == Route::kRows && work.problem.backward());
-  block.streams = hints.streams && out.in_place() && (aligned || finds_lines);
+  block.streams = hints.streams && out.in_place() && (block.out.starts_lines() || finds_lines);
   block.ahead = hints.writing.inputs;
   block.out_ahead = out.in_place() && !block.streams ? hints.writing.out : 0;
   const auto from_copy = [&](Operand operand, const Rows& copy) {

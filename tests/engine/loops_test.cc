@@ -175,6 +175,16 @@ TEST_CASE("small maps are right in every size of batch", "[loops]") {
   }
 }
 
+TEST_CASE("columns are right however their rows fall into strands", "[loops]") {
+  Random random(10);
+  for (int64_t rows = 25; rows < 150; rows += rows < 84 ? 1 : 7) {
+    const Function function = random.pick({kForward, kBackward});
+    Case c = Case::plain(function, axn_batch_norm(1, kEps), {rows, 150}, any_type(random));
+    c.add({kGamma, function == kForward ? kBeta : kDgamma});
+    check_with_variations(c, "by-column", random);
+  }
+}
+
 TEST_CASE("a mean that moves from round to round costs no accuracy", "[loops]") {
   constexpr int64_t kRows = 4096, kChannels = 128, kRound = 512;
   // From steps that seldom need a second pass to ones that often do.

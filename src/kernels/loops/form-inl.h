@@ -26,7 +26,8 @@ struct Form {
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
                         kOffsets = kExtras == Extras::kOffset;
   // The guarded loops are the largest. Those that are seldom used go without groups where they can.
-  static constexpr bool kInGroups = !kGuarded || !(kFrugal || std::is_same_v<S, F16>);
+  static constexpr bool kInGroups =
+      !kGuarded || !(kFrugal || std::is_same_v<S, F16> || std::is_same_v<S, double>);
   static constexpr Centring kCentring = kCentres;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta

@@ -153,12 +153,13 @@ AXN_LOOP void map_columns(const Block& block) {
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = !F::kInGroups ? 0 : (last % n == 0 ? block.cols : last) & -(kGroup * n);
-  for (int64_t first = 0; first < block.rows; first += kChain) {
-    const int64_t count = std::min(kChain, block.rows - first);
+  Strands strands(block.rows);
+  for (int64_t first = 0; first < strands.length; ++first) {
+    const int64_t count = strands.count_at(first);
     int64_t c = 0;
     for (; c < grouped; c = opaque(c) + kGroup * n) {
       Row<F, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row()) {
+      for (int64_t k = count; k != 0; --k, row.next_row(0, strands.length)) {
         row.begin();
         writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,
                            [&]() HWY_ATTR { reach.prefetch<kPass>(row); });
@@ -168,7 +169,8 @@ AXN_LOOP void map_columns(const Block& block) {
     for (int64_t left = (block.cols - c + n - 1) / n; left > 0; left = (left - 1) & -2) {
       const int64_t other = std::min(left % 2 == 0 ? c + n : c, last);
       Row<F, kPass, 1> one(block, first, c), two(block, first, other);
-      for (int64_t k = count; k != 0; --k, one.next_row(), two.next_row()) {
+      for (int64_t k = count; k != 0;
+           --k, one.next_row(0, strands.length), two.next_row(0, strands.length)) {
         one.begin(), two.begin();
         if (reach.far) reach.prefetch<kPass, 2>(one);
         const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);
@@ -199,9 +201,7 @@ void map_block(const Block& block) {
 // not, its head is written in the ordinary way.
 template <class Loop>
 HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
-  const auto steps =
-      reinterpret_cast<uintptr_t>(block.out.data) | static_cast<uintptr_t>(block.out.pitch);
-  if (!block.streams || steps % kCacheLine == 0) return loop(block);
+  if (!block.streams || block.out.starts_lines()) return loop(block);
   const int64_t size = size_of(block.type), wide = size_of(compute_type(block.type));
   for (int64_t r = 0; r < block.rows; ++r) {
     Block piece = block.row_slice(r, 1);

@@ -27,9 +27,10 @@ constexpr int64_t kUnhurriedBytes = 8192;
 constexpr int64_t lag_for(int64_t row_bytes) { return row_bytes < kUnhurriedBytes ? 2 : 1; }
 
 // Beside loads from memory, long rows stream at two thirds of their speed. So summing and writing
-// take turns.
+// take turns. They also must if rows do not start at a line, which only write_output can stream.
 HWY_INLINE bool takes_turns(const Block& block) {
-  return block.streams && block.cols * size_of(block.type) >= kUnhurriedBytes;
+  return block.streams &&
+         (block.cols * size_of(block.type) >= kUnhurriedBytes || !block.out.starts_lines());
 }
 
 // Prefetches `lead` bytes further on than the block says.

@@ -20,6 +20,8 @@ namespace axn::HWY_NAMESPACE {
 
 // The rows that one accumulator of a column takes.
 inline constexpr int64_t kChain = 8;
+// With the mean of this many elements for a pivot, one long row in 200 needs a better one.
+inline constexpr int64_t kRowSample = 64;
 
 template <class V>
 HWY_INLINE void add_term(V a, V b, V& sum, V& dot) {
@@ -333,7 +335,29 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
   hn::StoreU(hn::Add(hn::LoadU(d, chain), v), d, chain);
 }
 
-// Takes kChain rows at a time, which the hardware's prefetcher can still follow.
+// Loops that go down columns cut the rows into up to kChain *strands*, and take a row of each at a
+// time. So every strand is read in order, and memory serves several a third faster than one.
+class Strands {
+ public:
+  // An odd length keeps long strands from sharing the same few sets of L1.
+  HWY_INLINE explicit Strands(int64_t rows)
+      : length((rows + kChain - 1) / kChain | (rows > 8 * kChain ? 1 : 0)),
+        rows_(rows),
+        count_(std::min(rows, kChain)) {}
+
+  // How many have a row i. It must be asked in order.
+  HWY_INLINE int64_t count_at(int64_t i) {
+    while (i + (count_ - 1) * length >= rows_) --count_;
+    return count_;
+  }
+
+  const int64_t length;
+
+ private:
+  const int64_t rows_;
+  int64_t count_;
+};
+
 template <class F, Pass kPass, class Terms>
 HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms) {
   using T = typename F::T;
@@ -343,8 +367,9 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   const int64_t n = lanes_of(d), cols = block.cols, ahead = block.ahead;
   const Cut<T> cut(cols, F::kInGroups);
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
-  for (int64_t first = 0; first < block.rows; first += kChain) {
-    const int64_t count = std::min(kChain, block.rows - first);
+  Strands strands(block.rows);
+  for (int64_t first = 0; first < strands.length; ++first) {
+    const int64_t count = strands.count_at(first);
     if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
     ++totals.pending;
     hn::Vec<Tag<T>> a, b;
@@ -353,7 +378,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       auto sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
       auto dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0;
       Row<F, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row()) {
+      for (int64_t k = count; k != 0; --k, row.next_row(0, strands.length)) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum0, dot0);
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
@@ -370,7 +395,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       const int64_t at = std::min(c, cols - n);  // the last vector may overlap the one before it
       auto sum = hn::Zero(d), dot = sum;
       Row<F, kPass, 1> row(block, first, at);
-      for (int64_t k = count; k != 0; --k, row.next_row()) {
+      for (int64_t k = count; k != 0; --k, row.next_row(0, strands.length)) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum, dot);
         if (ahead != 0) prefetch_inputs<kPass, 1>(row, ahead);
