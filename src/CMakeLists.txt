@@ -3,6 +3,7 @@ set(kernels
   kernels/loops/differentiate_rows.cc
   kernels/loops/forward.cc
   kernels/loops/normalize_rows.cc
+  kernels/loops/sample.cc
   kernels/sets/sets.cc
   kernels/sets/short_sets.cc
   kernels/sets/slots.cc

@@ -12,6 +12,11 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
 // loops/
+void sample_pivots(const Block& block, int64_t size);
+// The means of so many vectors, `spacing` elements apart, in each row of a batch. It writes whole
+// vectors of the compute type.
+void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vectors, int64_t spacing,
+                 void* means);
 void sum_deviations(const Block& block, ColumnSums& totals);
 void sum_gradients(const Block& whole, By by, ColumnSums& totals);
 void widen_chains(ColumnSums& totals, int64_t cols, Type compute);

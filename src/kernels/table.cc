@@ -31,8 +31,8 @@ static bool has_loops(Type type) {
 
 constexpr Kernels kKernels = {kName, lanes, has_loops,
                               // Loops.
-                              sum_deviations, sum_gradients, widen_chains, write_output,
-                              write_gradient, normalize_rows, differentiate_rows,
+                              sample_pivots, sum_deviations, sum_gradients, widen_chains,
+                              write_output, write_gradient, normalize_rows, differentiate_rows,
                               // Steps.
                               add, activate, gate, scale, find_numbers, count, find_largest,
                               convert, copy, repeat, transpose, interleave,

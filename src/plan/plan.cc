@@ -22,10 +22,8 @@ constexpr int64_t kMinCopies = 8;
 constexpr int64_t kRoundElements = 65536, kRoundSetElements = 512;
 // In f64 each block or chain adds to the error of a round.
 constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;
-// For smaller sets, a sample that makes a good pivot would be most of a second pass.
-constexpr int64_t kLeastPilotedSet = 384;
-// A sample cannot join rows, and so costs as much as summing this many elements again.
-constexpr int64_t kLeastPilotedJoinedSet = 8192;
+// For smaller sets, summing enough for a good pivot would be most of a second pass.
+constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
 // A row this long takes as long as starting a run, of which a mask may make one for each row.
@@ -35,6 +33,9 @@ constexpr int64_t kLeastFrozenRow = 256;
 
 // From here on a y may bypass the caches, which it cannot once it has held a sum.
 constexpr int64_t kLeastFarSum = 3 << 19;
+
+// Rounds a number of parts down, so that two or four threads get as many each.
+int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
 
 // An axis that x broadcasts along is outermost, and a tie keeps a reduced axis inside.
 bool is_outside(const Problem& problem, int a, int b) {
@@ -193,11 +194,11 @@ class Planner {
       const int dim = nest_.dims[place];
       if (problem_.is_reduced(dim)) continue;
       if (layout_.rank == 0) {
-        plan_.slots = plan_.sets = std::min(problem_.extents[dim], kSmallTile);
-        layout_.spans[layout_.rank++] = {dim, plan_.sets};
+        layout_.spans[layout_.rank++] = {dim, std::min(problem_.extents[dim], kSmallTile)};
       }
       add_axis(dim);
     }
+    plan_.slots = plan_.sets = layout_.sets(problem_);  // the last tile may have grown
   }
 
   // Walks a dimension, unless a block holds all of it.
@@ -297,11 +298,19 @@ class Planner {
     return inner.extent;
   }
 
+  Pilot choose_pilot() const {
+    // 0 serves nearly every row of a layer norm, and few sets of the other norms.
+    if (problem_.kind != Kind::kStandard || rows_are_sets()) return Pilot::kNone;
+    const bool by_set = plan_.slots == plan_.sets || plan_.joined_rows > 1;
+    const bool enough =
+        plan_.blocks.size == 1 || 2 * layout_.rows() * layout_.cols() >= kSampleSize * plan_.sets;
+    if (by_set && enough && !problem_.masked()) return Pilot::kSample;
+    return problem_.set_size >= kLeastSummedPilot ? Pilot::kSums : Pilot::kNone;
+  }
+
   void choose_rounds() {
     plan_.joined_rows = joinable_rows();
-    const int64_t least_piloted = plan_.joined_rows > 1 ? kLeastPilotedJoinedSet : kLeastPilotedSet;
-    plan_.pilots =
-        problem_.kind == Kind::kStandard && problem_.set_size >= least_piloted && !rows_are_sets();
+    plan_.pilot = choose_pilot();
     if (plan_.blocks.size == 1) return;
     const int64_t block = layout_.rows() * layout_.cols();
     plan_.round = std::max(kRoundElements, kRoundSetElements * plan_.sets) / block;
@@ -364,7 +373,7 @@ class Planner {
     // Whole rows' scales need their largest value before any of it is written.
     if (blocks.size > 1 && !problem_.has(kYScale)) {
       blocks.parts = std::clamp<int64_t>(useful_chunks(), 1, std::min(blocks.size, kMaxChunks));
-      if (blocks.parts > 4) blocks.parts &= -4;  // which share out evenly
+      blocks.parts = sharing_evenly(blocks.parts);
       const int64_t partial = (kMomentRows + kSumRows) * size_of(Type::kF64) * problem_.sets;
       plan_.splittable = blocks.parts * partial <= kPartialBytes;
     }
@@ -382,8 +391,7 @@ class Planner {
     const int64_t for_cores =
         std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}});
     copies = std::min({copies, std::max(uses / 128, for_cores), kMaxChunks});
-    tiles.parts = std::clamp<int64_t>(copies / plan_.chunk_copies, 1, tiles.size);
-    if (tiles.parts > 2) tiles.parts &= tiles.parts > 4 ? -4 : -2;
+    tiles.parts = sharing_evenly(std::clamp<int64_t>(copies / plan_.chunk_copies, 1, tiles.size));
     plan_.cell_copies = tiles.parts;
   }
 

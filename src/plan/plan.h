@@ -37,6 +37,16 @@ enum class Route : uint8_t {
   kRows,    // a tile is one block of whole rows, which one kernel takes through all that
 };
 
+// Where the first pivots of a chunk come from.
+enum class Pilot : uint8_t {
+  kNone,    // they are 0
+  kSample,  // a kernel samples the first block, which has a slot for each set and no mask
+  kSums,    // parts of some blocks are summed like a round
+};
+
+// With the mean of this many elements for a pivot, about one set in a million needs a better one.
+inline constexpr int64_t kSampleSize = 192;
+
 struct Plan {
   Type compute = Type::kF32;
   Type storage = Type::kF32;  // what the loops load and store; other types are converted
@@ -48,7 +58,7 @@ struct Plan {
   int64_t round = 1;            // blocks, in measuring
   // In measuring, so many neighbouring rows are one set's, and are summed as one.
   int64_t joined_rows = 1;
-  bool pilots = false;      // pivots come from a sample, as 0 is unlikely to do
+  Pilot pilot = Pilot::kNone;
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   By parameters = By::kRow;
 

@@ -85,8 +85,10 @@ void write_scales(Wide mean, Wide mean_lo, Wide rstd, int limit, Rows scales, in
 }  // namespace
 
 void clear_moments(Table moments, int64_t n, int64_t lanes) {
-  for (int row = 0; row < kMomentRows; ++row)
-    std::fill_n(moments[row], n + lanes - 1, row == kUnit);
+  for (int row = 0; row < kMomentRows; ++row) {
+    if (row != kUnit) std::fill_n(moments[row], n + lanes - 1, 0.0);
+  }
+  std::fill_n(moments[kUnit], n + lanes - 1, 1.0);
 }
 
 void drop_units(Table moments, int64_t n) {

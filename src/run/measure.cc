@@ -14,9 +14,6 @@
 namespace axn {
 namespace {
 
-// With the mean of this many elements for a pivot, about one set in a million needs a better one.
-constexpr int64_t kSample = 192;
-
 template <typename T>
 class Measurement {
  public:
@@ -65,14 +62,26 @@ class Measurement {
 
   // A saved mean that is too coarse to normalize with is still a good pivot.
   void start_pivots(int64_t first, int64_t end) {
-    if (work_.saved_means == nullptr) return plan_.pilots ? pilot(first, end) : void();
-    for (int64_t set = 0; set < sets_; ++set) set_pivot(set, work_.saved_means[set]);
+    if (work_.saved_means != nullptr) {
+      for (int64_t set = 0; set < sets_; ++set) set_pivot(set, work_.saved_means[set]);
+    } else if (plan_.pilot == Pilot::kSample) {
+      work_.load_input(first, use_);
+      Block block = work_.block;
+      if (plan_.joined_rows > 1) join_rows(block);
+      block.scales = work_.sets.scales;
+      // A sample that is much of its set is as good with fewer elements.
+      const int64_t size = work_.problem.set_size;
+      work_.kernels.sample_pivots(block,
+                                  kSampleSize - kSampleSize * kSampleSize / (kSampleSize + size));
+    } else if (plan_.pilot == Pilot::kSums) {
+      pilot_by_sums(first, end);
+    }
   }
 
   // Sets the pivots from a few elements of some blocks, spread over the round.
-  void pilot(int64_t first, int64_t end) {
+  void pilot_by_sums(int64_t first, int64_t end) {
     const int64_t each = plan_.layout.rows() * plan_.layout.cols() / plan_.sets;
-    const int64_t blocks = ceil_div(kSample, each);
+    const int64_t blocks = ceil_div(kSampleSize, each);
     sum_blocks(first, end, std::max<int64_t>((end - first) / blocks, 1), false, /*samples=*/true,
                /*again=*/false);
     const Table sums = work_.sets.sums;
@@ -92,15 +101,21 @@ class Measurement {
     pivots()[set] = std::abs(mean) <= std::numeric_limits<T>::max() ? static_cast<T>(mean) : 0;
   }
 
-  // Thins a block out to about kSample elements for each set.
+  // Thins a block out to about kSampleSize elements for each set.
   void take_sample(Block& block) const {
-    const int64_t wanted = ceil_div(kSample * sets_, work_.place.slots());  // for each slot
+    const int64_t wanted = ceil_div(kSampleSize * sets_, work_.place.slots());  // for each slot
     if (block.slots == By::kRow) {
       block.cols = std::min(block.cols, round_up(wanted, plan_.lanes));
     } else if (block.rows >= 2 * wanted) {
       const int64_t every = block.rows / wanted;
       block.rows = wanted, block.x.pitch *= every, block.counted.pitch *= every;
     }
+  }
+
+  void join_rows(Block& block) const {
+    const int64_t joined = plan_.joined_rows;
+    block.rows /= joined, block.cols *= joined, block.x.pitch *= joined;
+    block.scales = work_.sets.scales;
   }
 
   // Leaves the sums of every `every`-th block in the sets' table.
@@ -122,10 +137,7 @@ class Measurement {
       block.ahead = samples || again ? 0 : work_.job.hints.summing.inputs;
       if (samples) take_sample(block);
       elements += block.rows * std::min(block.cols, work_.place.cols());
-      if (joined > 1) {
-        block.rows /= joined, block.cols *= joined, block.x.pitch *= joined;
-        block.scales = work_.sets.scales;
-      }
+      if (joined > 1) join_rows(block);
       // A block with fewer columns than the last must not widen its own alone.
       if (block.cols != cols_) widen(totals);
       cols_ = block.cols;

@@ -49,6 +49,37 @@ TEST_CASE("feature maps go by row or by column as they lie", "[plan]") {
   expect_plan(forward(group, {256, 128, 2, 2}).add({kGamma}), "rows-kernel !staged:x");
 }
 
+TEST_CASE("a kernel samples the pivots wherever a slot is a set and nothing is masked", "[plan]") {
+  const axn_op batch = axn_batch_norm(1, kEps), group = axn_group_norm(1, 8, kEps);
+  expect_plan(forward(batch, {40, 128}), "by-column samples");
+  expect_plan(forward(batch, {4, 16, 56, 56}), "by-row samples");
+  expect_plan(forward(group, {2, 160, 16, 16}).add({kGamma}), "joined samples");
+  expect_plan(forward(batch, {4, 16, 56, 56}).add({kMask}), "pilots !samples");
+  expect_plan(forward(batch, {4, 3, 112, 112}, kChannelsLast), "folded pilots !samples");
+}
+
+TEST_CASE("chunks share out evenly between two threads", "[plan]") {
+  for (const int64_t channels : {512, 900, 1001}) {
+    const Trial trial(forward(axn_batch_norm(1, kEps), {1536, channels}));
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **axn::available_kernels(), plan);
+    CHECK(plan.tiles.parts * plan.blocks.parts % 2 == 0);
+  }
+}
+
+TEST_CASE("the tables of an empty call have room for its widest tile", "[plan]") {
+  for (int64_t channels = 60; channels < 150; ++channels) {
+    const Trial trial(forward(axn_batch_norm(1, kEps), {0, channels}).add({kMean}));
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **axn::available_kernels(), plan);
+    const axn::Axis& tiles = plan.tiles.axes[0];
+    const int64_t earlier = plan.tiles.rank == 0 ? 0 : (tiles.steps - 1) * tiles.step;
+    CHECK(plan.sets >= channels - earlier);
+  }
+}
+
 TEST_CASE("rows are not folded across a parameter that varies along them", "[plan]") {
   const int64_t axis = 1;
   Case c = forward(axn_norm_over(&axis, 1, kEps), {400, 70, 28}).add({kGamma, kBeta});

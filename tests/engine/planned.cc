@@ -41,7 +41,8 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.slots > plan.sets, "spare-slots");
   say(plan.joined_rows > 1, "joined");
   say(plan.short_sets, "short-sets");
-  say(plan.pilots, "pilots");
+  say(plan.pilot != axn::Pilot::kNone, "pilots");
+  say(plan.pilot == axn::Pilot::kSample, "samples");
   say(plan.tiles.parts > 1, "cells");
   say(plan.blocks.parts > 1, "chunks");
   say(plan.cell_copies * plan.chunk_copies > 1, "copies");

@@ -67,8 +67,6 @@ class RowScaler {
  private:
   // On rows of noise up to this wide, 0 fails for so many that trying it would not pay.
   static constexpr int64_t kNarrow = 32;
-  // With the mean of this many elements for a pivot, one long row in 200 needs a better one.
-  static constexpr int64_t kSample = 64;
   // Far more than the rounding errors by which sums around two pivots can disagree.
   static constexpr double kMargin = 1.01;
   static constexpr T kZeros[RowSums<T>::kBatch] = {};
@@ -143,39 +141,9 @@ class RowScaler {
   // Forward has no other use for this row of the scales.
   T* sampled() const { return block_.scales.row<T>(kMeanG); }
 
-  // Calls f with a value of the block's type. So the rest compiles once for all that T serves.
-  template <class F>
-  HWY_INLINE void with_rows_type(const F& f) const {
-    with_storage(block_.type, [&](auto s) HWY_ATTR {
-      if constexpr (std::is_same_v<Compute<decltype(s)>, T>) f(s);
-    });
-  }
-
   HWY_INLINE void take_samples(int64_t first, int64_t count, T* means) const {
-    with_rows_type([&](auto s) HWY_ATTR { take_samples_of<decltype(s)>(first, count, means); });
-  }
-
-  template <typename S>
-  AXN_LOOP void take_samples_of(int64_t first, int64_t count, T* means) const {
-    const Tag<T> d;
-    const Rows inputs = block_.x;
-    const int64_t n = lanes_of(d), length = std::min(std::max(kSample, n), block_.cols) & -n;
-    HWY_ALIGN T partials[RowSums<T>::kBytes / sizeof(T)];
-    const auto add_up = [&](int64_t end) AXN_ALWAYS {
-      for (int64_t i = 0; i < count; ++i) {
-        const S* const x = inputs.row<const S>(first + i);
-        auto sum = load(d, x);
-        HWY_UNROLL(8)
-        for (int64_t c = n; c < end; c += n) sum = hn::Add(sum, load(d, x + c));
-        hn::Store(sum, d, partials + i * n);
-      }
-    };
-    length == kSample ? add_up(kSample) : add_up(length);
-    fold_in_place(partials, count);
-    const auto share = hn::Set(d, 1 / static_cast<T>(length));
-    for (int64_t i = 0; i < count; i += n) {
-      store(d, hn::Mul(hn::Load(d, partials + i), share), means + i);
-    }
+    const int64_t n = lanes_of(Tag<T>());
+    sample_rows(block_, first, count, std::min(std::max(kRowSample, n), block_.cols) / n, n, means);
   }
 
   // Goes through the pivots in order. A row that is right keeps its own, and so its bits.
@@ -189,9 +157,11 @@ class RowScaler {
     if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
     for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
       if (tried > 1 || !are_around_zero) {
-        with_rows_type([&](auto s) HWY_ATTR {
+        // Asking for the type here lets this class compile once for all that T serves.
+        with_storage(block_.type, [&](auto s) HWY_ATTR {
           using Plain = Form<decltype(s), By::kRow, By::kColumn, Extras::kNone>;
-          measure_batch_for<Plain>(block_)(block_, first, count, 0, pivots, sums);
+          if constexpr (std::is_same_v<typename Plain::T, T>)
+            measure_batch_for<Plain>(block_)(block_, first, count, 0, pivots, sums);
         });
         sums.template close<true>(count, block_.cols);
       }

@@ -1,0 +1,95 @@
+// Finds pivots as the means of samples. A pivot only has to be near, so nothing here is widened.
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/loops/sample.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/loops/sum-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace axn::HWY_NAMESPACE {
+namespace {
+
+template <typename S, typename T>
+AXN_LOOP void sample_rows_as(Rows x, int64_t count, int64_t vectors, int64_t spacing, T* means) {
+  const Tag<T> d;
+  const int64_t n = lanes_of(d);
+  HWY_ALIGN T partials[RowSums<T>::kBytes / sizeof(T)];
+  const auto add_up = [&](int64_t end) AXN_ALWAYS {
+    for (int64_t i = 0; i < count; ++i) {
+      auto sum = load(d, x.row<const S>(i));
+      HWY_UNROLL(4)
+      for (int64_t k = 1; k < end; ++k)
+        sum = hn::Add(sum, load(d, x.row<const S>(i) + k * spacing));
+      hn::Store(sum, d, partials + i * n);
+    }
+  };
+  // The row kernel's usual sample is short enough for a loop's own cost to show.
+  vectors == kRowSample / n ? add_up(kRowSample / n) : add_up(vectors);
+  fold_in_place(partials, count);
+  const auto share = hn::Set(d, 1 / static_cast<T>(vectors * n));
+  for (int64_t i = 0; i < count; i += n) {
+    store(d, hn::Mul(hn::Load(d, partials + i), share), means + i);
+  }
+}
+
+// Takes evenly spaced rows, a group of them at a time. `means` must be 0.
+template <typename S, typename T>
+AXN_LOOP void sample_columns(const Block& block, int64_t size, T* means) {
+  const Tag<T> d;
+  const int64_t n = lanes_of(d), cols = block.cols,
+                count = std::min(block.rows, (size + kGroup - 1) & -kGroup);
+  const Rows x = block.x;
+  const double spacing = static_cast<double>(block.rows) / static_cast<double>(count);
+  const auto share = hn::Set(d, 1 / static_cast<T>((count + kGroup - 1) & -kGroup));
+  for (int64_t r = 0; r < count; r += kGroup) {
+    const auto row = [&](int k) HWY_ATTR {
+      const auto index = static_cast<double>(r + k < count ? r + k : r);
+      return x.row<const S>(static_cast<int64_t>(index * spacing));
+    };
+    const S *const row0 = row(0), *const row1 = row(1), *const row2 = row(2), *const row3 = row(3);
+    const auto with_group = [&](int64_t c) HWY_ATTR {
+      const auto sum = hn::Add(hn::Add(load(d, row0 + c), load(d, row1 + c)),
+                               hn::Add(load(d, row2 + c), load(d, row3 + c)));
+      return hn::MulAdd(sum, share, load(d, means + c));
+    };
+    const auto end = with_group(cols - n);  // which may overlap the vector before it
+    for (int64_t c = 0; c < cols - n; c += n) store(d, with_group(c), means + c);
+    store(d, end, means + cols - n);
+  }
+}
+
+}  // namespace
+
+void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vectors, int64_t spacing,
+                 void* means) {
+  with_storage(block.type, [&](auto s) HWY_ATTR {
+    sample_rows_as<decltype(s)>({block.x.row(first), block.x.pitch}, count, vectors, spacing,
+                                static_cast<Compute<decltype(s)>*>(means));
+  });
+}
+
+void sample_pivots(const Block& block, int64_t size) {
+  with_storage(block.type, [&](auto s) HWY_ATTR {
+    using T = Compute<decltype(s)>;
+    const Tag<T> d;
+    const int64_t n = lanes_of(d), batch = RowSums<T>::batch();
+    T* const pivots = block.scales.row<T>(kPivot);
+    if (block.slots == By::kColumn) {
+      sample_columns<decltype(s)>(block, size, pivots);
+    } else {
+      const int64_t vectors = std::min(size + n - 1, block.cols) / n,
+                    spacing = block.cols / vectors;
+      for (int64_t r = 0; r < block.rows; r += batch)
+        sample_rows(block, r, std::min(batch, block.rows - r), vectors, spacing, pivots + r);
+    }
+    for (int64_t i = 0, slots = block.slot_count(); i < slots; i += n) {
+      const auto mean = load(d, pivots + i);
+      store(d, hn::IfThenElseZero(hn::IsFinite(mean), mean), pivots + i);
+    }
+  });
+}
+
+}  // namespace axn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,41 @@
+// A poor pivot costs time and no accuracy, so only counting the passes shows that samples work.
+#include "engine/planned.h"
+#include "run/schedule.h"
+
+namespace axn_test {
+namespace {
+
+const axn::Kernels* real_kernels;
+int64_t summed_elements;
+
+void counted_sums(const axn::Block& block, axn::ColumnSums& totals) {
+  summed_elements += block.rows * block.cols;
+  real_kernels->sum_deviations(block, totals);
+}
+
+TEST_CASE("sets far from 0 are summed once", "[pivots]") {
+  const axn_op batch = axn_batch_norm(1, kEps), group = axn_group_norm(1, 4, kEps);
+  for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+    for (Case c : {Case::plain(kForward, batch, {37, 150}, dtype),
+                   Case::plain(kForward, batch, {250, 131}, dtype),
+                   Case::plain(kForward, batch, {4, 19, 2000}, dtype),
+                   Case::plain(kForward, group, {3, 16, 300}, dtype)}) {
+      c.add({kGamma}).operands.at(kX).data.centre = 5;
+      const Trial trial(c);
+      for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+        if (!(*isa)->has_loops(problem_of(trial.call).views[axn::kX].type)) continue;
+        INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name);
+        axn::Kernels kernels = *(real_kernels = *isa);
+        kernels.sum_deviations = counted_sums;
+        summed_elements = 0;
+        axn::Problem problem = problem_of(trial.call);
+        REQUIRE(axn::execute(problem, kernels, exec_on((*isa)->name, 1),
+                             axn::Streaming::kIfItPays) == AXN_OK);
+        CHECK(summed_elements == problem.sets * problem.set_size);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace axn_test
