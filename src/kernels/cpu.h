@@ -16,6 +16,9 @@ bool cpu_streams_well();
 // Whether one core can fill most of a link to memory that its neighbours use too, as on AMD's.
 bool cpu_shares_way_to_memory();
 
+// Whether a store waits until it is the oldest before it asks for its line, as on Intel's.
+bool cpu_stores_late();
+
 // Whether it runs AVX-512 with the BF16 extension.
 bool cpu_converts_to_bf16();
 

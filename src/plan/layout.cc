@@ -25,6 +25,8 @@ constexpr int64_t kFarBlock = 32768;
 // Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors, and a set at this
 // many slots.
 constexpr int64_t kLongestF64Vectors = 256, kMostF64Slots = 16;
+// A cache line of f32.
+constexpr int64_t kLine = kCacheLine / 4;
 // A page of f32 in each row suits the hardware's prefetcher.
 constexpr int64_t kWideColumns = 1024;
 // Where blocks are copied or transposed, these widths leave room for 16 and 64 rows.
@@ -56,6 +58,7 @@ constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerC
 constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
 constexpr double kPerCandidate = 1500;  // to draw up and weigh the layouts that are left
 constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
+constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
 
 class Chooser {
  public:
@@ -97,6 +100,11 @@ class Chooser {
     return limits_.widens && problem_.set_size <= kNearBlock ? kWidenedBlock : kLongestRow;
   }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
+
+  // Whether the output may be streamed, if its small maps are taken so many as make whole lines.
+  bool streams_maps() const {
+    return size_ >= kLeastStreamed && trailing_ == 1 && extent(nest_.rank - 1) < kNarrowColumns;
+  }
 
   // The columns are fixed by the row alone. Only the dimension of the rows is a choice.
   void consider_whole_rows() {
@@ -266,7 +274,10 @@ class Chooser {
     Draft cols;
     width = most_slots(width);
     for (int place = nest_.rank - 1; place > line && !cols.cut; --place) {
-      take(cols, place, width, column_unit(cols));
+      // So many small maps make whole cache lines.
+      const int64_t maps = kLine / std::gcd(cols.elements, kLine), lines = maps * cols.elements;
+      const bool in_lines = cols.elements > 1 && lines <= width && cols.elements * extent(place) > width;
+      take(cols, place, in_lines ? width / lines * lines : width, in_lines ? maps : column_unit(cols));
     }
     const int64_t fold = cols.cut || !folds ? 1 : fold_for(cols.elements, extent(line), width);
     if (fold > 1) {
@@ -388,6 +399,7 @@ class Chooser {
           (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
     }
     if (tile * real(size_of(limits_.storage)) > kTileBytesInL2) cycles += kPerSecondRead;
+    if (streams_maps() && cols % kLine != 0) cycles += kPerUnstreamed;
     if (cycles >= least_cost_) return cycles;
     cycles += data_cost(layout, problem_.views[kX]) * real(like_x_);
     for (const Operand operand : others_) {

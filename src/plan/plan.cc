@@ -31,9 +31,6 @@ constexpr int64_t kLeastMaskedRow = 512;
 // With fixed statistics, a stretch this long pays for finding its scales again.
 constexpr int64_t kLeastFrozenRow = 256;
 
-// From here on a y may bypass the caches, which it cannot once it has held a sum.
-constexpr int64_t kLeastFarSum = 3 << 19;
-
 // Rounds a number of parts down, so that two or four threads get as many each.
 int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
 
@@ -101,7 +98,7 @@ Nest make_nest(Problem& problem) {
 }
 
 // A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
-// It is then added up once, and needs no scratch.
+// It is then added up once, and needs no scratch. But such a y cannot bypass the caches.
 void keep_sum_in_y(Problem& problem) {
   if (!problem.has_any({kResidual, kBias}) || problem.has(kStoredSum) || problem.distributed ||
       problem.frozen)
@@ -110,7 +107,7 @@ void keep_sum_in_y(Problem& problem) {
   const bool exact = y.type == (problem.wide ? Type::kF64 : Type::kF32);
   const bool free = !problem.has(kPostAdd) || problem.views[kPostAdd].data != y.data;
   if (!exact || !free ||
-      (problem.sets * problem.set_size >= kLeastFarSum && problem.set_size <= kLongestRow) ||
+      (problem.sets * problem.set_size >= kLeastStreamed && problem.set_size <= kLongestRow) ||
       !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
     return;
   problem.views[kStoredSum] = y;

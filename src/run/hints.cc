@@ -28,6 +28,8 @@ constexpr int64_t kAheadBytes = 8192;
 constexpr int64_t kStrandAheadBytes = kAheadBytes / 8;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
+// Fewer elements of x and y than this may all be in L1.
+constexpr int64_t kLeastFetched = 8192;
 
 const Grid& fastest_grid(const Plan& plan) {
   return plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
@@ -57,6 +59,15 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
+// Where stores ask for their lines late, asking earlier gains a tenth even from L2 or L3. Backward
+// and the 16-bit types have enough arithmetic to hide the wait.
+bool fetches_cached_output(const Problem& problem, const Plan& plan) {
+  if (!problem.forward() || plan.storage != plan.compute || plan.layout.slots != By::kRow ||
+      problem.sets * problem.set_size < kLeastFetched || !cpu_stores_late())
+    return false;
+  return ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes) == kOutAheadBytes;
+}
+
 bool can_stream(const Problem& problem, const Plan& plan) {
   // Of bf16, only whole groups of vectors are streamed, and short rows have none.
   const int64_t cols = plan.layout.cols(), group = 4 * plan.lanes;
@@ -78,7 +89,10 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   for (const Operand operand : problem.present& kData)
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
-  if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) return hints;
+  if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
+    if (fetches_cached_output(problem, plan)) hints.writing.out = kOutAheadBytes;
+    return hints;
+  }
 
   const View& x = problem.views[kX];
   hints.far = true;
