@@ -54,6 +54,10 @@ struct Rows {
   T* row(int64_t r) const {
     return reinterpret_cast<T*>(data + r * pitch);
   }
+  // For prefetching, so it need not stay within any object.
+  Rows moved(int64_t bytes) const {
+    return {reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(data) + bytes), pitch};
+  }
   bool starts_lines() const {
     return (reinterpret_cast<uintptr_t>(data) | static_cast<uintptr_t>(pitch)) % kCacheLine == 0;
   }

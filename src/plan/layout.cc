@@ -56,8 +56,8 @@ constexpr double kPerStretch = 6;    // for each contiguous stretch of memory th
 constexpr double kPerRestart = 8;    // of the hardware's prefetcher, at most once in a page
 constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
 constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
-constexpr double kPerCandidate = 1500;  // to draw up and weigh the layouts that are left
-constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
+constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
+constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
 constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
 
 class Chooser {
@@ -276,8 +276,10 @@ class Chooser {
     for (int place = nest_.rank - 1; place > line && !cols.cut; --place) {
       // So many small maps make whole cache lines.
       const int64_t maps = kLine / std::gcd(cols.elements, kLine), lines = maps * cols.elements;
-      const bool in_lines = cols.elements > 1 && lines <= width && cols.elements * extent(place) > width;
-      take(cols, place, in_lines ? width / lines * lines : width, in_lines ? maps : column_unit(cols));
+      const bool in_lines =
+          cols.elements > 1 && lines <= width && cols.elements * extent(place) > width;
+      take(cols, place, in_lines ? width / lines * lines : width,
+           in_lines ? maps : column_unit(cols));
     }
     const int64_t fold = cols.cut || !folds ? 1 : fold_for(cols.elements, extent(line), width);
     if (fold > 1) {

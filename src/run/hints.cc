@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "kernels/cpu.h"
 
@@ -74,7 +75,7 @@ bool can_stream(const Problem& problem, const Plan& plan) {
   const bool in_groups = plan.storage == Type::kBF16 && cols > group &&
                          (cols % group == 0 || 2 * cols >= kStreamRowBytes);
   if (plan.storage != plan.compute && !in_groups) return false;
-  if (plan.activates || (plan.stashes && plan.stash == kOut)) return false;
+  if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
   for (const Operand input : problem.present& kData) {
     if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
   }
@@ -135,6 +136,9 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       const auto distance = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
       hints.summing.inputs = hints.streams ? ahead : distance;
       hints.writing.out = 0;
+      // The activation is the longer part of writing, and so has the time to wait in.
+      if (plan.activates && hints.streams && row % kCacheLine == 0)
+        hints.activating = std::exchange(hints.writing.inputs, 0);
     }
   }
   return hints;

@@ -68,7 +68,8 @@ void Workspace::prepare_stages(Arena& arena) {
     const bool is_field = operand == kResidual || !kData.has(operand);
     stages_[operand].prepare(staging, arena, problem.views[operand],
                              kData.has(operand) ? plan.storage : plan.compute,
-                             is_field ? Width::kField : Width::kColumns);
+                             is_field ? Width::kField : Width::kColumns, 0,
+                             /*holds=*/operand == kOut && plan.activates && job.hints.streams);
   }
   for (const Operand operand : {kGamma, kBeta}) {
     const bool wanted = problem.forward() || (problem.backward() && operand == kGamma) ||
@@ -130,9 +131,7 @@ Block Workspace::step() const {
     const int64_t distance = problem.has(operand) ? to_next_block(job, view) : 0;
     // Steps prefetch as many bytes as they work on, which is far too many for a quantized y.
     if (distance == 0 || !stages_[operand].lies_in_rows() || size_of(view.type) == 1) return {};
-    const Rows own = stages_[operand].own_rows(staging);
-    return {reinterpret_cast<std::byte*>(reinterpret_cast<uintptr_t>(own.data) + distance),
-            own.pitch};
+    return stages_[operand].own_rows(staging).moved(distance);
   };
   Block step = block;
   step.upcoming = {upcoming(kX), upcoming(problem.backward() ? kDy : kOut)};

@@ -40,6 +40,7 @@ class Workspace {
 
   const double* saved_means = nullptr;  // among the values, if backward has them
   bool irregular = false;               // some set of the tile needs the guarded loops
+  bool streams_activation = false;      // from the loop's output in scratch
   bool has_units = false;               // some set's moments may have a unit other than 1
 
   Stage& stage(Operand operand) { return stages_[operand]; }

@@ -19,8 +19,13 @@ void aim_at_output(Workspace& work) {
   const bool finds_lines = block.slots == By::kRow && hints.streams_ragged &&
                            !(work.plan.route == Route::kRows && work.problem.backward());
   block.streams = hints.streams && out.in_place() && (block.out.starts_lines() || finds_lines);
+  // An activation reads what the loop wrote, and so does the streaming itself.
+  work.streams_activation = work.plan.activates && block.streams && block.out.starts_lines();
+  if (work.streams_activation) block.out = out.scratch(work.staging);
+  block.streams &= !work.plan.activates;
   block.ahead = hints.writing.inputs;
-  block.out_ahead = out.in_place() && !block.streams ? hints.writing.out : 0;
+  const bool writes_memory = out.in_place() && !block.streams && !work.streams_activation;
+  block.out_ahead = writes_memory ? hints.writing.out : 0;
   const auto from_copy = [&](Operand operand, const Rows& copy) {
     return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
            reinterpret_cast<intptr_t>(copy.data);
@@ -37,6 +42,12 @@ void activate(Workspace& work) {
   Block step = work.step();
   step.x = step.out;
   step.rows = work.place.rows();
+  if (work.streams_activation) {
+    step.out = work.stage(kOut).own_rows(work.staging);
+    step.streams = true, step.upcoming[1] = {};
+    if (work.job.hints.activating != 0)
+      step.upcoming[0] = work.block.x.moved(work.job.hints.activating);
+  }
   work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);
 }
 

@@ -35,6 +35,7 @@ void check_streamed(Case c, int64_t misalignment) {
     kernels.write_gradient = watched<&Kernels::write_gradient>;
     kernels.normalize_rows = watched<&Kernels::normalize_rows>;
     kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
+    kernels.activate = watched<&Kernels::activate>;
     kernels.transpose = watched_transpose;
     streamed_blocks = 0;
     trial.reset();
@@ -53,6 +54,21 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
         for (const int64_t width : {32, 64, 112, 768, 2048}) {
           check_streamed(Case::plain(function, op, {71, width}, dtype).add({kGamma}), 0);
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("an activation streams what the loop left in scratch", "[stores]") {
+  for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps),
+                             axn_batch_norm(2, kEps), axn_group_norm(1, 2, kEps)}) {
+      for (const int64_t width : {48, 384}) {
+        Case c = Case::plain(kForward, op, {6, 20, width}, dtype).add({kGamma, kBeta});
+        c.op.activation = AXN_SILU;
+        check_streamed(c, 0);
+        c.poison = {1e38};
+        check_streamed(c.add({kResidual, kSum, kPostAdd}), 0);
       }
     }
   }

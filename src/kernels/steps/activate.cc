@@ -131,14 +131,17 @@ void with_activation(const Block& block, Activation activation, const F& f) {
 template <class Function, typename T, bool kGate>
 AXN_LOOP void apply(const Block& block, T slope) {
   const Tag<T> d;
-  transform<T, true>(block, block.out, [&](int64_t r) HWY_ATTR {
-    return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r)](int64_t c)
-               HWY_ATTR {
-                 const auto at = in_register(load(d, z + c));
-                 return kGate ? Function::gate(d, at, load(d, dy + c), hn::Set(d, slope))
-                              : Function::value(d, at, hn::Set(d, slope));
-               };
-  });
+  transform<T, true>(
+      block, block.out,
+      [&](int64_t r) HWY_ATTR {
+        return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r)](int64_t c)
+                   HWY_ATTR {
+                     const auto at = in_register(load(d, z + c));
+                     return kGate ? Function::gate(d, at, load(d, dy + c), hn::Set(d, slope))
+                                  : Function::value(d, at, hn::Set(d, slope));
+                   };
+      },
+      !kGate && block.streams);
 }
 
 template <typename T>

@@ -13,13 +13,16 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
 // Writes each row of `out`. `in_row(r)` returns that row's function from a column to its vector.
+// If it `streams`, the rows must start at cache lines.
 template <typename S, bool kPrefetches = false, class InRow>
-HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row) {
+HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row,
+                          bool streams = false) {
   using T = Compute<S>;
   const Cut<T> cut(shared.cols, /*in_groups=*/!kFrugal);
   const int64_t rows = shared.rows;
   const std::array<Rows, 2> upcoming = shared.upcoming;
-  const bool far = kPrefetches && (upcoming[0].data != nullptr || upcoming[1].data != nullptr);
+  const bool far =
+      streams || (kPrefetches && (upcoming[0].data != nullptr || upcoming[1].data != nullptr));
   const RowWriter<S> writer;
   for (int64_t r = 0; r < rows; ++r) {
     const auto in_whole_row = in_row(r);
@@ -32,10 +35,11 @@ HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_r
       }
     };
     const auto end = writer.read_end(cut, value);
-    for (; c < cut.grouped; c += cut.group()) writer.write_group(to + c, value, far, false, fetch);
+    for (; c < cut.grouped; c += cut.group())
+      writer.write_group(to + c, value, far, streams, fetch);
     if (!cut.has_rest()) continue;
     if (far) fetch();
-    writer.write_rest(to + c, cut, value, end, false);
+    writer.write_rest(to + c, cut, value, end, streams);
   }
 }
 
