@@ -33,6 +33,8 @@ constexpr int64_t kWideColumns = 1024;
 constexpr int64_t kNarrowColumns = 256, kSquareColumns = 64;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
+// So many rows pay for a slot that folding adds.
+constexpr int64_t kSlotRows = 32;
 // Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
 constexpr int64_t kMostRows = 128;
 // So many rows share the cost of widening the sums of dgamma, and of staging and counting a mask.
@@ -308,13 +310,16 @@ class Chooser {
   // How many rows of `width` to take as one: whole groups of vectors, if that is not too wide.
   int64_t fold_for(int64_t width, int64_t rows, int64_t most) const {
     const int64_t group = 4 * lanes_;
-    if (width >= 2 * group) return 1;
+    // Beyond the caches it pays to go wider for whole lines, which can be streamed.
+    const int64_t in_lines = kLine / std::gcd(width, kLine);
+    const bool streams = size_ >= kLeastStreamed && in_lines > 1 && in_lines * width <= most &&
+                         in_lines * kSlotRows <= rows;
+    if (width >= 2 * group && !streams) return 1;
     int64_t fold = group / std::gcd(width, group);
-    if (fold * width > kNarrowColumns) fold = 1;
+    if (fold * width > kNarrowColumns) fold = streams ? in_lines : 1;
     fold *= ceil_div(group, fold * width);
-    // Each slot needs rows enough to pay for it.
-    fold =
-        std::min({fold, most / width, std::max(rows / 32, ceil_div(2 * lanes_, width) + 1), rows});
+    fold = std::min(
+        {fold, most / width, std::max(rows / kSlotRows, ceil_div(2 * lanes_, width) + 1), rows});
     if (f64()) fold = std::min(fold, kMostF64Slots);
     // What folding leaves over goes as two half rows, which must each fill a vector.
     return fold > 1 && (rows % fold == 0 || fold / 2 * width >= lanes_) ? fold : 1;

@@ -219,6 +219,18 @@ TEST_CASE("folded rows are right at every remainder", "[loops]") {
   }
 }
 
+TEST_CASE("large tensors are right when they are cut into whole cache lines", "[loops]") {
+  Random random(11);
+  const axn_op batch = axn_batch_norm(1, kEps);
+  for (const Function function : {kForward, kBackward}) {
+    const Role parameter = function == kForward ? kBeta : kDgamma;
+    check_with_variations(Case::plain(function, batch, {8001, 204}).add({kGamma, parameter}),
+                          "by-column folded", random);
+    check_with_variations(Case::plain(function, batch, {33, 1001, 49}).add({kGamma, parameter}),
+                          "by-column spare-slots", random);
+  }
+}
+
 TEST_CASE("groups are right on maps of every size", "[loops]") {
   Random random(4);
   for (const auto& [groups, channels] :

@@ -80,6 +80,20 @@ TEST_CASE("the tables of an empty call have room for its widest tile", "[plan]")
   }
 }
 
+TEST_CASE("large tensors are cut into whole cache lines, which can be streamed", "[plan]") {
+  const axn_op batch = axn_batch_norm(1, kEps);
+  for (const Case& c : {forward(batch, {32, 1024, 7, 7}), forward(batch, {32, 256, 14, 14}),
+                        forward(batch, {4, 7, 250, 250}, kChannelsLast),
+                        forward(batch, {4, 100, 64, 64}, kChannelsLast)}) {
+    const Trial trial(c);
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **axn::available_kernels(), plan);
+    INFO(print_plan(trial.call, **axn::available_kernels()));
+    CHECK(plan.layout.cols() % 16 == 0);
+  }
+}
+
 TEST_CASE("rows are not folded across a parameter that varies along them", "[plan]") {
   const int64_t axis = 1;
   Case c = forward(axn_norm_over(&axis, 1, kEps), {400, 70, 28}).add({kGamma, kBeta});

@@ -81,9 +81,9 @@ HWY_INLINE void prefetch_ahead(const Lines& lines, int64_t count) {
   }
 }
 
-// Transposes kSquares squares of 4 by 4 at once, each in its own 128 bits of 32-bit lanes. They lie
-// side by side in 4 of the `few` lines, and each has its own 4 of the `many`.
-template <typename U, int kSquares, bool kToMany>
+// Transposes kSquares squares of 4 by 4 at once, each in its own 128 bits of 32-bit lanes. Each
+// comes from its own 4 of the `many` lines, and they go side by side into 4 of the `few`.
+template <typename U, int kSquares>
 HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
   constexpr int kWidth = 4 * kSquares;
   const hn::CappedTag<int32_t, kWidth> d;
@@ -115,25 +115,14 @@ HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
       const int64_t j = std::min(next_j, few.n - 4);
       const Lines four = few.from(j);
       const auto read = [&](int k) HWY_ATTR {
-        if constexpr (kToMany) {
-          return get(d, four.line<U>(k) + i);
-        } else if constexpr (kSquares == 1) {
+        if constexpr (kSquares == 1) {
           return get(d, lines[k] + j);
         } else {
           return hn::Combine(d, get(d4, lines[k + 4] + j), get(d4, lines[k] + j));
         }
       };
-      const auto write = [&](int k, hn::Vec<decltype(d64)> pairs) HWY_ATTR {
-        const auto v = hn::BitCast(d, pairs);
-        if constexpr (!kToMany) {
-          put(d, v, four.line<U>(k) + i);
-        } else if constexpr (kSquares == 1) {
-          put(d, v, lines[k] + j);
-        } else {
-          put(d4, hn::LowerHalf(d4, v), lines[k] + j),
-              put(d4, hn::UpperHalf(d4, v), lines[k + 4] + j);
-        }
-      };
+      const auto write = [&](int k, hn::Vec<decltype(d64)> pairs)
+                             HWY_ATTR { put(d, hn::BitCast(d, pairs), four.line<U>(k) + i); };
       const auto a = read(0), b = read(1), c = read(2), e = read(3);
       const auto ab_low = hn::BitCast(d64, hn::InterleaveLower(d, a, b));
       const auto ab_high = hn::BitCast(d64, hn::InterleaveUpper(d, a, b));
@@ -320,10 +309,8 @@ void transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(U) < 8) {
       constexpr int kSquares = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ? 2 : 1;
-      if (from.n < 4 * kSquares && to.n >= 4 * kSquares)
-        return transpose_squares<U, kSquares, true>(to, from);
-      return from.n >= 4 * kSquares ? transpose_squares<U, kSquares, false>(from, to)
-                                    : transpose_squares<U, 1, false>(from, to);
+      return from.n >= 4 * kSquares ? transpose_squares<U, kSquares>(from, to)
+                                    : transpose_squares<U, 1>(from, to);
     }
 #endif
     transpose_singly<U>(from, to);
