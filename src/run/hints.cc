@@ -13,6 +13,8 @@ namespace {
 
 // Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
+// SiLU and GELU are slow enough to hide the wait for L3, and gain a third by prefetching beyond L2.
+constexpr int64_t kSlowStepFarBytes = 1 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
 // idle. Threads that share their way to memory gain later.
@@ -69,6 +71,17 @@ bool fetches_cached_output(const Problem& problem, const Plan& plan) {
   return ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes) == kOutAheadBytes;
 }
 
+// Bytes from x to the next tile's, if that can load while this one is written from the cache. It
+// must be unlikely to be another thread's. Backward has twice the data in cache already.
+int64_t to_next_tile(const Problem& problem, const Plan& plan, int64_t tasks) {
+  const View& x = problem.views[kX];
+  const bool loads = plan.route == Route::kPasses && problem.forward() && !problem.frozen &&
+                     plan.tiles.size >= 4 * tasks &&
+                     plan.sets * problem.set_size * size_of(x.type) <= kCachedTileBytes &&
+                     ahead_in(problem, plan, x, kAheadBytes) != 0;
+  return loads ? step_of(plan.tiles, x) : 0;
+}
+
 bool can_stream(const Problem& problem, const Plan& plan) {
   // Of bf16, only whole groups of vectors are streamed, and short rows have none.
   const int64_t cols = plan.layout.cols(), group = 4 * plan.lanes;
@@ -91,7 +104,14 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
   if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
-    if (fetches_cached_output(problem, plan)) hints.writing.out = kOutAheadBytes;
+    const bool slow =
+        problem.activation == Activation::kSilu || problem.activation == Activation::kGelu;
+    if (plan.activates && slow && bytes > kSlowStepFarBytes) {
+      hints.far = true;
+      hints.activating = to_next_tile(problem, plan, tasks);
+    } else if (fetches_cached_output(problem, plan)) {
+      hints.writing.out = kOutAheadBytes;
+    }
     return hints;
   }
 
@@ -120,26 +140,21 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.streams_ragged = row >= kStreamRowBytes;
   hints.streams &= hints.streams_ragged || row % kCacheLine == 0;
 
-  // A tile that was just measured is in cache, so the next one can load while it is written, and
-  // a y that is not streamed while it is summed. That keeps memory busy in both passes, and gains
-  // 15 to 30%, unless the next tile is likely another thread's. Backward has twice the data in
-  // cache already.
-  if (plan.route == Route::kPasses && problem.forward() && !problem.frozen && ahead != 0 &&
-      plan.tiles.size >= 4 * tasks &&
-      plan.sets * problem.set_size * size_of(x.type) <= kCachedTileBytes) {
-    const View& y = problem.views[kOut];
-    const bool alike =
-        y.type == x.type &&
-        std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin());
-    hints.writing.inputs = step_of(plan.tiles, x);
-    if (alike && !plan.adds) {
-      const auto distance = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
-      hints.summing.inputs = hints.streams ? ahead : distance;
-      hints.writing.out = 0;
-      // The activation is the longer part of writing, and so has the time to wait in.
-      if (plan.activates && hints.streams && row % kCacheLine == 0)
-        hints.activating = std::exchange(hints.writing.inputs, 0);
-    }
+  // The next tile loads while this one is written, and a y that is not streamed while it is summed.
+  // That keeps memory busy in both passes, and gains 15 to 30%.
+  const int64_t next_tile = to_next_tile(problem, plan, tasks);
+  if (next_tile == 0) return hints;
+  hints.writing.inputs = next_tile;
+  const View& y = problem.views[kOut];
+  if (plan.adds || y.type != x.type ||
+      !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
+    return hints;
+  hints.writing.out = 0;
+  if (!hints.streams) {
+    hints.summing.inputs = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
+  } else if (plan.activates && row % kCacheLine == 0) {
+    // The activation is the longer part of writing, and so has the time to wait in.
+    hints.activating = std::exchange(hints.writing.inputs, 0);
   }
   return hints;
 }

@@ -13,7 +13,7 @@ struct Prefetch {
 // How memory is best approached. Nothing here changes a bit of any result.
 struct Hints {
   Prefetch summing, writing;
-  // From x to what a streamed activation prefetches, or 0 for the next block.
+  // From x to what an activation prefetches, or 0 for the next block.
   int64_t activating = 0;
   bool far = false;  // the operands are unlikely to be in cache
   // While a loop works on a staged copy, it prefetches the one stretch that the next transfer

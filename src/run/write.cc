@@ -45,9 +45,9 @@ void activate(Workspace& work) {
   if (work.streams_activation) {
     step.out = work.stage(kOut).own_rows(work.staging);
     step.streams = true, step.upcoming[1] = {};
-    if (work.job.hints.activating != 0)
-      step.upcoming[0] = work.block.x.moved(work.job.hints.activating);
   }
+  if (work.job.hints.activating != 0)
+    step.upcoming[0] = work.block.x.moved(work.job.hints.activating);
   work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);
 }
 
