@@ -67,6 +67,10 @@ struct Block {
   Block row_slice(int64_t first, int64_t count) const;
 };
 
+// Whether loops that go down a block's columns read it as eight strands of rows. Strands shorter
+// than a page of f32 would only confuse the hardware's prefetcher.
+constexpr bool has_strands(int64_t rows, int64_t cols) { return rows * cols >= int64_t{8} * 1024; }
+
 // What forward's input is the sum of. Either of the last two may be absent.
 struct Summands {
   Rows x;

@@ -27,7 +27,7 @@ constexpr int64_t kStreamRowBytes = 12 << 10;
 constexpr int64_t kCachedTileBytes = 512 << 10;
 // How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
 constexpr int64_t kAheadBytes = 8192;
-// Loops that go down columns read eight strands of rows at once, which share that distance.
+// Eight strands of rows, which are read at once, share that distance.
 constexpr int64_t kStrandAheadBytes = kAheadBytes / 8;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
@@ -49,7 +49,11 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   if (!lie.is_rows() || view.type != plan.storage) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
-  const int64_t lead = ceil_div(plan.layout.slots == By::kRow ? bytes : kStrandAheadBytes, row);
+  int64_t lead = ceil_div(bytes, row);
+  if (plan.layout.slots == By::kColumn) {
+    lead = has_strands(rows, plan.layout.cols()) ? ceil_div(kStrandAheadBytes, row)
+                                                 : round_up(lead, 8);
+  }
   const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess. A block of columns has nothing
   // below its last rows to ask for, and so counts as small while L2 has room for the next.

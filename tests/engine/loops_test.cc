@@ -175,7 +175,7 @@ TEST_CASE("small maps are right in every size of batch", "[loops]") {
   }
 }
 
-TEST_CASE("columns are right however their rows fall into strands", "[loops]") {
+TEST_CASE("columns are right however their rows fall into bundles and strands", "[loops]") {
   Random random(10);
   for (int64_t rows = 25; rows < 150; rows += rows < 84 ? 1 : 7) {
     const Function function = random.pick({kForward, kBackward});

@@ -153,13 +153,14 @@ AXN_LOOP void map_columns(const Block& block) {
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = !F::kInGroups ? 0 : (last % n == 0 ? block.cols : last) & -(kGroup * n);
-  Strands strands(block.rows);
-  for (int64_t first = 0; first < strands.length; ++first) {
-    const int64_t count = strands.count_at(first);
+  Bundles bundles(block);
+  const int64_t step = opaque(bundles.step());
+  for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
+    const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     int64_t c = 0;
     for (; c < grouped; c = opaque(c) + kGroup * n) {
       Row<F, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, strands.length)) {
+      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,
                            [&]() HWY_ATTR { reach.prefetch<kPass>(row); });
@@ -169,8 +170,7 @@ AXN_LOOP void map_columns(const Block& block) {
     for (int64_t left = (block.cols - c + n - 1) / n; left > 0; left = (left - 1) & -2) {
       const int64_t other = std::min(left % 2 == 0 ? c + n : c, last);
       Row<F, kPass, 1> one(block, first, c), two(block, first, other);
-      for (int64_t k = count; k != 0;
-           --k, one.next_row(0, strands.length), two.next_row(0, strands.length)) {
+      for (int64_t k = count; k != 0; --k, one.next_row(0, step), two.next_row(0, step)) {
         one.begin(), two.begin();
         if (reach.far) reach.prefetch<kPass, 2>(one);
         const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);

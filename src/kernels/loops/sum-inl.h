@@ -335,27 +335,33 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
   hn::StoreU(hn::Add(hn::LoadU(d, chain), v), d, chain);
 }
 
-// Loops that go down columns cut the rows into up to kChain *strands*, and take a row of each at a
-// time. So every strand is read in order, and memory serves several a third faster than one.
-class Strands {
+// Loops that go down columns take up to kChain rows in each *bundle*. In a large block they come
+// from as many *strands*, each read in order, since memory serves several a third faster than one.
+class Bundles {
  public:
   // An odd length keeps long strands from sharing the same few sets of L1.
-  HWY_INLINE explicit Strands(int64_t rows)
-      : length((rows + kChain - 1) / kChain | (rows > 8 * kChain ? 1 : 0)),
-        rows_(rows),
-        count_(std::min(rows, kChain)) {}
+  HWY_INLINE explicit Bundles(const Block& block)
+      : rows_(block.rows),
+        in_strands_(has_strands(rows_, block.cols)),
+        count_((rows_ + kChain - 1) / kChain | (in_strands_ && rows_ > 8 * kChain ? 1 : 0)) {}
 
-  // How many have a row i. It must be asked in order.
-  HWY_INLINE int64_t count_at(int64_t i) {
-    while (i + (count_ - 1) * length >= rows_) --count_;
-    return count_;
+  HWY_INLINE int64_t count() const { return count_; }
+  HWY_INLINE int64_t first_row(int64_t bundle) const {
+    return in_strands_ ? bundle : bundle * kChain;
   }
-
-  const int64_t length;
+  // From one row of a bundle to the next.
+  HWY_INLINE int64_t step() const { return in_strands_ ? count_ : 1; }
+  // It must be asked in order.
+  HWY_INLINE int64_t rows_in(int64_t bundle) {
+    while (first_row(bundle) + (taken_ - 1) * step() >= rows_) --taken_;
+    return taken_;
+  }
 
  private:
   const int64_t rows_;
-  int64_t count_;
+  const bool in_strands_;
+  const int64_t count_;
+  int64_t taken_ = kChain;
 };
 
 template <class F, Pass kPass, class Terms>
@@ -367,9 +373,10 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   const int64_t n = lanes_of(d), cols = block.cols, ahead = block.ahead;
   const Cut<T> cut(cols, F::kInGroups);
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
-  Strands strands(block.rows);
-  for (int64_t first = 0; first < strands.length; ++first) {
-    const int64_t count = strands.count_at(first);
+  Bundles bundles(block);
+  const int64_t step = opaque(bundles.step());
+  for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
+    const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
     ++totals.pending;
     hn::Vec<Tag<T>> a, b;
@@ -378,7 +385,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       auto sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
       auto dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0;
       Row<F, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, strands.length)) {
+      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum0, dot0);
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
@@ -395,7 +402,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       const int64_t at = std::min(c, cols - n);  // the last vector may overlap the one before it
       auto sum = hn::Zero(d), dot = sum;
       Row<F, kPass, 1> row(block, first, at);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, strands.length)) {
+      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum, dot);
         if (ahead != 0) prefetch_inputs<kPass, 1>(row, ahead);
