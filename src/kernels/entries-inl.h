@@ -40,7 +40,7 @@ void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int
 void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
           int64_t bytes, int64_t ahead);
 void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
-void transpose(const Lines& from, const Lines& to, int64_t size, bool streams);
+bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams);
 void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
                 bool to_groups);
 

@@ -198,8 +198,8 @@ struct Kernels {
   // Fills each row of `to` with its one element of `from`. It writes up to a vector past each.
   void (*repeat)(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
   // Element j of line i goes to element i of line j. There are at least 4 of each. If it `streams`,
-  // the stores may bypass the caches.
-  void (*transpose)(const Lines& from, const Lines& to, int64_t size, bool streams);
+  // the stores may bypass the caches. Returns whether they did.
+  bool (*transpose)(const Lines& from, const Lines& to, int64_t size, bool streams);
   // Between n groups of 2 or 3 adjacent elements, and as many rows of n. Elements have 2 or 4
   // bytes.
   void (*interleave)(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,

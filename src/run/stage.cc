@@ -19,6 +19,7 @@ void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type,
   own_pitch_ = lie.pitch * size_of(view.type);
   columns_ = width_ == Width::kColumns ? -1 : 0;
   offset_ = offset;
+  streamed_ = false;
   held_rows_ = 0;
 
   const bool converts = view.type != type || offset != 0;
@@ -66,11 +67,11 @@ Rows Stage::fetch(const Staging& staging) {
   return copy;
 }
 
-void Stage::write(const Staging& staging, Rows from) const {
+void Stage::write(const Staging& staging, Rows from) {
   const Job& job = staging.job;
   Region region = staging.place.block_of(*view_);
   region.streams = job.hints.streams && view_ == &job.problem.views[kOut];
-  scatter(job.kernels, from, type_, region, staging.spare);
+  streamed_ = scatter(job.kernels, from, type_, region, staging.spare);
 }
 
 void Stage::round(const Staging& staging) {

@@ -51,7 +51,9 @@ class Stage {
   // Room for the block, whose earlier contents are forgotten.
   Rows scratch(const Staging& staging);
   // Delivers a block from anywhere.
-  void write(const Staging& staging, Rows from) const;
+  void write(const Staging& staging, Rows from);
+  // Whether the latest delivery bypassed the caches.
+  bool streamed() const { return streamed_; }
   // Rounds the scratch as the operand's own type would.
   void round(const Staging& staging);
 
@@ -61,7 +63,7 @@ class Stage {
   const View* view_;
   Type type_;
   Width width_;
-  bool in_place_, lies_in_rows_, by_row_;
+  bool in_place_, lies_in_rows_, by_row_, streamed_;
   int64_t own_pitch_, columns_;
   double offset_;
   std::byte* scratch_;

@@ -45,6 +45,8 @@ class BoxCopy {
     copy_segments(size_);
   }
 
+  bool streamed() const { return streamed_; }
+
  private:
   // Elements that are adjacent on one side. On the other they have up to two steps.
   struct Stretch {
@@ -131,7 +133,7 @@ class BoxCopy {
     for_each([&](std::byte* from, std::byte* to) { transpose_thin(from, to, reading, writing); });
   }
 
-  void transpose_stretches(const Stretch& reading, const Stretch& writing) const {
+  void transpose_stretches(const Stretch& reading, const Stretch& writing) {
     int64_t sources[Stretch::kMostListed], targets[Stretch::kMostListed];
     for (int64_t next_j = 0; next_j < reading.length; next_j += reading.piece()) {
       const int64_t j = std::min(next_j, reading.length - 4);
@@ -143,7 +145,7 @@ class BoxCopy {
         in.in_scratch = !to_dense_;
         for_each([&](std::byte* from, std::byte* to) {
           in.data = from + j * size_, out.data = to + i * size_;
-          kernels_.transpose(in, out, size_, streams_);
+          streamed_ = kernels_.transpose(in, out, size_, streams_);
         });
       }
     }
@@ -175,6 +177,7 @@ class BoxCopy {
   const bool to_dense_, streams_;
   const int64_t ahead_;
   std::byte *const from_, *const to_;
+  bool streamed_ = false;
   int rank_ = 0;
   int64_t extents_[kMaxAxes], from_steps_[kMaxAxes], to_steps_[kMaxAxes];  // in bytes
 };
@@ -200,17 +203,19 @@ void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, d
   kernels.convert(dense, from.type, to, to_type, from.rows, from.cols, offset);
 }
 
-void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
+bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
              std::byte* spare) {
   if (from_type != to.type) {
     Rows dense;
     const bool direct = is_rows(to, dense);
     if (!direct) dense = {spare, to.cols * size_of(to.type)};
     kernels.convert(from, from_type, dense, to.type, to.rows, to.cols, 0);
-    if (direct) return;
+    if (direct) return false;
     from = dense;
   }
-  BoxCopy(kernels, to, from, false).run();
+  BoxCopy copy(kernels, to, from, false);
+  copy.run();
+  return copy.streamed();
 }
 
 void add_to(const Kernels& kernels, Region to, const double* values) {

@@ -73,7 +73,8 @@ void Region::for_each_line(const Visit& visit) const {
 // type or value. Both it and `to` need room for a vector more.
 void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, double offset = 0,
             std::byte* spare = nullptr);
-void scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
+// Returns whether it bypassed the caches.
+bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
              std::byte* spare = nullptr);
 
 // Adds dense values to a region of doubles, whose strides may be 0.

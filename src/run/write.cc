@@ -32,7 +32,8 @@ void aim_at_output(Workspace& work) {
   };
   if (hints.fetches_for_x)
     block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);
-  if (hints.fetches_for_out && !out.in_place())
+  // Streaming to lines that have just been fetched is slower than either alone.
+  if (hints.fetches_for_out && !out.in_place() && !out.streamed())
     block.out_ahead = block.narrows ? to_next_block(work.job, work.problem.views[kOut])
                                     : from_copy(kOut, block.out);
 }

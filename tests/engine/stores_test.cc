@@ -8,16 +8,19 @@ namespace {
 
 const axn::Kernels* real_kernels;
 int64_t streamed_blocks;
+bool transposition_streamed;
 
 template <auto kEntry, class... Rest>
 auto watched(const axn::Block& block, Rest... rest) {
   streamed_blocks += block.streams ? 1 : 0;
+  // Fetching lines that will be streamed is slower than either alone.
+  if (transposition_streamed) CHECK(block.out_ahead == 0);
   return (real_kernels->*kEntry)(block, rest...);
 }
 
-void watched_transpose(const axn::Lines& from, const axn::Lines& to, int64_t size, bool streams) {
+bool watched_transpose(const axn::Lines& from, const axn::Lines& to, int64_t size, bool streams) {
   streamed_blocks += streams ? 1 : 0;
-  real_kernels->transpose(from, to, size, streams);
+  return transposition_streamed = real_kernels->transpose(from, to, size, streams);
 }
 
 void check_streamed(Case c, int64_t misalignment) {
@@ -37,7 +40,7 @@ void check_streamed(Case c, int64_t misalignment) {
     kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
     kernels.activate = watched<&Kernels::activate>;
     kernels.transpose = watched_transpose;
-    streamed_blocks = 0;
+    streamed_blocks = 0, transposition_streamed = false;
     trial.reset();
     axn::Problem problem = problem_of(trial.call);
     REQUIRE(axn::execute(problem, kernels, exec, axn::Streaming::kAlways) == AXN_OK);
@@ -98,6 +101,10 @@ TEST_CASE("a transposed output is streamed where it has whole lines", "[stores]"
       check_streamed(c, misalignment);
     }
   }
+  // Here each block of y is one stretch.
+  Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {2, 64, 16, 16});
+  c.operands.at(kY).layout = dense(c.shape(), AXN_F32, {0, 2, 3, 1});
+  check_streamed(c, 0);
 }
 
 TEST_CASE("one subnormal among a group of bf16 vectors is not flushed", "[stores]") {

@@ -291,7 +291,7 @@ void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
   with_size(size, [&](auto u) HWY_ATTR { repeat_as<decltype(u)>(from, to, rows, cols); });
 }
 
-void transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
+bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
   const bool in_lines = HWY_TARGET == HWY_AVX3 && size == 4 && std::min(from.n, to.n) >= 16;
   auto starts = reinterpret_cast<uintptr_t>(to.data) | static_cast<uintptr_t>(from.n * size);
   for (int64_t j = 0; streams && j < (to.pitch == 0 ? to.n : 2); ++j)
@@ -300,9 +300,12 @@ void transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
   prefetch_lines(from, to.n * size);
   if (!streams) prefetch_lines(to, from.n * size);
 #if HWY_TARGET == HWY_AVX3
-  if (in_lines) return transpose_lines(from, to, streams);
+  if (in_lines) {
+    transpose_lines(from, to, streams);
+    return streams;
+  }
   if (size == 4 && (transpose_if_packed<false>(from, to) || transpose_if_packed<true>(to, from)))
-    return;
+    return false;
 #endif
   with_size(size, [&](auto u) HWY_ATTR {
     using U = decltype(u);
@@ -315,6 +318,7 @@ void transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
 #endif
     transpose_singly<U>(from, to);
   });
+  return false;
 }
 
 void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
