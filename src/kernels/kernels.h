@@ -67,9 +67,10 @@ struct Block {
   Block row_slice(int64_t first, int64_t count) const;
 };
 
-// Whether loops that go down a block's columns read it as eight strands of rows. Strands shorter
-// than a page of f32 would only confuse the hardware's prefetcher.
-constexpr bool has_strands(int64_t rows, int64_t cols) { return rows * cols >= int64_t{8} * 1024; }
+// Loops that go down columns take this many rows at a time. In a large block they come from as many
+// strands of rows. Strands shorter than a page of f32 would only confuse the hardware's prefetcher.
+inline constexpr int64_t kStrands = 8;
+constexpr bool has_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
 
 // What forward's input is the sum of. Either of the last two may be absent.
 struct Summands {
@@ -178,7 +179,7 @@ struct Kernels {
 
   // x = the sum, in some rows and in any type that has loops
   void (*add)(const Block&, const Summands&, int64_t first, int64_t count);
-  // out = activation(x), or 0 where not kept
+  // out = activation(x), or 0 where not kept. Clamps are left to the loops.
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept
   void (*gate)(const Block&, Activation, double slope);

@@ -27,8 +27,6 @@ constexpr int64_t kStreamRowBytes = 12 << 10;
 constexpr int64_t kCachedTileBytes = 512 << 10;
 // How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
 constexpr int64_t kAheadBytes = 8192;
-// Eight strands of rows, which are read at once, share that distance.
-constexpr int64_t kStrandAheadBytes = kAheadBytes / 8;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
 // Fewer elements of x and y than this may all be in L1.
@@ -51,8 +49,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   int64_t lead = ceil_div(bytes, row);
   if (plan.layout.slots == By::kColumn) {
-    lead = has_strands(rows, plan.layout.cols()) ? ceil_div(kStrandAheadBytes, row)
-                                                 : round_up(lead, 8);
+    lead = has_strands(rows, plan.layout.cols()) ? ceil_div(kAheadBytes / kStrands, row)
+                                                 : round_up(lead, kStrands);
   }
   const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess. A block of columns has nothing
@@ -99,6 +97,39 @@ bool can_stream(const Problem& problem, const Plan& plan) {
   return true;
 }
 
+// Judged by the first block. A transposition looks at the addresses for itself.
+bool writes_whole_lines(const Problem& problem, const Plan& plan) {
+  const View& out = problem.views[kOut];
+  const Addressing lie = plan.layout.addressing(problem, out);
+  const Rows rows{out.data, lie.pitch * size_of(out.type)};
+  return plan.layout.cols() * size_of(plan.storage) % kCacheLine == 0 &&
+         (!lie.is_rows() || rows.starts_lines());
+}
+
+// The next tile loads while this one is written, and a y that is not streamed while it is summed.
+// That keeps memory busy in both passes, and gains 15 to 30%.
+void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile, Hints& hints) {
+  // Strands are many streams already. Where stores are late, more hold them up by a quarter.
+  if (plan.layout.slots == By::kColumn && has_strands(plan.layout.rows(), plan.layout.cols()) &&
+      plan.storage == plan.compute && !hints.streams && cpu_stores_late()) {
+    hints.summing.inputs = hints.writing.inputs = 0;
+    if (hints.writing.out != 0) hints.writing.out = kOutAheadBytes / kStrands;
+    return;
+  }
+  hints.writing.inputs = next_tile;
+  const View &x = problem.views[kX], &y = problem.views[kOut];
+  if (plan.adds || y.type != x.type ||
+      !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
+    return;
+  hints.writing.out = 0;
+  if (plan.activates) {
+    // An activation fetches y for itself, or else has the time to fetch x.
+    if (hints.streams) hints.activating = std::exchange(hints.writing.inputs, 0);
+  } else if (!hints.streams) {
+    hints.summing.inputs = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
+  }
+}
+
 }  // namespace
 
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming) {
@@ -140,26 +171,13 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   const bool shared = tasks > 1 && cpu_shares_way_to_memory();
   const bool pays = bytes >= (shared ? kSharedStreamBytes : kStreamBytes) && cpu_streams_well();
   hints.streams = (pays || streaming == Streaming::kAlways) && can_stream(problem, plan);
+  // Long rows find their own first line. Columns share theirs, and so does the backward row kernel.
   const int64_t row = plan.layout.cols() * size_of(plan.storage);
-  hints.streams_ragged = row >= kStreamRowBytes;
-  hints.streams &= hints.streams_ragged || row % kCacheLine == 0;
-
-  // The next tile loads while this one is written, and a y that is not streamed while it is summed.
-  // That keeps memory busy in both passes, and gains 15 to 30%.
-  const int64_t next_tile = to_next_tile(problem, plan, tasks);
-  if (next_tile == 0) return hints;
-  hints.writing.inputs = next_tile;
-  const View& y = problem.views[kOut];
-  if (plan.adds || y.type != x.type ||
-      !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
-    return hints;
-  hints.writing.out = 0;
-  if (!hints.streams) {
-    hints.summing.inputs = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
-  } else if (plan.activates && row % kCacheLine == 0) {
-    // The activation is the longer part of writing, and so has the time to wait in.
-    hints.activating = std::exchange(hints.writing.inputs, 0);
-  }
+  hints.streams_ragged = row >= kStreamRowBytes && plan.layout.slots == By::kRow &&
+                         !plan.activates && !(plan.route == Route::kRows && problem.backward());
+  hints.streams &= hints.streams_ragged || writes_whole_lines(problem, plan);
+  if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
+    overlap_passes(problem, plan, next_tile, hints);
   return hints;
 }
 

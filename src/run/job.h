@@ -19,8 +19,8 @@ struct Hints {
   // While a loop works on a staged copy, it prefetches the one stretch that the next transfer
   // needs.
   bool fetches_for_x = false, fetches_for_out = false;
-  bool streams = false;         // the output may bypass the caches, if its rows are whole lines
-  bool streams_ragged = false;  // or even if they are not
+  bool streams = false;         // the output may bypass the caches, where its rows start lines
+  bool streams_ragged = false;  // or even where they do not
 };
 
 struct Job {

@@ -15,12 +15,10 @@ void aim_at_output(Workspace& work) {
   Stage& out = work.stage(kOut);
   block.narrows = work.plan.narrows && block.extras == Extras::kNone && out.lies_in_rows();
   block.out = block.narrows ? out.own_rows(work.staging) : out.target(work.staging);
-  // Streamed pairs must be aligned. Rows find their own first line, but columns share theirs.
-  const bool finds_lines = block.slots == By::kRow && hints.streams_ragged &&
-                           !(work.plan.route == Route::kRows && work.problem.backward());
-  block.streams = hints.streams && out.in_place() && (block.out.starts_lines() || finds_lines);
+  block.streams =
+      hints.streams && out.in_place() && (block.out.starts_lines() || hints.streams_ragged);
   // An activation reads what the loop wrote, and so does the streaming itself.
-  work.streams_activation = work.plan.activates && block.streams && block.out.starts_lines();
+  work.streams_activation = work.plan.activates && block.streams;
   if (work.streams_activation) block.out = out.scratch(work.staging);
   block.streams &= !work.plan.activates;
   block.ahead = hints.writing.inputs;

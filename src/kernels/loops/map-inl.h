@@ -154,7 +154,7 @@ AXN_LOOP void map_columns(const Block& block) {
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = !F::kInGroups ? 0 : (last % n == 0 ? block.cols : last) & -(kGroup * n);
   Bundles bundles(block);
-  const int64_t step = opaque(bundles.step());
+  const int64_t step = bundles.step();
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     int64_t c = 0;

@@ -20,6 +20,7 @@ namespace axn::HWY_NAMESPACE {
 
 // The rows that one accumulator of a column takes.
 inline constexpr int64_t kChain = 8;
+static_assert(kChain == kStrands);
 // With the mean of this many elements for a pivot, one long row in 200 needs a better one.
 inline constexpr int64_t kRowSample = 64;
 
@@ -339,29 +340,28 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
 // from as many *strands*, each read in order, since memory serves several a third faster than one.
 class Bundles {
  public:
-  // An odd length keeps long strands from sharing the same few sets of L1.
-  HWY_INLINE explicit Bundles(const Block& block)
-      : rows_(block.rows),
-        in_strands_(has_strands(rows_, block.cols)),
-        count_((rows_ + kChain - 1) / kChain | (in_strands_ && rows_ > 8 * kChain ? 1 : 0)) {}
+  // Every such loop would otherwise have a copy.
+  HWY_NOINLINE explicit Bundles(const Block& block)
+      : rows_(block.rows), count_((rows_ + kChain - 1) / kChain) {
+    if (!has_strands(rows_, block.cols)) return;
+    // An odd length keeps long strands from sharing the same few sets of L1.
+    if (rows_ > 8 * kChain) count_ |= 1;
+    step_ = count_, spacing_ = 1;
+  }
 
   HWY_INLINE int64_t count() const { return count_; }
-  HWY_INLINE int64_t first_row(int64_t bundle) const {
-    return in_strands_ ? bundle : bundle * kChain;
-  }
+  HWY_INLINE int64_t first_row(int64_t bundle) const { return bundle * spacing_; }
   // From one row of a bundle to the next.
-  HWY_INLINE int64_t step() const { return in_strands_ ? count_ : 1; }
+  HWY_INLINE int64_t step() const { return step_; }
   // It must be asked in order.
   HWY_INLINE int64_t rows_in(int64_t bundle) {
-    while (first_row(bundle) + (taken_ - 1) * step() >= rows_) --taken_;
+    while (first_row(bundle) + (taken_ - 1) * step_ >= rows_) --taken_;
     return taken_;
   }
 
  private:
   const int64_t rows_;
-  const bool in_strands_;
-  const int64_t count_;
-  int64_t taken_ = kChain;
+  int64_t count_, step_ = 1, spacing_ = kChain, taken_ = kChain;
 };
 
 template <class F, Pass kPass, class Terms>
@@ -374,7 +374,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   const Cut<T> cut(cols, F::kInGroups);
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
   Bundles bundles(block);
-  const int64_t step = opaque(bundles.step());
+  const int64_t step = bundles.step();
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);

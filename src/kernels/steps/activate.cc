@@ -14,11 +14,10 @@ namespace {
 
 // Each has value(d, z, slope), and gate(d, z, dy, slope), which is dy times the derivative.
 
-struct Identity {
-  template <class D, class V>
-  static HWY_INLINE V value(D, V z, V) {
-    return z;
-  }
+// The loops compute the values of these themselves, so they have a gate alone.
+struct InLoops {};
+
+struct Identity : InLoops {
   template <class D, class V>
   static HWY_INLINE V gate(D, V, V dy, V) {
     return dy;
@@ -26,12 +25,7 @@ struct Identity {
 };
 
 template <bool kCapped>
-struct Relu {
-  template <class D, class V>
-  static HWY_INLINE V value(D d, V z, V) {
-    const V open = hn::IfThenZeroElse(hn::Le(z, hn::Zero(d)), z);
-    return kCapped ? at_most(open, hn::Set(d, 6)) : open;
-  }
+struct Relu : InLoops {
   template <class D, class V>
   static HWY_INLINE V gate(D d, V z, V dy, V) {
     const V open = hn::IfThenZeroElse(hn::Le(z, hn::Zero(d)), dy);
@@ -137,8 +131,11 @@ AXN_LOOP void apply(const Block& block, T slope) {
         return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r)](int64_t c)
                    HWY_ATTR {
                      const auto at = in_register(load(d, z + c));
-                     return kGate ? Function::gate(d, at, load(d, dy + c), hn::Set(d, slope))
-                                  : Function::value(d, at, hn::Set(d, slope));
+                     if constexpr (kGate) {
+                       return Function::gate(d, at, load(d, dy + c), hn::Set(d, slope));
+                     } else {
+                       return Function::value(d, at, hn::Set(d, slope));
+                     }
                    };
       },
       !kGate && block.streams);
@@ -167,7 +164,11 @@ void apply_to_block(const Block& block, Activation activation, double slope) {
     joined.cols *= std::exchange(joined.rows, 1);
   }
   with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
-    apply<decltype(function), decltype(t), kGate>(joined, static_cast<decltype(t)>(slope));
+    if constexpr (kGate || !std::is_base_of_v<InLoops, decltype(function)>) {
+      apply<decltype(function), decltype(t), kGate>(joined, static_cast<decltype(t)>(slope));
+    } else {
+      assert(false);
+    }
     clear_masked<decltype(t)>(block);
   });
 }
