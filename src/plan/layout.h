@@ -139,7 +139,7 @@ inline constexpr int64_t kLongestRow = 16384;
 // waiting for it, takes 2 or 3.
 inline constexpr int64_t kElementsPerThread = 28672;
 
-// From this many elements of f32 on, an output may bypass the caches.
+// From this many elements of f32 on, an output bypasses the caches on most CPUs that gain by it.
 inline constexpr int64_t kLeastStreamed = 3 << 19;
 
 // The most rows in a tile of a tensor that threads may share, beside which an allocation is free.
