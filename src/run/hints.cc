@@ -13,8 +13,8 @@ namespace {
 
 // Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
-// SiLU and GELU are slow enough to hide the wait for L3, and gain a third by prefetching beyond L2.
-constexpr int64_t kSlowStepFarBytes = 1 << 20;
+// Up to this much for each thread, they are mostly in L2, where any prefetching costs a tenth.
+constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
 // idle. Threads that share their way to memory gain later.
@@ -29,8 +29,6 @@ constexpr int64_t kCachedTileBytes = 512 << 10;
 constexpr int64_t kAheadBytes = 8192;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
-// Fewer elements of x and y than this may all be in L1.
-constexpr int64_t kLeastFetched = 8192;
 
 const Grid& fastest_grid(const Plan& plan) {
   return plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
@@ -64,15 +62,6 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int
   return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
-// Where stores ask for their lines late, asking earlier gains a tenth even from L2 or L3. Backward
-// and the 16-bit types have enough arithmetic to hide the wait.
-bool fetches_cached_output(const Problem& problem, const Plan& plan) {
-  if (!problem.forward() || plan.storage != plan.compute || plan.layout.slots != By::kRow ||
-      problem.sets * problem.set_size < kLeastFetched || !cpu_stores_late())
-    return false;
-  return ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes) == kOutAheadBytes;
-}
-
 // Bytes from x to the next tile's, if that can load while this one is written from the cache. It
 // must be unlikely to be another thread's. Backward has twice the data in cache already.
 int64_t to_next_tile(const Problem& problem, const Plan& plan, int64_t tasks) {
@@ -82,6 +71,21 @@ int64_t to_next_tile(const Problem& problem, const Plan& plan, int64_t tasks) {
                      plan.sets * problem.set_size * size_of(x.type) <= kCachedTileBytes &&
                      ahead_in(problem, plan, x, kAheadBytes) != 0;
   return loads ? step_of(plan.tiles, x) : 0;
+}
+
+// Between near and far, only two kinds of prefetching pay.
+void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints& hints) {
+  if (!problem.forward()) return;
+  // These are slow enough to hide the wait behind, which gains a third.
+  if (problem.activation == Activation::kSilu || problem.activation == Activation::kGelu) {
+    hints.far = true;
+    hints.activating = to_next_tile(problem, plan, tasks);
+    return;
+  }
+  // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.
+  if (cpu_stores_late() && plan.storage == plan.compute && plan.layout.slots == By::kRow &&
+      ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes) == kOutAheadBytes)
+    hints.writing.out = kOutAheadBytes;
 }
 
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
@@ -146,14 +150,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
   if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
-    const bool slow =
-        problem.activation == Activation::kSilu || problem.activation == Activation::kGelu;
-    if (plan.activates && slow && bytes > kSlowStepFarBytes) {
-      hints.far = true;
-      hints.activating = to_next_tile(problem, plan, tasks);
-    } else if (fetches_cached_output(problem, plan)) {
-      hints.writing.out = kOutAheadBytes;
-    }
+    if (bytes > kNearBytes * tasks) hint_for_l3(problem, plan, tasks, hints);
     return hints;
   }
 
