@@ -315,6 +315,8 @@ class Chooser {
     const bool streams = size_ >= kLeastStreamed && in_lines > 1 && in_lines * width <= most &&
                          in_lines * kSlotRows <= rows;
     if (width >= 2 * group && !streams) return 1;
+    // Setting a fold up takes as long as it could save on a small tensor.
+    if (width >= lanes_ && size_ <= kNearBlock) return 1;
     int64_t fold = group / std::gcd(width, group);
     if (fold * width > kNarrowColumns) fold = streams ? in_lines : 1;
     fold *= ceil_div(group, fold * width);

@@ -94,6 +94,12 @@ TEST_CASE("large tensors are cut into whole cache lines, which can be streamed",
   }
 }
 
+TEST_CASE("a small tensor is folded only if its rows are narrower than a vector", "[plan]") {
+  const axn_op batch = axn_batch_norm(1, kEps);
+  expect_plan(Case::plain(kForward, batch, {64, 16}), "by-column !folded");
+  expect_plan(Case::plain(kForward, batch, {1024, 3}), "by-column folded");
+}
+
 TEST_CASE("rows are not folded across a parameter that varies along them", "[plan]") {
   const int64_t axis = 1;
   Case c = forward(axn_norm_over(&axis, 1, kEps), {400, 70, 28}).add({kGamma, kBeta});
