@@ -79,7 +79,7 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
   // These are slow enough to hide the wait behind, which gains a third.
   if (problem.activation == Activation::kSilu || problem.activation == Activation::kGelu) {
     hints.far = true;
-    hints.activating = to_next_tile(problem, plan, tasks);
+    if (!plan.adds) hints.activating = to_next_tile(problem, plan, tasks);
     return;
   }
   // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.
