@@ -57,7 +57,7 @@ int64_t finish(const Block& block, const Summands* summands, int64_t summed, int
 
 // Three or more long rows go faster one at a time. Only those that are `kFar` are prefetched or
 // streamed.
-template <class F, bool kFar>
+template <class F>
 AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                                 const Summands* summands) {
   using S = typename F::S;
@@ -90,7 +90,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   };
   for (int64_t r = 0; r < lag; ++r, x.next_row(cut.grouped)) {
     sum_row(r, [&]() HWY_ATTR {
-      if (kFar) x.prefetch(reach.ahead);
+      if (reach.far) x.prefetch(reach.ahead);
     });
   }
   int64_t r = 0;
@@ -100,12 +100,12 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     earlier.begin();
     const auto end = writer.read_end(cut, output);
     sum_row(r + lag, [&]() AXN_ALWAYS {
-      writer.write_group(earlier.out.get(), output, kFar, reach.streams, fetch);
+      writer.write_group(earlier.out.get(), output, reach.far, reach.streams, fetch);
       earlier.walk(cut.group());
     });
     if (HWY_UNLIKELY(cut.has_rest())) {
-      if (kFar) fetch();
-      writer.write_rest(earlier.out.get(), cut, output, end, kFar && reach.streams);
+      if (reach.far) fetch();
+      writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
     }
     x.next_row(cut.grouped), earlier.next_row(cut.grouped);
   }
@@ -186,13 +186,6 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 
 template <typename S, Centring kCentring, typename Out = S>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Out>;
-
-template <class F>
-int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
-                       const Summands* summands) {
-  return (Reach(block).far ? normalize_long<F, true> : normalize_long<F, false>)(block, norm, sets,
-                                                                                 summands);
-}
 
 template <typename S, typename Out>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
