@@ -11,10 +11,12 @@
 #define AXN_GNU_BUILTINS 1
 #define AXN_COLD [[gnu::cold]]
 #define AXN_NOINLINE [[gnu::noinline]]
+#define AXN_INLINE [[gnu::always_inline]] inline
 #else
 #define AXN_GNU_BUILTINS 0
 #define AXN_COLD
 #define AXN_NOINLINE __declspec(noinline)
+#define AXN_INLINE __forceinline
 #endif
 
 // Checks a call's format, which is parameter `f`, against the arguments from `a` on.

@@ -15,13 +15,12 @@ class DenseCall {
     uintptr_t bytes;
     int64_t rows, cols;  // 1 where it broadcasts; a parameter's row may also serve several of x's
     Type type;
-    const Operands* replaces;
   };
 
   // Whether every operand is dense, of a shape and a type that this can take, and apart from the
   // outputs or in place of one.
   bool read(const axn_forward_args& args) {
-    return read_all(args, std::make_index_sequence<std::size(kForwardArguments)>()) && are_apart();
+    return read_all(args, std::make_index_sequence<std::size(kForwardArguments)>());
   }
 
   int64_t rows() const { return rows_; }
@@ -38,24 +37,29 @@ class DenseCall {
   // Unrolled, so that each row of the table costs what a check written for it would.
   template <size_t... kRows>
   bool read_all(const axn_forward_args& args, std::index_sequence<kRows...>) {
-    return (read_row<kRows>(args.*kForwardArguments[kRows].field) && ...);
+    return ((args.*kForwardArguments[kRows].field != nullptr
+                 ? read_row<kRows>(args.*kForwardArguments[kRows].field)
+                 : !kForwardArguments[kRows].required) &&
+            ...);
   }
 
   template <size_t kRow>
-  bool read_row(const axn_tensor* tensor) {
+  AXN_INLINE bool read_row(const axn_tensor* tensor) {
     constexpr Rule kRule = kForwardArguments[kRow].rule;
-    if (tensor == nullptr) return !kForwardArguments[kRow].required;
     if (kUnknown.has(kRule.operand) || tensor->rank < 0 || tensor->rank > AXN_MAX_RANK)
       return false;
-    const int64_t size = dense_size(*tensor);
+    constexpr bool kFullSized =
+        kRule.shaped == Shaped::kLikeX || kRule.shaped == Shaped::kBroadcast;
+    const bool like_x = kFullSized && lies_like_x(*tensor);
+    const int64_t size = like_x ? size_ : dense_size(*tensor);
     if (size == 0 || size > kMostElements || !kRule.types.has(tensor->dtype)) return false;
     Dense& dense = operands_[kRule.operand];
-    dense = {static_cast<std::byte*>(tensor->data), 0, 1, 1, type_of(tensor->dtype),
-             &kForwardArguments[kRow].rule.replaces};
+    dense = {static_cast<std::byte*>(tensor->data), 0, 1, 1, type_of(tensor->dtype)};
     const auto element = static_cast<uintptr_t>(size_of(dense.type));
     const auto address = reinterpret_cast<uintptr_t>(tensor->data);
     dense.bytes = static_cast<uintptr_t>(size) * element;
     if (address == 0 || (address & (element - 1)) != 0 || dense.bytes > ~address) return false;
+    if (!is_apart(dense, kRule)) return false;
     present_.add(kRule.operand);
     if (kRule.access != Access::kRead) written_.add(kRule.operand);
 
@@ -68,16 +72,26 @@ class DenseCall {
     } else if constexpr (kRule.shaped == Shaped::kParameter) {
       return read_parameter(*tensor, size, dense);
     } else if constexpr (kRule.shaped == Shaped::kBroadcast) {
+      if (like_x) dense.rows = rows_, dense.cols = cols_;
       return tensor->rank == x_->rank && tensor->dtype == x_->dtype &&
-             read_parameter(*tensor, size, dense) && dense.cols == cols_;
+             (like_x || (read_parameter(*tensor, size, dense) && dense.cols == cols_));
     } else if constexpr (kRule.shaped == Shaped::kStatistic) {
       return size == rows_ &&
              (tensor->rank == 1 ||
               (tensor->rank >= x_->rank - 1 && tensor->rank <= x_->rank && leads_like_x(*tensor)));
     } else {
-      return size == size_ && (tensor->dtype == x_->dtype || kRule.operand == kOut) &&
-             tensor->rank == x_->rank && leads_like_x(*tensor);
+      return like_x && (tensor->dtype == x_->dtype || kRule.operand == kOut);
     }
+  }
+
+  AXN_INLINE bool lies_like_x(const axn_tensor& tensor) const {
+    if (tensor.rank != x_->rank) return false;
+    for (int axis = 0; axis < tensor.rank; ++axis) {
+      const int64_t extent = x_->shape[axis];
+      if (tensor.shape[axis] != extent) return false;
+      if (tensor.strides[axis] != x_->strides[axis] && extent != 1) return false;
+    }
+    return true;
   }
 
   // Whether it has x's extents on all of x's axes but the last.
@@ -87,7 +101,7 @@ class DenseCall {
     return same;
   }
 
-  bool read_parameter(const axn_tensor& tensor, int64_t size, Dense& dense) const {
+  AXN_INLINE bool read_parameter(const axn_tensor& tensor, int64_t size, Dense& dense) const {
     if (size == 1) return true;
     if (tensor.rank != 1 && tensor.rank != x_->rank) return false;
     dense.cols = tensor.shape[tensor.rank - 1];
@@ -100,19 +114,16 @@ class DenseCall {
     return dense.rows * dense.cols == size;
   }
 
-  bool are_apart() const {
-    for (const Operand written : written_) {
-      const Dense& output = operands_[written];
-      for (const Operand operand : present_) {
-        const Dense& other = operands_[operand];
-        const auto gap =
-            reinterpret_cast<uintptr_t>(other.data) - reinterpret_cast<uintptr_t>(output.data);
-        const bool apart = gap >= output.bytes && 0 - gap >= other.bytes;
-        if (!apart && operand != written &&
-            !(gap == 0 && output.replaces->has(operand) && other.bytes == output.bytes &&
-              other.type == output.type))
-          return false;
-      }
+  // From the operands before it. The table lists an output after those that it may replace.
+  AXN_INLINE bool is_apart(const Dense& dense, const Rule& rule) const {
+    for (const Operand operand : rule.access == Access::kRead ? written_ : present_) {
+      const Dense& other = operands_[operand];
+      const auto gap =
+          reinterpret_cast<uintptr_t>(other.data) - reinterpret_cast<uintptr_t>(dense.data);
+      if (gap >= dense.bytes && 0 - gap >= other.bytes) continue;
+      if (gap != 0 || !rule.replaces.has(operand) || other.bytes != dense.bytes ||
+          other.type != dense.type)
+        return false;
     }
     return true;
   }

@@ -1,13 +1,13 @@
 #include "api/small.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "api/dense_call.h"
 #include "api/refuse.h"
 #include "api/settings.h"
 #include "run/arena.h"
 #include "run/float_mode.h"
+#include "run/hints.h"
 #include "run/norm.h"
 #include "run/quantize.h"
 
@@ -15,7 +15,7 @@ namespace axn {
 namespace {
 
 // Up to this width, the general route converts both parameters on the stack.
-constexpr int64_t kWidestSum = 4096;
+constexpr int64_t kWidestOnStack = 4096;
 // Enough for most calls. Probing all the pages of a larger frame is a tenth of one.
 constexpr int64_t kUsualScratch = 11 << 10;
 constexpr int64_t kFloatSize = sizeof(float);
@@ -26,12 +26,12 @@ class SmallCall {
             Arena arena)
       : call_(call), kernels_(kernels), arithmetic_(arithmetic), arena_(arena) {}
 
-  // Returns nothing, having written nothing, if the arena is too small.
-  std::optional<Small> run() {
+  Small run() {
     if (!is_served()) return Small::kDeclined;
     const Table tables = arena_.take_table(kSumRows + kMomentRows + kStatRows, rows_, lanes_);
     Block block;
     block.scales = arena_.take_rows(kScaleRows, rows_, lanes_, kFloatSize);
+    block.counted = block.kept = all_lanes();
     load_parameters(block);
     Summands summands;
     if (adds_) load_summands(summands);
@@ -39,20 +39,25 @@ class SmallCall {
     const Rows values = converts_
                             ? Rows{arena_.take(rows_ * cols_ * kFloatSize), cols_ * kFloatSize}
                             : rows_of(kOut);
-    if (!arena_.fits()) return std::nullopt;
+    if (!arena_.fits()) return Small::kOutOfRoom;
     const Sets sets{tables,
                     {tables[kSumRows], tables.pitch},
                     {tables[kSumRows + kMomentRows], tables.pitch},
                     block.scales};
 
     block.x = !adds_ ? rows_of(kX) : (call_.has(kStoredSum) ? rows_of(kStoredSum) : values);
-    // All scales come first, so that the general route still has x if a row needs guarding.
+    block.out_ahead = ahead_of_near_output((2 * rows_ * size_of(type_) + kFloatSize) * cols_);
+    block.takes_turns = takes_turns_when_near(type_, cols_);
+    const bool at_once = can_write_at_once(block, values);
+    if (at_once) block.out = values;
     const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;
     const Norm norm = make_norm(arithmetic_, Type::kF32, cols_, By::kRow, lanes_, false);
     if (kernels_.normalize_rows(block, norm, sets, adds_ ? &summands : nullptr) < rows_)
       return handed_over;
     block.out = values;
-    write_values(block);
+    if (!at_once) write_values(block);
+    block.x = block.out;
+    if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
     if (converts_ && !convert(block, sets.sums[kSum])) return handed_over;
     if (call_.has(kSetMean)) write_sets(kSetMean, sets.stats[kCentre]);
     if (call_.has(kSetSpread)) write_sets(kSetSpread, sets.stats[kFactor]);
@@ -71,7 +76,7 @@ class SmallCall {
     if (sums_in_y && call_.has(kPostAdd) && call_[kPostAdd].data == call_[kOut].data) return false;
     // Once the sum is written, the general route must be able to take over without allocating.
     if (call_.has(kStoredSum) && (converts_ || !adds_)) return false;
-    return !adds_ || cols_ <= kWidestSum;
+    return !adds_ || cols_ <= kWidestOnStack;
   }
 
   Rows rows_of(Operand operand) const {
@@ -80,7 +85,7 @@ class SmallCall {
 
   // As the loops need it, if the arena has room for that.
   Rows parameter(Operand operand, double offset, By by) {
-    const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32, {}};
+    const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32};
     const DenseCall::Dense& dense = call_.has(operand) ? call_[operand] : absent;
     Rows values{dense.data, dense.rows > 1 ? dense.cols * kFloatSize : 0};
     if (dense.type != Type::kF32 || offset != 0) {
@@ -133,11 +138,16 @@ class SmallCall {
       std::fill_n(block.scales.row<float>(kPrescale), rows_, 1.F);
     }
     if (block.gamma_offset != 0) block.extras = Extras::kOffset;
-    block.counted = block.kept = all_lanes();
     is_per_sample(kGamma) || is_per_sample(kBeta) ? write_samples(block)
                                                   : kernels_.write_output(block);
-    block.x = block.out;
-    if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
+  }
+
+  // Otherwise all scales come first. If a row needs guarding, the general route starts again: it
+  // must still have x, and must not run out of memory once some of y is written.
+  bool can_write_at_once(const Block& block, Rows values) const {
+    if (fuses_ || block.gamma_offset != 0) return false;
+    return rows_ == 1 || (values.data != block.x.data && cols_ <= kWidestOnStack &&
+                          (block.gamma.pitch | block.beta.pitch) == 0);
   }
 
   // Whether each of its rows serves several of x's, though not all.
@@ -203,8 +213,8 @@ class SmallCall {
 };
 
 template <int64_t kBytes>
-AXN_NOINLINE std::optional<Small> run_in(const DenseCall& call, const Kernels& kernels,
-                                         const Arithmetic& arithmetic) {
+AXN_NOINLINE Small run_in(const DenseCall& call, const Kernels& kernels,
+                          const Arithmetic& arithmetic) {
   alignas(kAlignment) std::byte scratch[kBytes];
   return SmallCall(call, kernels, arithmetic, Arena(scratch, kBytes)).run();
 }
@@ -225,8 +235,9 @@ Small forward_small(const axn_op* op, const axn_forward_args* args, const axn_ex
   const bool valid = read_exec(exec, kernels) == AXN_OK && check_op(op) == AXN_OK &&
                      read_arithmetic(*op, arithmetic) == AXN_OK;
   if (!valid) return Small::kDeclined;
-  if (const auto progress = run_in<kUsualScratch>(call, *kernels, arithmetic)) return *progress;
-  return run_in<kStackScratch>(call, *kernels, arithmetic).value_or(Small::kDeclined);
+  Small progress = run_in<kUsualScratch>(call, *kernels, arithmetic);
+  if (progress == Small::kOutOfRoom) progress = run_in<kStackScratch>(call, *kernels, arithmetic);
+  return progress;
 }
 
 }  // namespace axn

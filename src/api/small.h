@@ -11,9 +11,10 @@
 namespace axn {
 
 enum class Small {
-  kDeclined,  // nothing is written
-  kSummed,    // only the residual and the bias are added: into `sum` if there is one, and otherwise
-              // into y
+  kDeclined,   // no input has changed
+  kOutOfRoom,  // likewise, for want of scratch
+  kSummed,  // only the residual and the bias are added: into `sum` if there is one, and otherwise
+            // into y
   kDone,
 };
 

@@ -16,7 +16,7 @@ inline constexpr int64_t kMaxSize = int64_t{1} << 48;
 inline Type type_of(axn_dtype dtype) { return static_cast<Type>(dtype - AXN_F32); }
 
 // The elements of a row-major tensor that has any, or else 0. Nearly every tensor is one.
-inline int64_t dense_size(const axn_tensor& tensor) {
+AXN_INLINE int64_t dense_size(const axn_tensor& tensor) {
   int64_t size = 1;
   for (int axis = tensor.rank - 1; axis >= 0; --axis) {
     const int64_t extent = tensor.shape[axis];

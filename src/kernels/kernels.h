@@ -49,6 +49,7 @@ struct Block {
   bool streams = false;      // out, which is then no input, may bypass the caches
   bool narrows = false;      // out is bf16 beside f32, for a plain forward loop of an ISA with both
   bool off_centre = false;   // a guess that whole rows need pivots, which changes no bit
+  bool takes_turns = false;  // the row kernel writes a row before it sums the next, not meanwhile
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;

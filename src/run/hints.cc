@@ -13,7 +13,7 @@ namespace {
 
 // Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
-// Up to this much for each thread, they are mostly in L2, where any prefetching costs a tenth.
+// Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
@@ -23,6 +23,8 @@ constexpr int64_t kSharedStreamBytes = 20 << 20;
 // The ends of a row that share their lines with other rows take ordinary stores, and changing
 // between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
 constexpr int64_t kStreamRowBytes = 12 << 10;
+// Beside loads from memory, rows this long stream at two thirds of their speed.
+constexpr int64_t kStreamedTurnBytes = 8192;
 // Two such tiles of x and one of y about fit L2.
 constexpr int64_t kCachedTileBytes = 512 << 10;
 // How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
@@ -150,7 +152,12 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
   if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
-    if (bytes > kNearBytes * tasks) hint_for_l3(problem, plan, tasks, hints);
+    hints.writing.out = ahead_of_near_output(bytes);
+    if (bytes > kNearBytes * tasks) {
+      hint_for_l3(problem, plan, tasks, hints);
+    } else {
+      hints.takes_turns = takes_turns_when_near(plan.storage, plan.layout.cols());
+    }
     return hints;
   }
 
@@ -179,6 +186,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.streams_ragged = row >= kStreamRowBytes && plan.layout.slots == By::kRow &&
                          !plan.activates && !(plan.route == Route::kRows && problem.backward());
   hints.streams &= hints.streams_ragged || writes_whole_lines(problem, plan);
+  hints.takes_turns =
+      hints.streams && row >= kStreamedTurnBytes && !plan.activates && hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
   return hints;

@@ -21,6 +21,7 @@ struct Hints {
   bool fetches_for_x = false, fetches_for_out = false;
   bool streams = false;         // the output may bypass the caches, where its rows start lines
   bool streams_ragged = false;  // or even where they do not
+  bool takes_turns = false;     // as in Block
 };
 
 struct Job {

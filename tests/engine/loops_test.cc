@@ -52,6 +52,21 @@ TEST_CASE("whole rows are right across batches, pairs and ragged ends", "[loops]
   }
 }
 
+TEST_CASE("a few long rows are right, with or without a residual", "[loops]") {
+  Random random(9);
+  for (const int64_t width : {272, 300, 1024, 3072, 4112}) {
+    for (const int64_t rows : {1, 2, 3, 5, 19}) {
+      for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+        Case c = Case::plain(kForward, op, {rows, width}).add({kGamma, kRstd});
+        check_with_variations(c, "rows-kernel", random);
+        check_with_variations(c.add({kResidual}), "rows-kernel", random);
+        c.add({kSum}).operands.at(kSum).in_place_of = kResidual;
+        check_with_variations(c, "rows-kernel", random);
+      }
+    }
+  }
+}
+
 TEST_CASE("short rows are right at every length in vectors", "[loops]") {
   Random random(5);
   for (int64_t width = 16; width <= 270; width += width < 136 ? random.pick({3, 5, 8}) : 29) {

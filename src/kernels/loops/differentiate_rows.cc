@@ -109,9 +109,9 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const int64_t row_bytes = block.cols * int64_t{sizeof(typename F::S)};
   const int64_t batch = std::max<int64_t>(RowSums<T>::batch_for(2 * row_bytes), 2);  // x and dy
   const bool lags = row_bytes < kHurriedBytes;
-  const bool fetches_out = block.out_ahead != 0;
+  const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
   const Cut<T> cut(block.cols);
-  const Reach reach(block.ahead, 0, block.streams);
+  const Reach reach(block.ahead, fetches_out ? 0 : block.out_ahead, block.streams);
   const RowWriter<typename F::S> writer;
   Row<F, Pass::kBackward> upper(block, 0), lower(block, rows > 1 ? 1 : 0), earlier(block, 0);
   RowSums<T> sums;

@@ -5,7 +5,8 @@
 //
 // Long rows go one at a time, and are written one or two rows after they are summed. Shorter ones
 // go in batches that fill the vectors that find their scales, and the batch before is written.
-// Either way a row has its residual and bias added just before it is summed.
+// Either way a row has its residual and bias added just before it is summed. Where the block says
+// so, summing and writing take turns instead, a row or a batch at a time.
 // row_scaler-inl.h leads from the sums to the scales.
 #include "kernels/targets.h"
 
@@ -26,37 +27,57 @@ constexpr int64_t kUnhurriedBytes = 8192;
 // The least number of rows from the one that is written to the one that is summed.
 constexpr int64_t lag_for(int64_t row_bytes) { return row_bytes < kUnhurriedBytes ? 2 : 1; }
 
-// Beside loads from memory, long rows stream at two thirds of their speed. So summing and writing
-// take turns. They also must if rows do not start at a line, which only write_output can stream.
-HWY_INLINE bool takes_turns(const Block& block) {
-  return block.streams &&
-         (block.cols * size_of(block.type) >= kUnhurriedBytes || !block.out.starts_lines());
+// Only write_output can stream rows that do not start at a line.
+HWY_INLINE bool streams_ragged(const Block& block) {
+  return block.streams && !block.out.starts_lines();
 }
 
-// Prefetches `lead` bytes further on than the block says.
+// While a row is written alone, what it prefetches counts from the next.
+HWY_INLINE int64_t past_next_row(const Block& block, int64_t ahead) {
+  return ahead == 0 ? 0 : ahead + block.x.pitch;
+}
+
 template <typename T>
-HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int64_t lead = 0) {
+HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int64_t ahead) {
   if (block.out.data == nullptr || first >= end) return;
   Block rows = block.row_slice(first, end - first);
-  rows.ahead += lead;
+  rows.ahead = ahead;
   // A guarded loop may stand in for another, and reads the prescales.
   fill(rows.scales.row<T>(kPrescale), rows.rows, 1);
   write_output(rows);
 }
 
-// After a loop that has summed, written and scaled so many rows: adds the summands of the others,
-// and writes those that are scaled. Returns `scaled`, as the loops do.
-template <typename T>
-int64_t finish(const Block& block, const Summands* summands, int64_t summed, int64_t written,
-               int64_t scaled) {
-  if (summands != nullptr && summed < block.rows)
-    add(block, *summands, summed, block.rows - summed);
-  write_rows<T>(block, std::max<int64_t>(written, 0), scaled);
-  return scaled;
+// A loop that stops early must still leave all of x added up.
+HWY_INLINE void add_rest(const Block& block, const Summands* summands, int64_t first) {
+  if (summands != nullptr && first < block.rows) add(block, *summands, first, block.rows - first);
 }
 
-// Three or more long rows go faster one at a time. Only those that are `kFar` are prefetched or
-// streamed.
+// In cache, a residual alone is added a tenth faster by the loop that sums. That needs a sum that
+// is not rounded or sampled first, and a last vector that overlaps nothing.
+template <class F>
+HWY_INLINE bool adds_while_summing(const Block& block, const Summands* of) {
+  return std::is_same_v<typename F::S, float> && !F::kPivots && of != nullptr && block.ahead == 0 &&
+         of->bias.data == nullptr && of->residual.columns != 0 &&
+         block.cols % lanes_of(Tag<float>()) == 0;
+}
+
+template <class F>
+HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, LongSums& into) {
+  const Tag<float> d;
+  const Cut<float> cut(block.cols);
+  Cursor<const float> x(of.x, r), residual(of.residual, r);
+  Cursor<float> sum(block.x, r);
+  RowSums<float>::take_long<!F::kOnlyScales>(
+      cut,
+      [&](int64_t c, auto& a, auto& b) HWY_ATTR {
+        a = b = hn::Add(load(d, x.get() + c), load(d, residual.get() + c));
+        store(d, a, sum.get() + c);
+      },
+      [&]() HWY_ATTR { x.walk(cut.group()), residual.walk(cut.group()), sum.walk(cut.group()); },
+      into);
+}
+
+// Long rows go faster one at a time.
 template <class F>
 AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                                 const Summands* summands) {
@@ -65,21 +86,29 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   const Cut<T> cut(block.cols);
   // Adding prefetches for itself.
   const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
-  const int64_t rows = block.rows, lag = lag_for(block.cols * int64_t{sizeof(S)});
+  const Reach alone(past_next_row(block, reach.ahead), reach.out_ahead, reach.streams);
+  const bool writes = block.out.data != nullptr, adds = adds_while_summing<F>(block, summands),
+             apart = block.takes_turns || adds;
+  const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<T> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
   const RowWriter<typename F::Out> writer;
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
+  const auto fetch_x = [&]() HWY_ATTR {
+    if (reach.ahead != 0) x.prefetch(reach.ahead);
+  };
   const auto fetch = [&]() HWY_ATTR {
-    x.prefetch(reach.ahead);
-    if (!reach.streams) earlier.out.prefetch(reach.out_ahead);
+    fetch_x();
+    if (reach.out_ahead != 0) earlier.out.prefetch(reach.out_ahead);
   };
 
   // Of the last two rows, by their parity.
   LongSums waiting[2];
   const T* pivots[2] = {};
-  const auto sum_row = [&](int64_t r, const auto& beside) AXN_ALWAYS {
+  int64_t summed = 0;
+  const auto sum_next = [&](const auto& beside) AXN_ALWAYS {
+    const int64_t r = summed++;
     if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
     if (F::kPivots) pivots[r & 1] = scaler.pivots(r, 1, summands != nullptr ? r + 1 : rows);
     const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
@@ -87,19 +116,21 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
         cut,
         [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<F::kCentring>(x, c, pivot); },
         [&]() HWY_ATTR { beside(), x.walk(cut.group()); }, waiting[r & 1]);
+    x.next_row(cut.grouped);
   };
-  for (int64_t r = 0; r < lag; ++r, x.next_row(cut.grouped)) {
-    sum_row(r, [&]() HWY_ATTR {
-      if (reach.far) x.prefetch(reach.ahead);
-    });
-  }
   int64_t r = 0;
   for (; r < rows; r = opaque(r) + 1) {
+    if (adds) add_and_sum<F>(block, *summands, summed++, waiting[r & 1]);
+    while (summed < std::min(r + lag, rows)) sum_next(fetch_x);
     if (!scaler.template scale_one<F::kCentring>(pivots[r & 1], waiting[r & 1], r)) break;
-    if (HWY_UNLIKELY(r + lag >= rows)) continue;
+    if (!writes) continue;
+    if (apart || summed == rows) {
+      map_rows(earlier, 1, cut, alone, writer);
+      continue;
+    }
     earlier.begin();
     const auto end = writer.read_end(cut, output);
-    sum_row(r + lag, [&]() AXN_ALWAYS {
+    sum_next([&]() AXN_ALWAYS {
       writer.write_group(earlier.out.get(), output, reach.far, reach.streams, fetch);
       earlier.walk(cut.group());
     });
@@ -107,9 +138,10 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
       if (reach.far) fetch();
       writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
     }
-    x.next_row(cut.grouped), earlier.next_row(cut.grouped);
+    earlier.next_row(cut.grouped);
   }
-  return finish<T>(block, summands, r + lag, std::min(r, rows - lag), r);
+  add_rest(block, summands, summed);
+  return r;
 }
 
 // Sums the batch from row r on, and writes as many rows from `earlier` on. They have kVectors
@@ -161,7 +193,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const int64_t rows = block.rows, row_bytes = block.cols * int64_t{sizeof(S)};
   const int64_t ahead = summands != nullptr ? 0 : block.ahead,
                 batch = RowSums<T>::batch_for(row_bytes);
-  const bool apart = takes_turns(block);
+  const bool apart = block.takes_turns || streams_ragged(block);
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<F>(block);
@@ -178,10 +210,12 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
     r < lag ? sum_alone(block, r, count, ahead, pivots, sums)
             : both(block, r, r - lag, count, ahead, pivots, sums);
     scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
-    if (apart) write_rows<T>(block, r, scaled, /*lead=*/block.x.pitch);
+    if (apart) write_rows<T>(block, r, scaled, past_next_row(block, block.ahead));
     r += count;
   }
-  return finish<T>(block, summands, r, apart ? scaled : r - lag, scaled);
+  add_rest(block, summands, r);
+  if (!apart) write_rows<T>(block, std::max<int64_t>(r - lag, 0), scaled, block.ahead);
+  return scaled;
 }
 
 template <typename S, Centring kCentring, typename Out = S>
@@ -192,8 +226,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
   using Scaled = Plain<S, Centring::kNone, Out>;
   using Pivoted = Plain<S, Centring::kPivot, Out>;
-  if (RowSums<float>::is_short(block.cols) || block.rows < 3 || block.out.data == nullptr ||
-      takes_turns(block)) {
+  if (RowSums<float>::is_short(block.cols) || streams_ragged(block)) {
     return (block.only_scales ? normalize_batches<Scaled>
                               : normalize_batches<Pivoted>)(block, norm, sets, summands);
   }
@@ -204,7 +237,6 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   if (done == block.rows) return done;
   const Block rest = block.row_slice(done, block.rows - done);
   const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
-  if (rest.rows < 3) return done + normalize_batches<Pivoted>(rest, norm, rest_sets, nullptr);
   return done + normalize_long<Pivoted>(rest, norm, rest_sets, nullptr);
 }
 
