@@ -5,6 +5,7 @@
 #include <array>
 
 #include "kernels/types.h"
+#include "platform.h"
 
 namespace axn {
 
@@ -47,7 +48,7 @@ struct Block {
   bool keeps_nan = false;    // a NaN in x outlives an rstd of 0
   bool weighted = false;     // gradient sums are of dy * gamma, not of dy
   bool streams = false;      // out, which is then no input, may bypass the caches
-  bool narrows = false;      // out is bf16 beside f32, for a plain forward loop of an ISA with both
+  bool mixed = false;        // y or dy is bf16 beside f32, or f32 beside bf16; in plain loops only
   bool off_centre = false;   // a guess that whole rows need pivots, which changes no bit
   bool takes_turns = false;  // the row kernel writes a row before it sums the next, not meanwhile
   int64_t rows = 0;
@@ -65,7 +66,16 @@ struct Block {
   std::array<Rows, 2> upcoming;
 
   int64_t slot_count() const { return slots == By::kRow ? rows : cols; }
-  Block row_slice(int64_t first, int64_t count) const;
+  // Inlined, its many copies would be a percent of the library.
+  AXN_NOINLINE Block row_slice(int64_t first, int64_t count) const {
+    Block slice = *this;
+    slice.rows = count;
+    const auto skip = [&](auto&... parts) { ((parts.data = parts.row(first)), ...); };
+    skip(slice.x, slice.dy, slice.addend, slice.out, slice.gamma, slice.beta, slice.counted,
+         slice.kept);
+    if (slots == By::kRow) slice.scales.data += first * size_of(compute_type(type));
+    return slice;
+  }
 };
 
 // Loops that go down columns take this many rows at a time. In a large block they come from as many
@@ -247,15 +257,5 @@ constexpr double extreme_limit(Type compute) { return compute == Type::kF64 ? 0x
 
 // The tables that this CPU can run, best first, then null.
 const Kernels* const* available_kernels();
-
-inline Block Block::row_slice(int64_t first, int64_t count) const {
-  Block slice = *this;
-  slice.rows = count;
-  const auto skip = [&](auto&... parts) { ((parts.data = parts.row(first)), ...); };
-  skip(slice.x, slice.dy, slice.addend, slice.out, slice.gamma, slice.beta, slice.counted,
-       slice.kept);
-  if (slots == By::kRow) slice.scales.data += first * size_of(compute_type(type));
-  return slice;
-}
 
 }  // namespace axn

@@ -214,8 +214,8 @@ class Chooser {
     for (const Operand operand : operands) {
       const View& view = problem_.views[operand];
       const Addressing lie = layout.addressing(problem_, view);
-      const bool narrowed = operand == kOut && limits_.narrows && layout.slots == By::kRow;
-      const bool in_place = lie.is_rows() && (view.type == limits_.storage || narrowed);
+      const bool in_place =
+          lie.is_rows() && (view.type == limits_.storage || limits_.narrow.has(operand));
       if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column)
         copies += operand == kX ? like_x_ : 1;
     }
@@ -242,7 +242,7 @@ class Chooser {
   Draft rows_for(const Draft& cols, int first, int64_t least, bool near) const {
     Draft rows;
     const bool whole_sets = cols.elements == problem_.set_size;
-    const bool in_scratch = limits_.holds_sum || limits_.narrows;
+    const bool in_scratch = limits_.holds_sum || limits_.narrow.any();
     for (int place = first; place >= 0 && !rows.cut; --place) {
       if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
       int64_t most = most_slots(kMostRows);
@@ -294,7 +294,9 @@ class Chooser {
       rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, ceil_div(length, most))};
       return finish(By::kColumn, rows, cols, fold);
     };
-    const Layout far = with_rows(problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1));
+    int64_t height = problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1);
+    if (limits_.narrow.any()) height = std::min(height, kFarBlock / cols.elements);
+    const Layout far = with_rows(height);
     if (!needs_near_blocks(far)) return far;
     // A tile that is one block is copied once for all the passes. Scratch has room for two copies.
     const int64_t elements = far.rows() * far.cols();

@@ -122,11 +122,11 @@ struct Nest {
 struct Constraints {
   Type storage;
   int64_t lanes;
-  bool has_steps;  // so that blocks must stay near L1 even if no operand is copied
-  bool one_pass;   // whole rows take the row kernel, which needs them in one span
-  bool holds_sum;  // in scratch, so that even its blocks must stay small
-  bool narrows;    // y is written in place, but keeps its scratch for guarded blocks
-  bool widens;     // x is a 16-bit float type for which this ISA has no loops
+  bool has_steps;   // so that blocks must stay near L1 even if no operand is copied
+  bool one_pass;    // whole rows take the row kernel, which needs them in one span
+  bool holds_sum;   // in scratch, so that even its blocks must stay small
+  Operands narrow;  // are used in place, but keep their scratch for guarded blocks
+  bool widens;      // x is a 16-bit float type for which this ISA has no loops
 };
 
 // The largest block of the cheapest way to walk a problem that has elements.

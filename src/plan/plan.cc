@@ -28,6 +28,8 @@ constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 constexpr int64_t kLongestShortSet = 24;
 // A row this long takes as long as starting a run, of which a mask may make one for each row.
 constexpr int64_t kLeastMaskedRow = 512;
+// A tile's gated dy may take this many elements of scratch: at most half of what is promised.
+constexpr int64_t kMostKeptGates = 64 << 10;
 // With fixed statistics, a stretch this long pays for finding its scales again.
 constexpr int64_t kLeastFrozenRow = 256;
 
@@ -136,12 +138,11 @@ class Planner {
     const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
     layout_ = choose_layout(
         problem_, nest_,
-        {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum, plan_.narrows, widens});
+        {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum, plan_.narrow, widens});
     make_grids();
     choose_parameters();
     choose_route(one_pass);
-    // With parameters by row, the row kernel has no plain loop.
-    plan_.narrows &= plan_.route == Route::kPasses || plan_.parameters == By::kColumn;
+    if (plan_.narrow.any() && !has_mixed_loops()) plan_.narrow = {};
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
     if (size_ >= kChunkElements) cut_grids();
   }
@@ -177,9 +178,34 @@ class Planner {
     plan_.compute = wide ? Type::kF64 : Type::kF32;
     plan_.storage = uniform && !wide && kernels_.has_loops(x) ? x : plan_.compute;
     plan_.lanes = kernels_.lanes(plan_.compute);
-    plan_.narrows = problem_.forward() && plan_.storage == Type::kF32 &&
-                    problem_.views[kOut].type == Type::kBF16 && kernels_.has_loops(Type::kBF16) &&
-                    problem_.activation == Activation::kNone && !problem_.has(kPostAdd);
+    if (plan_.storage == Type::kF32 && kernels_.has_loops(Type::kBF16))
+      plan_.narrow = narrow_data();
+  }
+
+  Operands narrow_data() const {
+    const auto is_bf16 = [&](Operand data) { return problem_.views[data].type == Type::kBF16; };
+    if (is_clamp(problem_.activation) || problem_.has_any({kPostAdd, kDpostAdd, kDsum})) return {};
+    if (problem_.forward() && is_bf16(kOut) && !plan_.activates) return {kOut};
+    if (problem_.masked() || plan_.adds) return {};
+    if (problem_.forward()) return is_bf16(kX) ? Operands{kX} : Operands{};
+    if (!problem_.backward() || problem_.frozen) return {};
+    if (is_bf16(kDy) && !plan_.gates) return {kDy};
+    const Operands x_and_dx = problem_.present & Operands{kX, kOut};
+    return is_bf16(kX) && (!problem_.has(kOut) || is_bf16(kOut)) ? x_and_dx : Operands{};
+  }
+
+  // Whether the narrow data lies in rows, and this route has plain loops for it.
+  bool has_mixed_loops() const {
+    for (const Operand data : plan_.narrow) {
+      if (!addressing(data).is_rows() || layout_.cols() < plan_.lanes) return false;
+    }
+    const bool by_column = plan_.parameters == By::kColumn;
+    if (problem_.forward()) return plan_.route == Route::kPasses || by_column;
+    if (plan_.route == Route::kPasses) return plan_.shares_sums;
+    for (const Operand gradient : problem_.present& kGradients) {
+      if (!addressing(gradient).by_column) return false;
+    }
+    return true;
   }
 
   // No blocks, but empty sets still have statistics.
@@ -276,6 +302,8 @@ class Planner {
     plan_.stashes = plan_.gates && plan_.blocks.size > 1 && problem_.has(kOut) &&
                     !problem_.frozen && !problem_.distributed && stash.type == plan_.compute &&
                     !(problem_.has(kDsum) && problem_.views[kDsum].data == stash.data);
+    const bool fits = plan_.blocks.size * layout_.rows() * layout_.cols() <= kMostKeptGates;
+    if (plan_.gates && !plan_.stashes && fits) plan_.kept_gates = plan_.blocks.size;
   }
 
   // Group norm's gamma changes with every channel, but its moments need not stop there.

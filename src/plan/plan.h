@@ -62,8 +62,9 @@ struct Plan {
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   By parameters = By::kRow;
 
-  // The plain loops round an f32 y to bf16 themselves. The others leave that to a step.
-  bool narrows = false;
+  // Beside f32 storage, the plain loops take these in bf16, where they lie: y or dy, or else x and
+  // dx. A block that needs guarding has them converted by steps.
+  Operands narrow;
 
   // The steps.
   bool adds = false;       // forward: a residual or a bias
@@ -71,6 +72,7 @@ struct Plan {
   bool gates = false;      // backward: dy goes through the activation and the mask beforehand
   bool stashes = false;    // and waits between the passes, in
   Operand stash = kOut;    // dpost_add, or else dx
+  int64_t kept_gates = 1;  // failing that, so many blocks of it wait in scratch
 
   // No parameter varies within a slot, as in batch and group norm, so one sum serves all gradients.
   // Short sets never share theirs.
@@ -79,6 +81,8 @@ struct Plan {
   // Cells or chunks that would add to the same element of dgamma or dbeta each have a copy.
   int64_t cell_copies = 1, chunk_copies = 1;
   bool splittable = true;  // threads may share a tile's chunks
+
+  Type type_in_loops(Operand data) const { return narrow.has(data) ? Type::kBF16 : storage; }
 };
 
 // Merges the problem's dimensions in place.

@@ -42,9 +42,10 @@ int64_t step_of(const Grid& grid, const View& view) {
 }
 
 // Bytes from a place in an operand to one that the loops will reach soon, or 0 if it is staged.
-int64_t ahead_in(const Problem& problem, const Plan& plan, const View& view, int64_t bytes) {
+int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t bytes) {
+  const View& view = problem.views[data];
   const Addressing lie = plan.layout.addressing(problem, view);
-  if (!lie.is_rows() || view.type != plan.storage) return 0;
+  if (!lie.is_rows() || view.type != plan.type_in_loops(data)) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   int64_t lead = ceil_div(bytes, row);
@@ -71,7 +72,7 @@ int64_t to_next_tile(const Problem& problem, const Plan& plan, int64_t tasks) {
   const bool loads = plan.route == Route::kPasses && problem.forward() && !problem.frozen &&
                      plan.tiles.size >= 4 * tasks &&
                      plan.sets * problem.set_size * size_of(x.type) <= kCachedTileBytes &&
-                     ahead_in(problem, plan, x, kAheadBytes) != 0;
+                     ahead_in(problem, plan, kX, kAheadBytes) != 0;
   return loads ? step_of(plan.tiles, x) : 0;
 }
 
@@ -86,7 +87,7 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
   }
   // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.
   if (cpu_stores_late() && plan.storage == plan.compute && plan.layout.slots == By::kRow &&
-      ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes) == kOutAheadBytes)
+      ahead_in(problem, plan, kOut, kOutAheadBytes) == kOutAheadBytes)
     hints.writing.out = kOutAheadBytes;
 }
 
@@ -100,9 +101,10 @@ bool streaming_pays(int64_t bytes, int64_t tasks) {
 bool can_stream(const Problem& problem, const Plan& plan) {
   // Of bf16, only whole groups of vectors are streamed, and short rows have none.
   const int64_t cols = plan.layout.cols(), group = 4 * plan.lanes;
-  const bool in_groups = plan.storage == Type::kBF16 && cols > group &&
-                         (cols % group == 0 || 2 * cols >= kStreamRowBytes);
-  if (plan.storage != plan.compute && !in_groups) return false;
+  const Type out = plan.type_in_loops(kOut);
+  const bool in_groups =
+      out == Type::kBF16 && cols > group && (cols % group == 0 || 2 * cols >= kStreamRowBytes);
+  if (out != plan.compute && !in_groups) return false;
   if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
   for (const Operand input : problem.present& kData) {
     if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
@@ -115,7 +117,7 @@ bool writes_whole_lines(const Problem& problem, const Plan& plan) {
   const View& out = problem.views[kOut];
   const Addressing lie = plan.layout.addressing(problem, out);
   const Rows rows{out.data, lie.pitch * size_of(out.type)};
-  return plan.layout.cols() * size_of(plan.storage) % kCacheLine == 0 &&
+  return plan.layout.cols() * size_of(plan.type_in_loops(kOut)) % kCacheLine == 0 &&
          (!lie.is_rows() || rows.starts_lines());
 }
 
@@ -161,14 +163,12 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     return hints;
   }
 
-  const View& x = problem.views[kX];
   hints.far = true;
-  int64_t ahead = ahead_in(problem, plan, x, kAheadBytes);
-  if (ahead == 0 && problem.backward())
-    ahead = ahead_in(problem, plan, problem.views[kDy], kAheadBytes);
+  int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes);
+  if (ahead == 0 && problem.backward()) ahead = ahead_in(problem, plan, kDy, kAheadBytes);
   hints.summing.inputs = hints.writing.inputs = ahead;
   if (!problem.has(kOut)) return hints;
-  hints.writing.out = ahead_in(problem, plan, problem.views[kOut], kOutAheadBytes);
+  hints.writing.out = ahead_in(problem, plan, kOut, kOutAheadBytes);
 
   // Steps prefetch for themselves, and a quantized y has far fewer lines than its copy.
   const auto is_one_stretch = [&](Operand operand) {
@@ -182,7 +182,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.streams = (streaming == Streaming::kAlways || streaming_pays(bytes, tasks)) &&
                   can_stream(problem, plan);
   // Long rows find their own first line. Columns share theirs, and so does the backward row kernel.
-  const int64_t row = plan.layout.cols() * size_of(plan.storage);
+  const int64_t row = plan.layout.cols() * size_of(plan.type_in_loops(kOut));
   hints.streams_ragged = row >= kStreamRowBytes && plan.layout.slots == By::kRow &&
                          !plan.activates && !(plan.route == Route::kRows && problem.backward());
   hints.streams &= hints.streams_ragged || writes_whole_lines(problem, plan);

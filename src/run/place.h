@@ -17,6 +17,7 @@ class Place {
   // Narrows a tile that is one block, with one span of rows at most, to some of its rows.
   void keep_rows(int64_t first, int64_t count);
 
+  int64_t block() const { return block_; }
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t sets() const { return sets_; }

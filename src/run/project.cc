@@ -45,6 +45,7 @@ class Projection {
     for (int64_t index = first; index < end; ++index) {
       work_.load_input(index, Use::kHold);
       work_.load_parameters();
+      if (again) work_.unmix();
       block.ahead = work_.job.hints.summing.inputs;
       work_.load_gradient(again ? Use::kReadBack : Use::kStore);
       elements += work_.place.rows() * work_.place.cols();

@@ -121,8 +121,7 @@ class Schedule {
   void for_each_tile(Workspace& work, int64_t cell, const Visit& visit) const {
     const int64_t end = plan_.tiles.first_of(cell + 1);
     for (int64_t tile = plan_.tiles.first_of(cell); tile < end; ++tile) {
-      work.place.go_to_tile(tile);
-      work.has_units = false;
+      work.go_to_tile(tile);
       visit();
     }
   }

@@ -10,7 +10,6 @@ namespace axn {
 Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(problem, plan) {
   take_tables(arena);
   if (plan.blocks.size > 0) prepare_stages(arena);
-  block.type = plan.storage;
   block.slots = plan.layout.slots;
   block.parameters = plan.parameters;
   block.only_scales = problem.kind != Kind::kStandard && !problem.has_any({kBeta, kDbeta});
@@ -91,11 +90,23 @@ void Workspace::prepare_stages(Arena& arena) {
                     stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
                     plan.storage, Width::kColumns, 0, holds);
   }
+  if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * gate_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
     masks_[i] = arena.take(plan.layout.rows() * std::max(plan.layout.cols(), plan.lanes) *
                            size_of(plan.compute));
   }
   staging.spare = arena.take(staging.spare_bytes);
+}
+
+int64_t Workspace::gate_bytes() const {
+  const int64_t cols = std::max(plan.layout.cols(), plan.lanes);
+  return round_up(plan.layout.rows() * cols * size_of(plan.compute), kCacheLine);
+}
+
+void Workspace::go_to_tile(int64_t tile) {
+  place.go_to_tile(tile);
+  has_units = false;
+  first_gate_ = end_gate_ = 0;
 }
 
 Rows Workspace::mask_scratch(int index) const {
@@ -134,6 +145,7 @@ Block Workspace::step() const {
     return stages_[operand].own_rows(staging).moved(distance);
   };
   Block step = block;
+  step.type = plan.storage, step.mixed = false;
   step.upcoming = {upcoming(kX), upcoming(problem.backward() ? kDy : kOut)};
   return step;
 }
@@ -169,7 +181,8 @@ void Workspace::load_input(int64_t index, Use sum_use) {
   place.go_to_block(index);
   block.rows = place.rows();
   block.cols = std::max(place.cols(), plan.lanes);
-  block.x = input(sum_use);
+  block.type = plan.type_in_loops(kX), block.mixed = plan.narrow.any();
+  block.x = plan.narrow.has(kX) ? stages_[kX].own_rows(staging) : input(sum_use);
   // Most blocks of a padded batch have no padding.
   hides_ = problem.skips_nan || (problem.has(kMask) && !mask_is_full());
   block.counted = hides_ && problem.has(kMask) ? stages_[kMask].read(staging) : all_lanes();
@@ -204,6 +217,7 @@ void Workspace::load_parameters() {
       irregular || (problem.forward() ? zeroes && !plan.activates : hides_ || problem.frozen);
   const bool fuses = block.clamps || problem.has(addend);
   block.extras = guards ? Extras::kGuarded : (fuses ? Extras::kFused : Extras::kNone);
+  if (guards) unmix();
 
   block.gamma = stages_[kGamma].read(staging);
   const bool plain_rms = block.only_scales && block.extras == Extras::kNone &&
@@ -215,26 +229,46 @@ void Workspace::load_parameters() {
 
 Rows Workspace::gated(Use use) {
   if (use == Use::kReadBack) return result_.read(staging);
-  if (use == Use::kHold && held_visit_ == place.visit()) return held_;
+  const int64_t index = place.block();
+  Rows held = result_.scratch(staging);
+  if (plan.kept_gates > 1) held.data = gates_ + index * gate_bytes();
+  if (use == Use::kHold && index >= first_gate_ && index < end_gate_) return held;
+
   Block step = this->step();
-  step.out = result_.scratch(staging);
+  step.out = held;
   step.streams = false;
   step.out_ahead = 0;
   if (problem.activation != Activation::kNone) {
-    step.addend = problem.has(kPostAdd) ? stages_[kPostAdd].read(staging) : Rows{};
-    step.extras = irregular ? Extras::kGuarded : Extras::kFused;
-    kernels.write_output(step);
+    Block loop = step;
+    loop.type = block.type, loop.mixed = block.mixed;
+    loop.addend = problem.has(kPostAdd) ? stages_[kPostAdd].read(staging) : Rows{};
+    loop.extras =
+        irregular ? Extras::kGuarded : (problem.has(kPostAdd) ? Extras::kFused : Extras::kNone);
+    kernels.write_output(loop);
     step.x = step.out;
   }
   step.dy = stages_[kDy].read(staging);
   if (use == Use::kStore) step.out = result_.target(staging);
   kernels.gate(step, problem.activation, problem.negative_slope);
-  if (use == Use::kStore) result_.flush(staging);
-  held_visit_ = use == Use::kHold ? place.visit() : 0;
-  return held_ = step.out;
+  if (use == Use::kStore) {
+    result_.flush(staging);
+  } else {
+    if (plan.kept_gates == 1 || index != end_gate_) first_gate_ = index;
+    end_gate_ = index + 1;
+  }
+  return step.out;
+}
+
+void Workspace::unmix() {
+  if (is_narrow(kX)) block.x = stages_[kX].read(staging);
+  block.type = plan.storage, block.mixed = false;
 }
 
 void Workspace::load_gradient(Use gate_use) {
+  if (is_narrow(kDy)) {
+    block.dy = stages_[kDy].own_rows(staging);
+    return;
+  }
   block.dy = plan.gates ? gated(plan.stashes ? gate_use : Use::kHold) : stages_[kDy].read(staging);
 }
 

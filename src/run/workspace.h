@@ -44,11 +44,16 @@ class Workspace {
   bool has_units = false;               // some set's moments may have a unit other than 1
 
   Stage& stage(Operand operand) { return stages_[operand]; }
+  // Whether the loops take this block of it in bf16, beside f32.
+  bool is_narrow(Operand data) const { return block.mixed && plan.narrow.has(data); }
 
+  void go_to_tile(int64_t tile);
   // Goes to a block, and sets its size, x and `counted`. Its extras are the least that these need.
   void load_input(int64_t index, Use sum_use);
   // After that: the parameters, `kept`, and the extras that normalizing needs.
   void load_parameters();
+  // After that, if the block will not take the plain loops after all.
+  void unmix();
   // After that, in backward: dy.
   void load_gradient(Use gate_use);
 
@@ -72,16 +77,20 @@ class Workspace {
   void take_tables(Arena& arena);
   Rows input(Use use);
   Rows gated(Use use);
+  int64_t gate_bytes() const;
   Rows mask_scratch(int index) const;
   bool mask_is_full() const;
 
   std::array<Stage, kBeta + 1> stages_;
   std::array<View, 2> neutrals_;  // for an absent gamma or beta
-  // Of the step's result, and where the place was when that was last computed.
+  // Of the step's result, and where the place was when a sum was last computed.
   Stage result_;
   View own_view_;
   Rows held_;
   int64_t held_visit_ = 0;
+  // The blocks of this tile whose gated dy is in scratch.
+  std::byte* gates_ = nullptr;
+  int64_t first_gate_ = 0, end_gate_ = 0;
   std::byte* masks_[2] = {};
   bool hides_ = false;  // some element of the block may not count
 };

@@ -13,17 +13,16 @@ void aim_at_output(Workspace& work) {
   Block& block = work.block;
   const Hints& hints = work.job.hints;
   Stage& out = work.stage(kOut);
-  block.narrows = work.plan.narrows && block.extras == Extras::kNone && out.lies_in_rows();
-  block.out = block.narrows ? out.own_rows(work.staging) : out.target(work.staging);
-  block.streams =
-      hints.streams && out.in_place() && (block.out.starts_lines() || hints.streams_ragged);
+  const bool in_place = out.in_place() || work.is_narrow(kOut);
+  block.out = in_place ? out.own_rows(work.staging) : out.scratch(work.staging);
+  block.streams = hints.streams && in_place && (block.out.starts_lines() || hints.streams_ragged);
   // An activation reads what the loop wrote, and so does the streaming itself.
   work.streams_activation = work.plan.activates && block.streams;
   if (work.streams_activation) block.out = out.scratch(work.staging);
   block.streams &= !work.plan.activates;
   block.takes_turns = hints.takes_turns;
   block.ahead = hints.writing.inputs;
-  const bool writes_memory = out.in_place() && !block.streams && !work.streams_activation;
+  const bool writes_memory = in_place && !block.streams && !work.streams_activation;
   block.out_ahead = writes_memory ? hints.writing.out : 0;
   const auto from_copy = [&](Operand operand, const Rows& copy) {
     return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
@@ -32,9 +31,8 @@ void aim_at_output(Workspace& work) {
   if (hints.fetches_for_x)
     block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);
   // Streaming to lines that have just been fetched is slower than either alone.
-  if (hints.fetches_for_out && !out.in_place() && !out.streamed())
-    block.out_ahead = block.narrows ? to_next_block(work.job, work.problem.views[kOut])
-                                    : from_copy(kOut, block.out);
+  if (hints.fetches_for_out && !in_place && !out.streamed())
+    block.out_ahead = from_copy(kOut, block.out);
 }
 
 void activate(Workspace& work) {
@@ -53,7 +51,7 @@ void activate(Workspace& work) {
 
 // Raises each slot's largest |value| by those of the block in `out`.
 void find_largest(Workspace& work) {
-  Block step = work.block;
+  Block step = work.step();
   step.counted = work.numbers();
   step.x = step.out;
   step.rows = work.place.rows();
@@ -105,7 +103,7 @@ void quantize(Workspace& work) {
 }
 
 void finish_output(Workspace& work) {
-  if (work.block.narrows) return;
+  if (work.is_narrow(kOut)) return;
   if (!work.problem.has(kYScale)) return work.stage(kOut).flush(work.staging);
   work.plan.compute == Type::kF64 ? quantize<double>(work) : quantize<float>(work);
 }
@@ -199,7 +197,7 @@ void write_backward(Workspace& work, int64_t first, int64_t end) {
     if (!work.problem.has(kOut)) continue;
     aim_at_output(work);
     work.kernels.write_gradient(work.block);
-    work.stage(kOut).flush(work.staging);
+    finish_output(work);
   }
 }
 
@@ -240,7 +238,7 @@ void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
   aim_at_output(work);
   work.kernels.differentiate_rows(work.block, work.sets.stats[kShare],
                                   work.problem.kind == Kind::kStandard, columns);
-  work.stage(kOut).flush(work.staging);
+  finish_output(work);
 }
 
 void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
@@ -255,7 +253,7 @@ void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
   work.kernels.slope_short_sets(block, work.job.norm, work.chains);
   aim_at_output(work);
   work.kernels.write_gradient(block);
-  work.stage(kOut).flush(work.staging);
+  finish_output(work);
 }
 
 }  // namespace axn

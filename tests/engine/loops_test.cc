@@ -151,23 +151,53 @@ TEST_CASE("long rows are right between runs of masked ones", "[loops]") {
   }
 }
 
-TEST_CASE("the plain loops round an f32 y to bf16 themselves", "[loops]") {
+TEST_CASE("the plain loops take f32 and bf16 together", "[loops]") {
   Random random(8);
+  const axn::Kernels& best = **axn::available_kernels();
   for (const int64_t width : {16, 50, 128, 300, 768, 2100}) {
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps),
                              axn_batch_norm(1, kEps), axn_batch_norm(2, kEps)}) {
-      Case c = Case::plain(kForward, op, {5, 21, width}).add({kGamma}).retype(kY, AXN_BF16);
-      if (op.kind == AXN_STANDARD) c.add({kBeta});
-      if (random.one_in(3)) c.add({kResidual, kSum});
-      c.operands.at(kX).data.centre = random.pick({0, 3});
-      c.operands.at(kY).placement.guard = Guard::kAfter;
-      // A set that needs the guarded loops, and so the step.
-      if (random.one_in(2)) c.poison = {1e38};
-      if (!sampled()) continue;
-      expect_right(c, 1);
-      const axn::Kernels& best = **axn::available_kernels();
-      const bool narrows = print_plan(Trial(c).call, best).find("narrows") != std::string::npos;
-      CHECK(narrows == best.has_loops(axn::Type::kBF16));
+      for (const Function function : {kForward, kBackward}) {
+        for (const auto& [x, y] : {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}}) {
+          const Role other = function == kForward ? kY : kDy;
+          Case c = Case::plain(function, op, {5, 21, width}, x).add({kGamma}).retype(other, y);
+          if (op.kind == AXN_STANDARD) c.add({function == kForward ? kBeta : kDbeta});
+          if (function == kBackward && random.one_in(2)) c.add({kDgamma, kMean, kRstd});
+          if (function == kForward && x == AXN_F32 && random.one_in(3)) c.add({kResidual, kSum});
+          if (x == AXN_BF16 && random.one_in(3)) c.op.activation = AXN_SILU;
+          c.operands.at(kX).data.centre = random.pick({0, 3});
+          for (auto& [role, operand] : c.operands) operand.placement.guard = Guard::kAfter;
+          // A set that needs the guarded loops, and so the steps.
+          if (random.one_in(2)) c.poison = {1e38};
+          if (!sampled()) continue;
+          expect_right(c, 1);
+          INFO(describe(c));
+          const bool mixed = print_plan(Trial(c).call, best).find("mixed") != std::string::npos;
+          CHECK(mixed == best.has_loops(axn::Type::kBF16));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("sums of a bf16 dy that leave the range of f32 are taken again", "[loops]") {
+  for (const Shape& order : {Shape{}, kChannelsLast}) {
+    Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), {3, 32, 8, 8}, AXN_F32, order);
+    c.add({kGamma}).retype(kDy, AXN_BF16).set(kGamma, {1e-10});
+    c.operands.at(kDy).data = {kNormal, 1e37, 1e37};
+    expect_right(c, 1);
+  }
+}
+
+TEST_CASE("a gated dy that 16 bits cannot hold waits in scratch", "[loops]") {
+  Random random(10);
+  for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
+    for (const Shape& shape : {Shape{2, 12, 50, 41}, {1, 40, 29, 31}, {1, 4, 130, 150}}) {
+      for (const Shape& order : {Shape{}, kChannelsLast}) {
+        Case c = Case::plain(kBackward, axn_group_norm(1, 2, kEps), shape, dtype, order);
+        c.add({kGamma, kBeta, kDgamma, kDbeta}).op.activation = AXN_SILU;
+        check_with_variations(c, order.empty() ? "keeps-gates" : "", random);
+      }
     }
   }
 }

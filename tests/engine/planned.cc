@@ -47,7 +47,8 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.blocks.parts > 1, "chunks");
   say(plan.cell_copies * plan.chunk_copies > 1, "copies");
   say(problem.backward() && plan.shares_sums, "shared-sums");
-  say(plan.narrows, "narrows");
+  say(plan.narrow.any(), "mixed");
+  say(plan.kept_gates > 1, "keeps-gates");
   say(plan.adds, "adds");
   say(plan.activates, "activates");
   say(plan.gates, "gates");

@@ -27,7 +27,10 @@ void check_streamed(Case c, int64_t misalignment) {
   c.operands.at(c.function == kForward ? kY : kDx).placement.misalignment = misalignment;
   const Trial trial(c);
   for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
-    if (!(*isa)->has_loops(problem_of(trial.call).views[axn::kX].type)) continue;
+    const axn::Problem bound = problem_of(trial.call);
+    if (!(*isa)->has_loops(bound.views[axn::kX].type) ||
+        !(*isa)->has_loops(bound.views[axn::kOut].type))
+      continue;
     INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
     const axn_exec exec = exec_on((*isa)->name, 1);
     const Bits ordinary = bits_after(trial, exec);
@@ -113,6 +116,20 @@ TEST_CASE("one subnormal among a group of bf16 vectors is not flushed", "[stores
   for (const axn_dtype dtype : {AXN_BF16, AXN_F32}) {
     Case c = Case::plain(kForward, axn_rms_norm(1, 0), {20, 1024}, dtype);
     expect_right(c.set(kX, {1}).set(kGamma, gamma).retype(kY, AXN_BF16));
+  }
+}
+
+TEST_CASE("an output is streamed beside an input of the other type", "[stores]") {
+  for (const auto& [x, y] : {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}}) {
+    for (const Function function : {kForward, kBackward}) {
+      const Role other = function == kForward ? kY : kDy;
+      for (const int64_t misalignment : {0, 5}) {
+        const Case c = Case::plain(function, axn_batch_norm(1, kEps), {2, 3, 6400}, x);
+        check_streamed(Case(c).retype(other, y), misalignment);
+      }
+      Case rows = Case::plain(function, axn_layer_norm(1, kEps), {71, 768}, x).add({kGamma});
+      check_streamed(rows.retype(other, y), 0);
+    }
   }
 }
 

@@ -11,6 +11,9 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+template <typename S, By kSlots, By kParameters, Extras kExtras, typename Dy>
+using Pivoted = Form<S, kSlots, kParameters, kExtras, Centring::kPivot, Dy>;
+
 // Only the guarded loop asks whether to weigh. The others do if gamma varies within a slot.
 constexpr bool usually_weighted(By by, By slots, By parameters) {
   return by == slots && parameters != slots;
@@ -31,7 +34,8 @@ AXN_LOOP void sum_gradients_in(const Block& block, ColumnSums& totals) {
 
 template <class F, By kBy>
 void sum_gradients_as(const Block& block, ColumnSums& totals) {
-  if constexpr (kBy == By::kRow && F::kSlots == By::kRow) {
+  // Short rows with parameters by column nearly always take the row kernel instead.
+  if constexpr (kBy == By::kRow && F::kSlots == By::kRow && F::kParameters == By::kRow) {
     with_vectors<F, Pass::kBackward>(
         block, [&](auto vectors) HWY_ATTR { sum_gradients_in<F, kBy, vectors>(block, totals); });
   } else {
@@ -56,11 +60,16 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       if constexpr (kBy == kSlots) {
         // Clamps usually follow batch, group and instance norm.
         with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
-          sum_gradients_as<Form<S, kSlots, kParameters, decltype(extras)::value>, kBy>(block,
-                                                                                       totals);
+          with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
+            sum_gradients_as<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
+                             kBy>(block, totals);
+          });
         });
       } else if (block.extras == Extras::kNone) {  // which reads no parameter
-        sum_gradients_as<Form<S, kSlots, kBy, Extras::kNone>, kBy>(block, totals);
+        with_y<S, kSlots == By::kRow>(block, [&](auto dy) HWY_ATTR {
+          sum_gradients_as<Pivoted<S, kSlots, kBy, Extras::kNone, decltype(dy)>, kBy>(block,
+                                                                                      totals);
+        });
       } else if constexpr (kParameters == By::kColumn || kSlots == By::kColumn) {
         sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       } else {
@@ -71,12 +80,15 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
 }
 
 void write_gradient(const Block& whole) {
-  with_aligned_rows(whole, [](const Block& block) HWY_ATTR {
+  with_aligned_rows<Pass::kBackward>(whole, [](const Block& block) HWY_ATTR {
     with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
-        map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kBackward>(block);
+        with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
+          map_block<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
+                    Pass::kBackward>(block);
+        });
       });
     });
   });

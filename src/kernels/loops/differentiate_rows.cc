@@ -109,6 +109,7 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const int64_t row_bytes = block.cols * int64_t{sizeof(typename F::S)};
   const int64_t batch = std::max<int64_t>(RowSums<T>::batch_for(2 * row_bytes), 2);  // x and dy
   const bool lags = row_bytes < kHurriedBytes;
+  // From memory, dx needs the whole time of the sums to arrive.
   const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
   const Cut<T> cut(block.cols);
   const Reach reach(block.ahead, fetches_out ? 0 : block.out_ahead, block.streams);
@@ -128,7 +129,14 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
     }
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
     const int64_t ready = lags && first + count < rows ? first : first + count;
-    map_rows(earlier, ready - written, Cut<T>(block.cols, F::kInGroups), reach, writer);
+    if constexpr (F::kGuarded) {
+      // Beside this long loop a call costs little, and a second copy of it much room.
+      Block batch_rows = block.row_slice(written, ready - written);
+      batch_rows.out_ahead = reach.out_ahead;
+      write_gradient(batch_rows);
+    } else {
+      map_rows(earlier, ready - written, cut, reach, writer);
+    }
     written = ready, first += count;
   }
 }
@@ -234,9 +242,11 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums) {
   with_storage(block.type, [&](auto s) HWY_ATTR {
     const auto run = [&](auto extras, auto centring) HWY_ATTR {
-      using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value,
-                     decltype(centring)::value>;
-      differentiate<F>(block, shares, centred, parameter_sums);
+      with_y<decltype(s), extras == Extras::kNone>(block, [&](auto dy) HWY_ATTR {
+        using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value,
+                       decltype(centring)::value, decltype(dy)>;
+        differentiate<F>(block, shares, centred, parameter_sums);
+      });
     };
     if (block.only_scales && block.extras == Extras::kNone) {
       return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
@@ -246,7 +256,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
       if (block.extras == Extras::kFused && !block.clamps)
         return run(Constant<Extras::kAddend>(), Constant<Centring::kPivot>());
     }
-    with_extras<decltype(s), /*kWorthFusing=*/sizeof(s) != 2>(
+    with_extras<decltype(s), /*kWorthFusing=*/!std::is_same_v<decltype(s), F16>>(
         block, [&](auto extras) HWY_ATTR { run(extras, Constant<Centring::kPivot>()); });
   });
 }

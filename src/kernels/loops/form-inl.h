@@ -14,11 +14,14 @@ namespace axn::HWY_NAMESPACE {
 // How much of xhat = (x - pivot) * rstd + shift a loop computes. What it leaves out must be 0.
 enum class Centring : uint8_t { kPivot, kShift, kNone };
 
+// What a loop computes, and so which of the scales and the parameters it may read.
+enum class Pass : uint8_t { kMeasure, kForward, kBackward };
+
 template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
-          Centring kCentres = Centring::kPivot, typename Output = Storage>
+          Centring kCentres = Centring::kPivot, typename YStorage = Storage>
 struct Form {
   using S = Storage;
-  using Out = Output;
+  using Y = YStorage;  // of y and dy
   using T = Compute<S>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
@@ -32,6 +35,9 @@ struct Form {
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
 };
+
+template <class F, Pass kPass>
+using Output = std::conditional_t<kPass == Pass::kForward, typename F::Y, typename F::S>;
 
 template <auto kValue>
 using Constant = std::integral_constant<decltype(kValue), kValue>;
@@ -50,12 +56,15 @@ HWY_INLINE auto with_extras(const Block& block, const F& f) {
   return f(Constant<Extras::kGuarded>());
 }
 
-// Calls f with a value of the type of a plain forward loop's output.
-template <typename S, class F>
-HWY_INLINE auto with_output(const Block& block, const F& f) {
-  if constexpr (kHasBF16Loops && std::is_same_v<S, float>) {
-    if (block.narrows) return f(BF16{});
+// Calls f with a value of the type of y or dy, in a plain loop that `kMixes` types.
+template <typename S, bool kMixes = true, class F>
+HWY_INLINE auto with_y(const Block& block, const F& f) {
+  if constexpr (kMixes && kHasBF16Loops && std::is_same_v<S, float>) {
+    if (block.mixed) return f(BF16{});
+  } else if constexpr (kMixes && std::is_same_v<S, BF16>) {
+    if (block.mixed) return f(float{});
   }
+  assert(!block.mixed);
   return f(S{});
 }
 
@@ -82,16 +91,13 @@ HWY_INLINE bool shares_parameters(const Block& block) {
 // Loops take a *group* of vectors at a time.
 inline constexpr int kGroup = 4;
 
-// What a loop computes, and so which of the scales and the parameters it may read.
-enum class Pass : uint8_t { kMeasure, kForward, kBackward };
-
 // Rows of a few vectors get loops for their own number of them, which take half the instructions.
 // In 16-bit backward the conversions hide more of that, and f16 and the other forms are too rare
 // for the size.
 template <class F, Pass kPass>
 constexpr int most_unrolled() {
   using S = typename F::S;
-  if (kFrugal || !F::kPlain || std::is_same_v<S, double> || !std::is_same_v<S, typename F::Out>)
+  if (kFrugal || !F::kPlain || std::is_same_v<S, double> || !std::is_same_v<S, typename F::Y>)
     return 0;
   if (std::is_same_v<S, F16>) return kPass == Pass::kBackward ? 0 : kGroup;
   return kPass == Pass::kBackward && sizeof(S) == 2 ? kGroup : 2 * kGroup;

@@ -20,9 +20,9 @@ AXN_LOOP void sum_deviations_as(const Block& block, ColumnSums& totals) {
 
 template <typename S, By kSlots, By kParameters, Centring kCentring>
 void write_plain(const Block& block) {
-  with_output<S>(block, [&](auto out) HWY_ATTR {
-    map_block<Form<S, kSlots, kParameters, Extras::kNone, kCentring, decltype(out)>,
-              Pass::kForward>(block);
+  with_y<S>(block, [&](auto y) HWY_ATTR {
+    map_block<Form<S, kSlots, kParameters, Extras::kNone, kCentring, decltype(y)>, Pass::kForward>(
+        block);
   });
 }
 
@@ -79,7 +79,7 @@ void widen_chains(ColumnSums& totals, int64_t cols, Type compute) {
 }
 
 void write_output(const Block& whole) {
-  with_aligned_rows(whole, [](const Block& block) HWY_ATTR {
+  with_aligned_rows<Pass::kForward>(whole, [](const Block& block) HWY_ATTR {
     with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;

@@ -47,11 +47,13 @@ class RowWriter {
       const int64_t c = last > n ? 2 * n : 0;
       if (c > 0) stores_.store_both(d, value(0), value(n), out);
       stores_.store_apart(d, c < last ? value(c) : end, end, out + std::min(c, last), out + last);
-    } else if (PairStores<S>::kStreams && HWY_UNLIKELY(streams) && last % n == 0) {
-      for (int64_t c = 0; c <= last; c = opaque(c) + n) stores_.stream(d, value(c), out + c);
     } else {
-      for (int64_t c = 0; c < last; c = opaque(c) + n) store(d, value(c), out + c);
-      store(d, end, out + last);
+      const bool bypasses = PairStores<S>::kStreams && HWY_UNLIKELY(streams) && last % n == 0;
+      for (int64_t c = 0; c < last; c = opaque(c) + n) {
+        const V v = value(c);
+        bypasses ? stores_.stream(d, v, out + c) : store(d, v, out + c);
+      }
+      bypasses ? stores_.stream(d, end, out + last) : store(d, end, out + last);
     }
   }
 
@@ -109,7 +111,7 @@ HWY_INLINE auto values_of(const AnyRow& row) {
 // Writes some rows, and leaves `row` at the next.
 template <class F, Pass kPass>
 HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
-                         const Reach& reach, const RowWriter<typename F::Out>& writer) {
+                         const Reach& reach, const RowWriter<Output<F, kPass>>& writer) {
   const auto value = values_of<kPass>(row);
   const auto fetch = [&]() HWY_ATTR { reach.prefetch<kPass>(row); };
   for (; count != 0; --count, row.next_row(cut.grouped)) {
@@ -128,7 +130,7 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
 template <class F, Pass kPass, int kVectors>
 AXN_LOOP void map_each_row(const Block& block) {
   const Reach reach(block);
-  const RowWriter<typename F::Out> writer;
+  const RowWriter<Output<F, kPass>> writer;
   const Cut<typename F::T> cut(block.cols, F::kInGroups);
   WholeRow<F, kPass, kVectors> row(block, 0);
   if constexpr (kVectors == 0) {
@@ -148,8 +150,8 @@ template <class F, Pass kPass>
 AXN_LOOP void map_columns(const Block& block) {
   const Tag<typename F::T> d;
   const int64_t n = lanes_of(d), last = block.cols - n;
-  const RowWriter<typename F::Out> writer;
-  const PairStores<typename F::Out> stores;
+  const RowWriter<Output<F, kPass>> writer;
+  const PairStores<Output<F, kPass>> stores;
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = !F::kInGroups ? 0 : (last % n == 0 ? block.cols : last) & -(kGroup * n);
@@ -199,10 +201,13 @@ void map_block(const Block& block) {
 
 // Calls loop(block) for pieces that can be streamed, which start at a cache line. Where a row does
 // not, its head is written in the ordinary way.
-template <class Loop>
+template <Pass kPass, class Loop>
 HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
   if (!block.streams || block.out.starts_lines()) return loop(block);
-  const int64_t size = size_of(block.type), wide = size_of(compute_type(block.type));
+  const int64_t x_size = size_of(block.type), wide = size_of(compute_type(block.type));
+  const int64_t y_size =
+      block.mixed ? size_of(block.type == Type::kF32 ? Type::kBF16 : Type::kF32) : x_size;
+  const int64_t size = kPass == Pass::kForward ? y_size : x_size;
   for (int64_t r = 0; r < block.rows; ++r) {
     Block piece = block.row_slice(r, 1);
     const auto head =
@@ -210,8 +215,11 @@ HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
     piece.streams = false, piece.cols = std::max(kCacheLine, lanes_of(Tag<uint8_t>())) / size;
     if (head > 0) loop(piece);
     piece.streams = true, piece.cols = block.cols - head;
-    for (Rows* rows : {&piece.x, &piece.dy, &piece.addend, &piece.out}) {
-      if (rows->data != nullptr) rows->data += head * size;
+    for (auto [rows, each] : {std::pair{&piece.x, x_size},
+                              {&piece.dy, y_size},
+                              {&piece.addend, x_size},
+                              {&piece.out, size}}) {
+      if (rows->data != nullptr) rows->data += head * each;
     }
     for (Field* mask : {&piece.counted, &piece.kept}) mask->data += head * wide & mask->columns;
     for (Rows* rows : {&piece.gamma, &piece.beta}) {

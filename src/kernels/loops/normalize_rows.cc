@@ -91,7 +91,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
              apart = block.takes_turns || adds;
   const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<T> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
-  const RowWriter<typename F::Out> writer;
+  const RowWriter<typename F::Y> writer;
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
@@ -155,7 +155,7 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
   // Prefetching counts from the rows that are written.
   const Reach reach(ahead == 0 ? 0 : ahead + (r - earlier) * block.x.pitch, block.out_ahead,
                     block.streams);
-  const RowWriter<typename F::Out> writer;
+  const RowWriter<typename F::Y> writer;
   WholeRow<F, Pass::kForward, kVectors> row(block, earlier);
   const auto output = values_of<Pass::kForward>(row);
   const auto fetch = [&]() HWY_ATTR {
@@ -218,14 +218,14 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   return scaled;
 }
 
-template <typename S, Centring kCentring, typename Out = S>
-using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Out>;
+template <typename S, Centring kCentring, typename Y = S>
+using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
 
-template <typename S, typename Out>
+template <typename S, typename Y>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
-  using Scaled = Plain<S, Centring::kNone, Out>;
-  using Pivoted = Plain<S, Centring::kPivot, Out>;
+  using Scaled = Plain<S, Centring::kNone, Y>;
+  using Pivoted = Plain<S, Centring::kPivot, Y>;
   if (RowSums<float>::is_short(block.cols) || streams_ragged(block)) {
     return (block.only_scales ? normalize_batches<Scaled>
                               : normalize_batches<Pivoted>)(block, norm, sets, summands);
@@ -233,7 +233,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
   // A pivot is a third of the arithmetic, and most rows need none.
   if (block.off_centre) return normalize_long<Pivoted>(block, norm, sets, summands);
-  const int64_t done = normalize_long<Plain<S, Centring::kShift, Out>>(block, norm, sets, summands);
+  const int64_t done = normalize_long<Plain<S, Centring::kShift, Y>>(block, norm, sets, summands);
   if (done == block.rows) return done;
   const Block rest = block.row_slice(done, block.rows - done);
   const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
@@ -250,8 +250,8 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
   if (block.extras == Extras::kNone) {
     // The others serve for f64 and the frugal targets, which gain too little for the size.
     if constexpr (!kFrugal && !std::is_same_v<S, double>) {
-      return with_output<S>(block, [&](auto out) HWY_ATTR {
-        return normalize_plain<S, decltype(out)>(block, norm, sets, summands);
+      return with_y<S>(block, [&](auto y) HWY_ATTR {
+        return normalize_plain<S, decltype(y)>(block, norm, sets, summands);
       });
     } else if (block.only_scales) {
       return normalize_batches<Plain<S, Centring::kNone>>(block, norm, sets, summands);

@@ -210,8 +210,10 @@ class Row {
     return adds() ? hn::Add(dx, load(d, addend.get() + at(c))) : dx;
   }
 
-  Cursor<const S> x, dy, addend;
-  Cursor<typename F::Out> out;
+  Cursor<const S> x;
+  Cursor<const typename F::Y> dy;
+  Cursor<const S> addend;
+  Cursor<Output<F, kPass>> out;
 
  private:
   // A *coefficient* is a scale or a parameter. It has one value for the row, or else walks.

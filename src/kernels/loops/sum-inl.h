@@ -291,7 +291,9 @@ HWY_INLINE auto measure_batch_for(const Block& block) {
 template <Pass kPass, int kVectors = kGroup, class AnyRow>
 HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
   row.x.template prefetch<kVectors>(ahead);
-  if (kPass == Pass::kBackward) row.dy.template prefetch<kVectors>(ahead);
+  constexpr int64_t kX = sizeof(*row.x.get()), kDy = sizeof(*row.dy.get());
+  if (kPass == Pass::kBackward)
+    row.dy.template prefetch<kVectors>(kDy < kX ? ahead >> 1 : ahead * (kDy / kX));
 }
 
 // Adds to each row's totals what take(first, count, batch) finds.

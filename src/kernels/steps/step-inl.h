@@ -18,7 +18,8 @@ template <typename S, bool kPrefetches = false, class InRow>
 HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row,
                           bool streams = false) {
   using T = Compute<S>;
-  const Cut<T> cut(shared.cols, /*in_groups=*/!kFrugal);
+  // Steps in f64 are too rare for the size of groups, which gain them a sixth at most.
+  const Cut<T> cut(shared.cols, /*in_groups=*/!kFrugal && sizeof(T) == 4);
   const int64_t rows = shared.rows;
   const std::array<Rows, 2> upcoming = shared.upcoming;
   const bool far =
