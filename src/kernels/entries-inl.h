@@ -12,7 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
 // loops/
-void sample_pivots(const Block& block, int64_t size);
+void sample_pivots(const Block& block, int64_t size, double weight);
 // The means of so many vectors, `spacing` elements apart, in each row of a batch. It writes whole
 // vectors of the compute type.
 void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vectors, int64_t spacing,

@@ -165,9 +165,9 @@ struct Kernels {
 
   // Loops. Those that sum add to their totals; by column, Kernels::widen must follow.
 
-  // Sets each slot's pivot, which must be 0, to the mean of about `size` elements from all over it,
-  // if that is finite. It knows no masks.
-  void (*sample_pivots)(const Block&, int64_t size);
+  // Adds to each slot's pivot a weight of the mean of about `size` elements from all over it. One
+  // that is then not finite becomes 0. It knows no masks.
+  void (*sample_pivots)(const Block&, int64_t size, double weight);
   // sum(d) and sum(d * d) of each slot, where d = x * prescale - pivot.
   void (*sum_deviations)(const Block&, ColumnSums& totals);
   // sum(g) and sum(g * xhat) of each row or each column, where g is dy, or dy * gamma.

@@ -24,6 +24,8 @@ constexpr int64_t kRoundElements = 65536, kRoundSetElements = 512;
 constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;
 // For smaller sets, summing enough for a good pivot would be most of a second pass.
 constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
+// The images of a batch differ in their means. A sample from this many halves the effect.
+constexpr int64_t kSampledBlocks = 4;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
 // A row this long takes as long as starting a run, of which a mask may make one for each row.
@@ -337,6 +339,11 @@ class Planner {
     plan_.joined_rows = joinable_rows();
     plan_.pilot = choose_pilot();
     if (plan_.blocks.size == 1) return;
+    // A block that is copied or computed would be so whole, for the sake of its sample.
+    const bool in_place = problem_.views[kX].type == plan_.type_in_loops(kX) &&
+                          addressing(kX).is_rows() &&
+                          (!plan_.adds || (problem_.has(kStoredSum) && !problem_.distributed));
+    if (in_place && !nest_.rows_stand_alone) plan_.sampled_blocks = kSampledBlocks;
     const int64_t block = layout_.rows() * layout_.cols();
     plan_.round = std::max(kRoundElements, kRoundSetElements * plan_.sets) / block;
     if (nest_.rows_stand_alone) plan_.round = kRoundElements / layout_.cols();

@@ -40,7 +40,7 @@ enum class Route : uint8_t {
 // Where the first pivots of a chunk come from.
 enum class Pilot : uint8_t {
   kNone,    // they are 0
-  kSample,  // a kernel samples the first block, which has a slot for each set and no mask
+  kSample,  // a kernel samples a few blocks, which have a slot for each set and no mask
   kSums,    // parts of some blocks are summed like a round
 };
 
@@ -59,6 +59,7 @@ struct Plan {
   // In measuring, so many neighbouring rows are one set's, and are summed as one.
   int64_t joined_rows = 1;
   Pilot pilot = Pilot::kNone;
+  int64_t sampled_blocks = 1;
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   By parameters = By::kRow;
 

@@ -65,16 +65,25 @@ class Measurement {
     if (work_.saved_means != nullptr) {
       for (int64_t set = 0; set < sets_; ++set) set_pivot(set, work_.saved_means[set]);
     } else if (plan_.pilot == Pilot::kSample) {
-      work_.load_input(first, use_);
+      pilot_by_sample(first, end);
+    } else if (plan_.pilot == Pilot::kSums) {
+      pilot_by_sums(first, end);
+    }
+  }
+
+  void pilot_by_sample(int64_t first, int64_t end) {
+    // A sample that is much of its set is as good with fewer elements.
+    const int64_t size =
+        kSampleSize - kSampleSize * kSampleSize / (kSampleSize + work_.problem.set_size);
+    const int64_t blocks = std::min(plan_.sampled_blocks, end - first);
+    for (int64_t i = 0; i < blocks; ++i) {
+      // A lone block is the first, whose copy the sums then use too.
+      const int64_t middle = (2 * i + 1) * (end - first) / (2 * blocks);
+      work_.load_input(first + (blocks == 1 ? 0 : middle), use_);
       Block block = work_.block;
       if (plan_.joined_rows > 1) join_rows(block);
       block.scales = work_.sets.scales;
-      // A sample that is much of its set is as good with fewer elements.
-      const int64_t size = work_.problem.set_size;
-      work_.kernels.sample_pivots(block,
-                                  kSampleSize - kSampleSize * kSampleSize / (kSampleSize + size));
-    } else if (plan_.pilot == Pilot::kSums) {
-      pilot_by_sums(first, end);
+      work_.kernels.sample_pivots(block, ceil_div(size, blocks), 1 / static_cast<double>(blocks));
     }
   }
 

@@ -13,6 +13,21 @@ void counted_sums(const axn::Block& block, axn::ColumnSums& totals) {
   real_kernels->sum_deviations(block, totals);
 }
 
+void expect_summed_once(const Case& c) {
+  const Trial trial(c);
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    if (!(*isa)->has_loops(problem_of(trial.call).views[axn::kX].type)) continue;
+    INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name);
+    axn::Kernels kernels = *(real_kernels = *isa);
+    kernels.sum_deviations = counted_sums;
+    summed_elements = 0;
+    axn::Problem problem = problem_of(trial.call);
+    REQUIRE(axn::execute(problem, kernels, exec_on((*isa)->name, 1), axn::Streaming::kIfItPays) ==
+            AXN_OK);
+    CHECK(summed_elements == problem.sets * problem.set_size);
+  }
+}
+
 TEST_CASE("sets far from 0 are summed once", "[pivots]") {
   const axn_op batch = axn_batch_norm(1, kEps), group = axn_group_norm(1, 4, kEps);
   for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
@@ -21,19 +36,20 @@ TEST_CASE("sets far from 0 are summed once", "[pivots]") {
                    Case::plain(kForward, batch, {4, 19, 2000}, dtype),
                    Case::plain(kForward, group, {3, 16, 300}, dtype)}) {
       c.add({kGamma}).operands.at(kX).data.centre = 5;
-      const Trial trial(c);
-      for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
-        if (!(*isa)->has_loops(problem_of(trial.call).views[axn::kX].type)) continue;
-        INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name);
-        axn::Kernels kernels = *(real_kernels = *isa);
-        kernels.sum_deviations = counted_sums;
-        summed_elements = 0;
-        axn::Problem problem = problem_of(trial.call);
-        REQUIRE(axn::execute(problem, kernels, exec_on((*isa)->name, 1),
-                             axn::Streaming::kIfItPays) == AXN_OK);
-        CHECK(summed_elements == problem.sets * problem.set_size);
-      }
+      expect_summed_once(c);
     }
+  }
+}
+
+TEST_CASE("a batch whose images differ in their means is summed once", "[pivots]") {
+  for (const int64_t images : {2, 4, 8}) {
+    Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {images, 16, 784});
+    Values x(elements_in(c.shape()));
+    for (size_t i = 0; i < x.size(); ++i) {
+      const size_t image = i / (x.size() / images);
+      x[i] = static_cast<Real>(image + i % 2);
+    }
+    expect_summed_once(c.set(kX, x));
   }
 }
 

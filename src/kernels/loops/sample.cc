@@ -34,15 +34,15 @@ AXN_LOOP void sample_rows_as(Rows x, int64_t count, int64_t vectors, int64_t spa
   }
 }
 
-// Takes evenly spaced rows, a group of them at a time. `means` must be 0.
+// Takes evenly spaced rows, a group of them at a time. It adds to `means`.
 template <typename S, typename T>
-AXN_LOOP void sample_columns(const Block& block, int64_t size, T* means) {
+AXN_LOOP void sample_columns(const Block& block, int64_t size, T weight, T* means) {
   const Tag<T> d;
   const int64_t n = lanes_of(d), cols = block.cols,
                 count = std::min(block.rows, (size + kGroup - 1) & -kGroup);
   const Rows x = block.x;
   const double spacing = static_cast<double>(block.rows) / static_cast<double>(count);
-  const auto share = hn::Set(d, 1 / static_cast<T>((count + kGroup - 1) & -kGroup));
+  const auto share = hn::Set(d, weight / static_cast<T>((count + kGroup - 1) & -kGroup));
   for (int64_t r = 0; r < count; r += kGroup) {
     const auto row = [&](int k) HWY_ATTR {
       const auto index = static_cast<double>(r + k < count ? r + k : r);
@@ -70,19 +70,27 @@ void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vecto
   });
 }
 
-void sample_pivots(const Block& block, int64_t size) {
+void sample_pivots(const Block& block, int64_t size, double weight) {
   with_storage(block.type, [&](auto s) HWY_ATTR {
     using T = Compute<decltype(s)>;
     const Tag<T> d;
     const int64_t n = lanes_of(d), batch = RowSums<T>::batch();
     T* const pivots = block.scales.row<T>(kPivot);
     if (block.slots == By::kColumn) {
-      sample_columns<decltype(s)>(block, size, pivots);
+      sample_columns<decltype(s)>(block, size, static_cast<T>(weight), pivots);
     } else {
       const int64_t vectors = std::min(size + n - 1, block.cols) / n,
                     spacing = block.cols / vectors;
-      for (int64_t r = 0; r < block.rows; r += batch)
-        sample_rows(block, r, std::min(batch, block.rows - r), vectors, spacing, pivots + r);
+      for (int64_t r = 0; r < block.rows; r += batch) {
+        const int64_t count = std::min(batch, block.rows - r);
+        T means[RowSums<T>::kBatch + hn::MaxLanes(d)];
+        sample_rows(block, r, count, vectors, spacing, means);
+        for (int64_t i = 0; i < count; i += n) {
+          const auto mean = hn::IfThenElseZero(first_lanes(d, count - i), load(d, means + i));
+          store(d, hn::MulAdd(mean, hn::Set(d, static_cast<T>(weight)), load(d, pivots + r + i)),
+                pivots + r + i);
+        }
+      }
     }
     for (int64_t i = 0, slots = block.slot_count(); i < slots; i += n) {
       const auto mean = load(d, pivots + i);
