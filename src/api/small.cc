@@ -46,8 +46,9 @@ class SmallCall {
                     block.scales};
 
     block.x = !adds_ ? rows_of(kX) : (call_.has(kStoredSum) ? rows_of(kStoredSum) : values);
-    block.out_ahead = ahead_of_near_output((2 * rows_ * size_of(type_) + kFloatSize) * cols_);
-    block.takes_turns = takes_turns_when_near(type_, cols_);
+    block.out_ahead =
+        ahead_of_near_output(type_, lanes_, (2 * rows_ * size_of(type_) + kFloatSize) * cols_);
+    block.takes_turns = takes_turns_in_l2(block.out_ahead, cols_ * size_of(type_));
     const bool at_once = can_write_at_once(block, values);
     if (at_once) block.out = values;
     const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;

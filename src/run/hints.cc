@@ -154,11 +154,12 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
   if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
-    hints.writing.out = ahead_of_near_output(bytes);
+    hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);
     } else {
-      hints.takes_turns = takes_turns_when_near(plan.storage, plan.layout.cols());
+      hints.takes_turns = takes_turns_in_l2(hints.writing.out,
+                                            plan.layout.cols() * size_of(plan.type_in_loops(kX)));
     }
     return hints;
   }

@@ -11,18 +11,18 @@ enum class Streaming : uint8_t { kIfItPays, kAlways };
 
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming);
 
-// For a call that moves so many bytes, all in cache. A late store gains 5 to 15% by prefetching its
-// own line, unless that is in L1 already.
-inline int64_t ahead_of_near_output(int64_t bytes) {
+// For a call that moves so many bytes, all in cache. A late store of a whole line gains 5 to 15% by
+// prefetching that line, unless it is in L1 already. Narrower stores lose as much.
+inline int64_t ahead_of_near_output(Type out, int64_t lanes, int64_t bytes) {
   constexpr int64_t kL1Bytes = 40 << 10;  // between the two usual sizes
-  return bytes > kL1Bytes && cpu_stores_late() ? 1 : 0;
+  return bytes > kL1Bytes && lanes * size_of(out) == kCacheLine && cpu_stores_late() ? 1 : 0;
 }
 
-// With a second row this long, L1 loses the first before it is written. In 16 bits, the arithmetic
-// hides that.
-inline bool takes_turns_when_near(Type storage, int64_t cols) {
+// Such loops then wait for L2 alone. With a second row this long, L1 would lose the first before it
+// is written, which costs an eighth.
+inline bool takes_turns_in_l2(int64_t out_ahead, int64_t row_bytes) {
   constexpr int64_t kCrowdingBytes = 12 << 10;
-  return storage == compute_type(storage) && cols * size_of(storage) >= kCrowdingBytes;
+  return out_ahead != 0 && row_bytes >= kCrowdingBytes;
 }
 
 // Bytes from a block of an operand to the next, or 0 if that is not worth prefetching.

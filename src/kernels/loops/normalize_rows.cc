@@ -77,18 +77,27 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
       into);
 }
 
-// Long rows go faster one at a time.
-template <class F>
+// Only such stores gain by prefetching in cache.
+template <typename Y>
+constexpr bool kStoresLines = hn::MaxLanes(Tag<Compute<Y>>()) * sizeof(Y) == kCacheLine;
+
+// Long rows go faster one at a time. A `kLean` loop does nothing but sum and write at once, in
+// cache.
+template <class F, bool kLean>
 AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                                 const Summands* summands) {
+  if (kLean) summands = nullptr;
   using S = typename F::S;
   using T = typename F::T;
   const Cut<T> cut(block.cols);
   // Adding prefetches for itself.
-  const Reach reach(summands != nullptr ? 0 : block.ahead, block.out_ahead, block.streams);
+  const Reach reach(kLean || summands != nullptr ? 0 : block.ahead, block.out_ahead,
+                    !kLean && block.streams);
   const Reach alone(past_next_row(block, reach.ahead), reach.out_ahead, reach.streams);
-  const bool writes = block.out.data != nullptr, adds = adds_while_summing<F>(block, summands),
-             apart = block.takes_turns || adds;
+  const bool writes = kLean || block.out.data != nullptr,
+             adds = adds_while_summing<F>(block, summands),
+             apart = !kLean && (block.takes_turns || adds);
+  const bool fetches = kLean ? kStoresLines<typename F::Y> : reach.far;
   const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<T> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
   const RowWriter<typename F::Y> writer;
@@ -131,11 +140,11 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     earlier.begin();
     const auto end = writer.read_end(cut, output);
     sum_next([&]() AXN_ALWAYS {
-      writer.write_group(earlier.out.get(), output, reach.far, reach.streams, fetch);
+      writer.write_group(earlier.out.get(), output, fetches, reach.streams, fetch);
       earlier.walk(cut.group());
     });
     if (HWY_UNLIKELY(cut.has_rest())) {
-      if (reach.far) fetch();
+      if (fetches) fetch();
       writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
     }
     earlier.next_row(cut.grouped);
@@ -220,6 +229,20 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 
 template <typename S, Centring kCentring, typename Y = S>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
+
+// Where two threads share a core, the lean loop is a tenth faster. Pivots and a second type are too
+// rare for its size.
+template <class F>
+int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
+                       const Summands* summands) {
+  if constexpr (!F::kPivots && std::is_same_v<typename F::S, typename F::Y>) {
+    const bool near =
+        block.ahead == 0 && !block.streams && (block.out_ahead == 0 || kStoresLines<typename F::Y>);
+    if (near && summands == nullptr && block.out.data != nullptr && !block.takes_turns)
+      return normalize_long<F, true>(block, norm, sets, nullptr);
+  }
+  return normalize_long<F, false>(block, norm, sets, summands);
+}
 
 template <typename S, typename Y>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
