@@ -177,9 +177,11 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t first, int64_t count,
         hn::Store(hn::MulAdd(dy, xhat, hn::Load(d, dgamma + k * n)), d, dgamma + k * n);
       }
       batch.template keep_short<kWantsSum>(i, sum, dot);
-      if (HWY_UNLIKELY(reach.far)) reach.prefetch<Pass::kBackward, kVectors>(later);
+      if (HWY_UNLIKELY(reach.ahead != 0))
+        prefetch_inputs<Pass::kBackward, kVectors>(later, reach.ahead);
       later.next_row();
       if (HWY_UNLIKELY(first == 0)) continue;
+      if (reach.out_ahead != 0) earlier.out.template prefetch<kVectors>(reach.out_ahead);
       earlier.begin();
       writer.template write_unrolled<kVectors>(earlier.out.get(), cut.cols,
                                                values_of<Pass::kBackward>(earlier), reach.streams);
