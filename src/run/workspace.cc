@@ -167,6 +167,7 @@ Rows Workspace::input(Use use) {
   Block step = block;
   step.x = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
   step.ahead = job.hints.summing.inputs;
+  step.out_ahead = use == Use::kStore ? job.hints.writing.out : 0;
   kernels.add(step, summands(), 0, step.rows);
   if (use == Use::kStore) {
     result_.flush(staging);

@@ -67,13 +67,17 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
   const Cut<float> cut(block.cols);
   Cursor<const float> x(of.x, r), residual(of.residual, r);
   Cursor<float> sum(block.x, r);
+  const bool fetches = block.out_ahead != 0;
   RowSums<float>::take_long<!F::kOnlyScales>(
       cut,
       [&](int64_t c, auto& a, auto& b) HWY_ATTR {
         a = b = hn::Add(load(d, x.get() + c), load(d, residual.get() + c));
         store(d, a, sum.get() + c);
       },
-      [&]() HWY_ATTR { x.walk(cut.group()), residual.walk(cut.group()), sum.walk(cut.group()); },
+      [&]() HWY_ATTR {
+        if (fetches) sum.prefetch(cut.group() * int64_t{sizeof(float)});  // the next group
+        x.walk(cut.group()), residual.walk(cut.group()), sum.walk(cut.group());
+      },
       into);
 }
 

@@ -17,6 +17,7 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   const Cut<T> cut(block.cols);
   const RowWriter<S> writer;
   const int64_t ahead = block.ahead;
+  const bool fetches = (ahead | block.out_ahead) != 0;
   Cursor<const S> x(of.x, first), residual(of.residual, first);
   Cursor<const T> bias(of.bias, first);
   Cursor<S> sum(block.x, first);
@@ -26,7 +27,9 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
     return kBias ? hn::Add(v, load(Tag<T>(), bias.get() + c)) : v;
   };
   const auto fetch = [&]() HWY_ATTR {
-    x.prefetch(ahead), sum.prefetch(ahead / 4);
+    sum.prefetch(ahead / 4);
+    if (ahead == 0) return;
+    x.prefetch(ahead);
     if (kResidual) residual.prefetch(ahead);
   };
   const auto each = [&](const auto& move)
@@ -34,11 +37,11 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   for (; count > 0; --count, each([&](auto& at) HWY_ATTR { at.next_row(cut.grouped); })) {
     const auto end = writer.read_end(cut, value);
     for (int64_t k = cut.groups; k != 0; --k) {
-      writer.write_group(sum.get(), value, ahead != 0, false, fetch);
+      writer.write_group(sum.get(), value, fetches, false, fetch);
       each([&](auto& at) HWY_ATTR { at.walk(cut.group()); });
     }
     if (!cut.has_rest()) continue;
-    if (ahead != 0) fetch();
+    if (fetches) fetch();
     writer.write_rest(sum.get(), cut, value, end, false);
   }
 }
