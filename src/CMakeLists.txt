@@ -56,6 +56,7 @@ add_library(
   run/workspace.cc
   run/write.cc
   plan/layout.cc
+  plan/nest.cc
   plan/plan.cc
   kernels/cpu.cc
   ${kernels})

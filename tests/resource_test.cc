@@ -146,6 +146,21 @@ TEST_CASE("scratch stays in bounds with every fusion, and no input is converted 
   check_scratch(c.retype(kY, AXN_I8).add({kYScale}));
 }
 
+TEST_CASE("scratch stays in bounds where a gated dy or a second type waits in it", "[resources]") {
+  for (const Shape& shape :
+       {Shape{60'000, 1}, {30'000, 2}, {64, 1024}, {600, 1024}, {4, 8, 16000}}) {
+    for (const axn_dtype dtype : {AXN_BF16, AXN_F64}) {
+      Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), shape, dtype).add({kGamma, kDgamma});
+      check_scratch(Case(c).retype(kDy, AXN_F32));
+      c.retype(kDx, AXN_BF16).op.activation = AXN_SILU;
+      check_scratch(c);
+    }
+  }
+  Case c = Case::plain(kBackward, axn_layer_norm(2, kEps), {1, 3, 20'000}, AXN_BF16, {0, 2, 1});
+  c.add({kGamma}).op.activation = AXN_SILU;
+  check_scratch(c);
+}
+
 TEST_CASE("a failed allocation gives a status, and nothing is written", "[resources]") {
   std::vector<Case> cases = {
       with_all_operands(Case::plain(kBackward, axn_batch_norm(1, kEps), {40, 9001}))};

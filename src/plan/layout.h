@@ -12,7 +12,7 @@
 
 #include <cstdlib>
 
-#include "plan/problem.h"
+#include "plan/nest.h"
 
 namespace axn {
 
@@ -107,15 +107,6 @@ struct Layout {
     }
     return even;
   }
-};
-
-// A problem's dimensions in x's memory order, outermost first, with those of extent 1 left out.
-struct Nest {
-  int rank = 0;
-  std::array<int, kMaxDims> dims;
-  // Each set is one contiguous row, which must get the same bits alone as in a batch. Whatever
-  // orders its additions may then depend on the reduced dimensions only.
-  bool rows_stand_alone = false;
 };
 
 // What the choice of a layout depends on, beside the problem.

@@ -1,8 +1,7 @@
-// Orders the dimensions, picks the steps and the route, and cuts the work into cells and chunks.
+// Picks the steps and the route, and cuts the work into cells and chunks.
 #include "plan/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace axn {
 namespace {
@@ -30,76 +29,12 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLongestShortSet = 24;
 // A row this long takes as long as starting a run, of which a mask may make one for each row.
 constexpr int64_t kLeastMaskedRow = 512;
-// A tile's gated dy may take this many elements of scratch: at most half of what is promised.
-constexpr int64_t kMostKeptGates = 64 << 10;
-// With fixed statistics, a stretch this long pays for finding its scales again.
-constexpr int64_t kLeastFrozenRow = 256;
+// A tile's gated dy may take a quarter of the scratch that is promised. That of a tensor with fewer
+// elements than this could be what keeps the call off the stack.
+constexpr int64_t kKeptGateBytes = 256 << 10, kLeastKeptGates = 4096;
 
 // Rounds a number of parts down, so that two or four threads get as many each.
 int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
-
-// An axis that x broadcasts along is outermost, and a tie keeps a reduced axis inside.
-bool is_outside(const Problem& problem, int a, int b) {
-  const auto reach = [&](int dim) {
-    return static_cast<uint64_t>(std::abs(problem.views[kX].strides[dim])) - 1;
-  };
-  return reach(a) != reach(b) ? reach(a) > reach(b)
-                              : !problem.is_reduced(a) && problem.is_reduced(b);
-}
-
-bool composes(const Problem& problem, int outer, int inner) {
-  if (problem.is_reduced(outer) != problem.is_reduced(inner)) return false;
-  for (const Operand operand : problem.present) {
-    const auto& strides = problem.views[operand].strides;
-    if (strides[outer] != strides[inner] * problem.extents[inner]) return false;
-  }
-  return true;
-}
-
-// The elements of x that are reduced, innermost and contiguous.
-int64_t trailing_row(const Problem& problem, const Nest& nest) {
-  int64_t length = 1;
-  for (int place = nest.rank - 1; place >= 0; --place) {
-    const int dim = nest.dims[place];
-    if (!problem.is_reduced(dim) || problem.views[kX].strides[dim] != length) break;
-    length *= problem.extents[dim];
-  }
-  return length;
-}
-
-Nest make_nest(Problem& problem) {
-  Nest nest;
-  int sorted = 0;
-  for (int dim = 0; dim < problem.rank; ++dim) {
-    if (problem.extents[dim] == 1) continue;
-    int at = sorted++;
-    for (; at > 0 && is_outside(problem, dim, nest.dims[at - 1]); --at) {
-      nest.dims[at] = nest.dims[at - 1];
-    }
-    nest.dims[at] = dim;
-  }
-  for (int place = 0; place < sorted; ++place) {
-    const int dim = nest.dims[place];
-    if (nest.rank > 0 && composes(problem, nest.dims[nest.rank - 1], dim)) {
-      problem.extents[dim] *= problem.extents[nest.dims[--nest.rank]];
-    }
-    nest.dims[nest.rank++] = dim;
-  }
-
-  const int64_t row = trailing_row(problem, nest);
-  // With nothing to add up or to write per set, every row may as well be a set. The work then goes
-  // in the order of memory, and threads get whole samples, as they do in the operators around it.
-  if (problem.frozen && problem.forward() && row >= kLeastFrozenRow && !problem.grouped &&
-      !problem.has_any({kSetMean, kSetSpread, kYScale})) {
-    int place = nest.rank;
-    for (int64_t length = 1; length < row;) length *= problem.extents[nest.dims[--place]];
-    while (place > 0) problem.reduced &= ~(1U << nest.dims[--place]);
-    problem.sets *= problem.set_size / row;
-    problem.set_size = row;
-  }
-  nest.rows_stand_alone = row == problem.set_size && !problem.grouped;
-  return nest;
-}
 
 // A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
 // It is then added up once, and needs no scratch. But such a y cannot bypass the caches.
@@ -304,8 +239,9 @@ class Planner {
     plan_.stashes = plan_.gates && plan_.blocks.size > 1 && problem_.has(kOut) &&
                     !problem_.frozen && !problem_.distributed && stash.type == plan_.compute &&
                     !(problem_.has(kDsum) && problem_.views[kDsum].data == stash.data);
-    const bool fits = plan_.blocks.size * layout_.rows() * layout_.cols() <= kMostKeptGates;
-    if (plan_.gates && !plan_.stashes && fits) plan_.kept_gates = plan_.blocks.size;
+    const bool fits = plan_.blocks.size <= kKeptGateBytes / plan_.block_bytes();
+    if (plan_.gates && !plan_.stashes && fits && size_ > kLeastKeptGates)
+      plan_.kept_gates = plan_.blocks.size;
   }
 
   // Group norm's gamma changes with every channel, but its moments need not stop there.

@@ -10,6 +10,8 @@
 //   step   a short function over a block in L1, before or after the loops
 #pragma once
 
+#include <algorithm>
+
 #include "plan/layout.h"
 
 namespace axn {
@@ -83,6 +85,10 @@ struct Plan {
   int64_t cell_copies = 1, chunk_copies = 1;
   bool splittable = true;  // threads may share a tile's chunks
 
+  // Of a block in scratch, in the compute type.
+  int64_t block_bytes() const {
+    return round_up(layout.rows() * std::max(layout.cols(), lanes) * size_of(compute), kCacheLine);
+  }
   Type type_in_loops(Operand data) const { return narrow.has(data) ? Type::kBF16 : storage; }
 };
 

@@ -1,4 +1,4 @@
-// Chooses what the loops prefetch, and when they write past the caches.
+// Chooses how the loops approach memory: what they prefetch, and when they write past the caches.
 #pragma once
 
 #include "kernels/cpu.h"

@@ -90,17 +90,11 @@ void Workspace::prepare_stages(Arena& arena) {
                     stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
                     plan.storage, Width::kColumns, 0, holds);
   }
-  if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * gate_bytes());
+  if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * plan.block_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
-    masks_[i] = arena.take(plan.layout.rows() * std::max(plan.layout.cols(), plan.lanes) *
-                           size_of(plan.compute));
+    masks_[i] = arena.take(plan.block_bytes());
   }
   staging.spare = arena.take(staging.spare_bytes);
-}
-
-int64_t Workspace::gate_bytes() const {
-  const int64_t cols = std::max(plan.layout.cols(), plan.lanes);
-  return round_up(plan.layout.rows() * cols * size_of(plan.compute), kCacheLine);
 }
 
 void Workspace::go_to_tile(int64_t tile) {
@@ -232,7 +226,7 @@ Rows Workspace::gated(Use use) {
   if (use == Use::kReadBack) return result_.read(staging);
   const int64_t index = place.block();
   Rows held = result_.scratch(staging);
-  if (plan.kept_gates > 1) held.data = gates_ + index * gate_bytes();
+  if (plan.kept_gates > 1) held.data = gates_ + index * plan.block_bytes();
   if (use == Use::kHold && index >= first_gate_ && index < end_gate_) return held;
 
   Block step = this->step();

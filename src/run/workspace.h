@@ -77,7 +77,6 @@ class Workspace {
   void take_tables(Arena& arena);
   Rows input(Use use);
   Rows gated(Use use);
-  int64_t gate_bytes() const;
   Rows mask_scratch(int index) const;
   bool mask_is_full() const;
 

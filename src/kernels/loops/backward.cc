@@ -34,9 +34,8 @@ AXN_LOOP void sum_gradients_in(const Block& block, ColumnSums& totals) {
 
 template <class F, By kBy>
 void sum_gradients_as(const Block& block, ColumnSums& totals) {
-  // Short rows with parameters by column nearly always take the row kernel instead.
-  if constexpr (kBy == By::kRow && F::kSlots == By::kRow && F::kParameters == By::kRow) {
-    with_vectors<F, Pass::kBackward>(
+  if constexpr (kBy == By::kRow && F::kSlots == By::kRow) {
+    with_vectors<F, Pass::kBackward, most_unrolled_in_passes<F, Pass::kBackward>()>(
         block, [&](auto vectors) HWY_ATTR { sum_gradients_in<F, kBy, vectors>(block, totals); });
   } else {
     sum_gradients_in<F, kBy, 0>(block, totals);

@@ -215,7 +215,9 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
     widen();
   }
   const int64_t left = std::min(sums.batch(), block.rows);
-  map_block<F, Pass::kBackward>(block.row_slice(block.rows - left, left));
+  const Block rest = block.row_slice(block.rows - left, left);
+  // No other caller would share unrolled loops that only scale.
+  (F::kOnlyScales ? map_each_row<F, Pass::kBackward, 0> : write_gradient)(rest);
 }
 
 template <class F>

@@ -103,13 +103,22 @@ constexpr int most_unrolled() {
   return kPass == Pass::kBackward && sizeof(S) == 2 ? kGroup : 2 * kGroup;
 }
 
-// Calls f(vectors) with that number as a constant, or with 0 for rows that have no such loops.
-template <class F, Pass kPass, int kVectors = 1, class Use>
+// In backward, the row kernel takes most rows with parameters by column. What it leaves to the
+// passes is mainly the few channels of a group, in channels-last order.
+template <class F, Pass kPass>
+constexpr int most_unrolled_in_passes() {
+  const bool few = kPass == Pass::kBackward && F::kParameters == By::kColumn;
+  return std::min(most_unrolled<F, kPass>(), few ? 3 : 2 * kGroup);
+}
+
+// Calls f(vectors) with a row's number of them as a constant, or with 0 for rows that have no such
+// loops.
+template <class F, Pass kPass, int kMost = most_unrolled<F, kPass>(), int kVectors = 1, class Use>
 HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
-  if constexpr (kVectors <= most_unrolled<F, kPass>()) {
+  if constexpr (kVectors <= kMost) {
     if (kVectors == 1 && !shares_parameters(block)) return f(Constant<0>());
     if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
-    return with_vectors<F, kPass, kVectors + 1>(block, f);
+    return with_vectors<F, kPass, kMost, kVectors + 1>(block, f);
   } else {
     return f(Constant<0>());
   }

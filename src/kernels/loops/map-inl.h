@@ -189,12 +189,9 @@ AXN_LOOP void map_columns(const Block& block) {
 
 template <class F, Pass kPass>
 void map_block(const Block& block) {
-  if constexpr (F::kSlots == By::kRow && F::kParameters == By::kColumn &&
-                kPass == Pass::kBackward) {
-    map_each_row<F, kPass, 0>(block);  // the row kernel takes nearly all such rows that are short
-  } else if constexpr (F::kSlots == By::kRow) {
-    with_vectors<F, kPass>(block,
-                           [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
+  if constexpr (F::kSlots == By::kRow) {
+    with_vectors<F, kPass, most_unrolled_in_passes<F, kPass>()>(
+        block, [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
   } else if (F::kGuarded || shares_parameters(block)) {
     map_columns<F, kPass>(block);
   } else {

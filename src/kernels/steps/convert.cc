@@ -15,6 +15,9 @@ template <typename From, typename To>
 AXN_LOOP void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, double offset) {
   using T = std::conditional_t<sizeof(From) == 8 || sizeof(To) == 8, double, float>;
   constexpr bool kTakesOffset = std::is_floating_point_v<To> && !std::is_same_v<From, Bool>;
+  // Between f64 and the small floats, or to bytes, is too rare for the size.
+  constexpr bool kInGroups =
+      !kFrugal && (sizeof(T) == 4 || (std::is_arithmetic_v<From> && std::is_floating_point_v<To>));
   const Tag<T> d;
   const int64_t n = lanes_of(d);
   // Adding -0 changes nothing, but makes a NaN quiet, as PairStores needs.
@@ -36,7 +39,7 @@ AXN_LOOP void convert_as(Rows from, Rows to, int64_t rows, int64_t cols, double 
       source = few_in, target = few_out;
     }
     int64_t c = 0;
-    for (; !kFrugal && c + 4 * n <= cols; c += 4 * n) {
+    for (; kInGroups && c + 4 * n <= cols; c += 4 * n) {
       stores.store_four(d, value(source + c), value(source + c + n), value(source + c + 2 * n),
                         value(source + c + 3 * n), target + c);
     }
