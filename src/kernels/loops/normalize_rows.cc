@@ -83,7 +83,8 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
 
 // Only such stores gain by prefetching in cache.
 template <typename Y>
-constexpr bool kStoresLines = hn::MaxLanes(Tag<Compute<Y>>()) * sizeof(Y) == kCacheLine;
+[[maybe_unused]] constexpr bool kStoresLines =
+    hn::MaxLanes(Tag<Compute<Y>>()) * sizeof(Y) == kCacheLine;
 
 // Long rows go faster one at a time. A `kLean` loop does nothing but sum and write at once, in
 // cache.
