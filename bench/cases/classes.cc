@@ -80,7 +80,7 @@ std::vector<Suite> features() {
           suite("features:mask", cross(norms, {"masked"})),
           suite("features:residual", cross(norms, {"add"})),
           suite("features:types", cross(norms, {"y=bf16"}) + widened),
-          suite("features:silu", cross(norms, {"silu"}))};
+          suite("features:silu", cross(norms, {"silu"}) + Cases{"group bf16 4x256x32x32 silu"})};
 }
 
 std::vector<Suite> small() {

@@ -60,7 +60,8 @@ struct Block {
   double ceiling = 0;
   double dy_factor = 1;
   double gamma_offset = 0;
-  // Bytes from each input, and from out, to what is worth prefetching. Both are 0 for none.
+  // Bytes from each input, and from out, to what is worth prefetching. Both are 0 for none, so
+  // 1 stands for the very line that is written.
   int64_t ahead = 0, out_ahead = 0;
   // What the next block will need from memory. Steps prefetch it as they go.
   std::array<Rows, 2> upcoming;

@@ -104,7 +104,8 @@ constexpr int most_unrolled() {
 }
 
 // In backward, the row kernel takes most rows with parameters by column. What it leaves to the
-// passes is mainly the few channels of a group, in channels-last order.
+// passes is mainly the few channels of a group, in channels-last order. Loops for more than three
+// vectors of those would seldom repay their size.
 template <class F, Pass kPass>
 constexpr int most_unrolled_in_passes() {
   const bool few = kPass == Pass::kBackward && F::kParameters == By::kColumn;

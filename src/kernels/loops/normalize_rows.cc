@@ -48,7 +48,7 @@ HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int
 }
 
 // A loop that stops early must still leave all of x added up.
-HWY_INLINE void add_rest(const Block& block, const Summands* summands, int64_t first) {
+HWY_INLINE void add_later_rows(const Block& block, const Summands* summands, int64_t first) {
   if (summands != nullptr && first < block.rows) add(block, *summands, first, block.rows - first);
 }
 
@@ -154,7 +154,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     }
     earlier.next_row(cut.grouped);
   }
-  add_rest(block, summands, summed);
+  add_later_rows(block, summands, summed);
   return r;
 }
 
@@ -227,7 +227,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
     if (apart) write_rows<T>(block, r, scaled, past_next_row(block, block.ahead));
     r += count;
   }
-  add_rest(block, summands, r);
+  add_later_rows(block, summands, r);
   if (!apart) write_rows<T>(block, std::max<int64_t>(r - lag, 0), scaled, block.ahead);
   return scaled;
 }
