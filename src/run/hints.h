@@ -15,7 +15,9 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 // prefetching that line, unless it is in L1 already. Narrower stores lose as much.
 inline int64_t ahead_of_near_output(Type out, int64_t lanes, int64_t bytes) {
   constexpr int64_t kL1Bytes = 40 << 10;  // between the two usual sizes
-  return bytes > kL1Bytes && lanes * size_of(out) == kCacheLine && cpu_stores_late() ? 1 : 0;
+  constexpr int64_t kSkylakeL2Bytes = 1 << 20;
+  if (bytes <= kL1Bytes || lanes * size_of(out) != kCacheLine || !cpu_stores_late()) return 0;
+  return bytes > kSkylakeL2Bytes || cpu_fetches_cheaply() ? 1 : 0;
 }
 
 // Such loops then wait for L2 alone. With a second row this long, L1 would lose the first before it
