@@ -45,17 +45,10 @@ struct LeakyRelu {
 };
 
 struct Silu {
+  // For a z that is not below -exp_limit().
   template <class D, class V>
   static HWY_INLINE V value(D d, V z, V) {
-    const V limit = exp_limit(d), y = hn::Div(z, exp_minus(d, hn::Min(z, limit), hn::Set(d, 1)));
-    const auto far = hn::Lt(z, hn::Neg(limit));
-    return HWY_LIKELY(hn::AllFalse(d, far)) ? y : hn::IfThenElse(far, tail(d, z), y);
-  }
-  // Far below 0, where exp(-z) may overflow, the result is z * exp(z).
-  template <class D, class V>
-  static HWY_NOINLINE V tail(D d, V z) {
-    const V half = hn::Mul(z, hn::Set(d, -0.5)), root = exp_minus(d, half, hn::Zero(d));
-    return hn::IfThenElseZero(hn::Lt(half, exp_limit(d)), hn::Mul(hn::Mul(z, root), root));
+    return hn::Div(z, exp_minus(d, hn::Min(z, exp_limit(d)), hn::Set(d, 1)));
   }
   template <class D, class V>
   static HWY_INLINE V gate(D d, V z, V dy, V) {
@@ -67,6 +60,37 @@ struct Silu {
     return hn::Mul(dy, hn::Mul(sigmoid, hn::NegMulAdd(minus_z, hn::Mul(power, sigmoid), one)));
   }
 };
+
+// For any z. Far below 0, where exp(-z) may overflow, the result is z * exp(z).
+struct SiluWithTail {
+  template <class D, class V>
+  static HWY_INLINE V value(D d, V z, V slope) {
+    const V limit = exp_limit(d), y = Silu::value(d, z, slope);
+    const auto far = hn::Lt(z, hn::Neg(limit));
+    if (HWY_LIKELY(hn::AllFalse(d, far))) return y;
+    const V half = hn::Mul(z, hn::Set(d, -0.5)), root = exp_minus(d, half, hn::Zero(d));
+    const V tail = hn::IfThenElseZero(hn::Lt(half, limit), hn::Mul(hn::Mul(z, root), root));
+    return hn::IfThenElse(far, tail, y);
+  }
+};
+
+// Asking once for a block leaves its loop without a branch, so that a group's chains interleave.
+template <typename T>
+AXN_LOOP bool reaches_tail(const Block& block) {
+  const Tag<T> d;
+  const int64_t n = lanes_of(d), cols = block.cols;
+  auto least0 = hn::Zero(d), least1 = least0, least2 = least0, least3 = least0;
+  for (int64_t r = 0; r < block.rows; ++r) {
+    const auto take = [&, z = block.x.row<const T>(r)](auto& least, int64_t c)
+                          HWY_ATTR { least = at_most(least, load(d, z + c)); };
+    int64_t c = 0;
+    for (; c + kGroup * n <= cols; c += kGroup * n)
+      take(least0, c), take(least1, c + n), take(least2, c + 2 * n), take(least3, c + 3 * n);
+    for (; c < cols; c += n) take(least0, std::min(c, cols - n));
+  }
+  const auto least = hn::Min(hn::Min(least0, least1), hn::Min(least2, least3));
+  return !hn::AllFalse(d, hn::Lt(least, hn::Neg(exp_limit(d))));
+}
 
 struct Hardswish {
   template <class D, class V>
@@ -125,7 +149,7 @@ void with_activation(const Block& block, Activation activation, const F& f) {
 template <class Function, typename T, bool kGate>
 AXN_LOOP void apply(const Block& block, T slope) {
   const Tag<T> d;
-  transform<T, true>(
+  transform<T, true, !std::is_same_v<Function, SiluWithTail>>(
       block, block.out,
       [&](int64_t r) HWY_ATTR {
         return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r)](int64_t c)
@@ -164,7 +188,10 @@ void apply_to_block(const Block& block, Activation activation, double slope) {
     joined.cols *= std::exchange(joined.rows, 1);
   }
   with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
-    if constexpr (kGate || !std::is_base_of_v<InLoops, decltype(function)>) {
+    if constexpr (!kGate && std::is_same_v<decltype(function), Silu>) {
+      using T = decltype(t);
+      (reaches_tail<T>(joined) ? apply<SiluWithTail, T, false> : apply<Silu, T, false>)(joined, 0);
+    } else if constexpr (kGate || !std::is_base_of_v<InLoops, decltype(function)>) {
       apply<decltype(function), decltype(t), kGate>(joined, static_cast<decltype(t)>(slope));
     } else {
       assert(false);

@@ -14,12 +14,12 @@ namespace axn::HWY_NAMESPACE {
 
 // Writes each row of `out`. `in_row(r)` returns that row's function from a column to its vector.
 // If it `streams`, the rows must start at cache lines.
-template <typename S, bool kPrefetches = false, class InRow>
+template <typename S, bool kPrefetches = false, bool kInGroups = true, class InRow>
 HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row,
                           bool streams = false) {
   using T = Compute<S>;
   // Steps in f64 are too rare for the size of groups, which gain them a sixth at most.
-  const Cut<T> cut(shared.cols, /*in_groups=*/!kFrugal && sizeof(T) == 4);
+  const Cut<T> cut(shared.cols, kInGroups && !kFrugal && sizeof(T) == 4);
   const int64_t rows = shared.rows;
   const std::array<Rows, 2> upcoming = shared.upcoming;
   const bool far =
@@ -29,12 +29,14 @@ HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_r
     const auto in_whole_row = in_row(r);
     S* const to = out.row<S>(r);
     int64_t c = 0;
-    const auto value = [&](int64_t more) HWY_ATTR { return in_whole_row(c + more); };
-    const auto fetch = [&]() HWY_ATTR {
-      for (const Rows& next : upcoming) {
-        if (next.data != nullptr) Cursor<const T>(next, r, c).prefetch(0);
-      }
-    };
+    const auto value = [&](int64_t more) AXN_ALWAYS { return in_whole_row(c + more); };
+    const auto fetch = [&, one = upcoming[0].row<const T>(r), other = upcoming[1].row<const T>(r)]()
+                           AXN_ALWAYS {
+                             if (one != nullptr)
+                               Cursor<const T>({as_bytes(one), 0}, 0, c).prefetch(0);
+                             if (other != nullptr)
+                               Cursor<const T>({as_bytes(other), 0}, 0, c).prefetch(0);
+                           };
     const auto end = writer.read_end(cut, value);
     for (; c < cut.grouped; c += cut.group())
       writer.write_group(to + c, value, far, streams, fetch);
