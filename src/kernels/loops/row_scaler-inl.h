@@ -46,7 +46,7 @@ class RowScaler {
   AXN_LOOP int64_t scale(RowSums<T>& sums, const T* pivots, int64_t first, int64_t count) {
     bool done = true;
     sums.template finish<kCentring != Centring::kNone>(
-        count, block_.cols, [&](auto /*tag*/, int64_t i, auto sum, auto squares) HWY_ATTR {
+        count, block_.cols, [&](auto /*tag*/, int64_t i, auto sum, auto squares) AXN_ALWAYS {
           done &= try_to_scale<kCentring>(pivots, sum, squares, first + i, count - i);
         });
     if (HWY_LIKELY(done)) return count;
@@ -61,7 +61,8 @@ class RowScaler {
         kCentring == Centring::kNone ? hn::Zero(d) : across(d, hn::Load(Doubles(), row.sums));
     const auto squares = across(d, hn::Load(Doubles(), row.dots));
     if (HWY_LIKELY(try_to_scale<kCentring>(pivots, sum, squares, r, 1))) return true;
-    return kCentring != Centring::kShift && start_one_over(r);
+    return kCentring != Centring::kShift &&
+           start_one_over(row, kCentring == Centring::kPivot && pivots == kZeros, r);
   }
 
  private:
@@ -71,12 +72,14 @@ class RowScaler {
   static constexpr double kMargin = 1.01;
   static constexpr T kZeros[RowSums<T>::kBatch] = {};
 
-  // Squares within these limits, and an eps that is, leave nothing near the ends of T.
+  // Squares within these limits, and an eps that is, leave nothing near the ends of T. Those of
+  // padding are 0, and then is_near() holds only if the sum is too.
   template <class V>
   HWY_INLINE auto in_range(V squares) const {
     const hn::DFromV<V> d;
-    return hn::And(hn::Gt(squares, hn::Set(d, sizeof(T) == 4 ? 0x1p-90 : 0x1p-700)),
-                   hn::Lt(squares, hn::Set(d, most_)));
+    const auto not_tiny = hn::Or(hn::Gt(squares, hn::Set(d, sizeof(T) == 4 ? 0x1p-90 : 0x1p-700)),
+                                 hn::Eq(squares, hn::Set(d, flat_)));
+    return hn::And(not_tiny, hn::Lt(squares, hn::Set(d, most_)));
   }
 
   // `excess` is what the distance from the pivot to the mean adds to the sum of squares.
@@ -146,53 +149,73 @@ class RowScaler {
     sample_rows(block_, first, count, std::min(std::max(kRowSample, n), block_.cols) / n, n, means);
   }
 
-  // Goes through the pivots in order. A row that is right keeps its own, and so its bits.
+  HWY_NOINLINE void sum_around(const T* pivots, RowSums<T>& sums, int64_t first,
+                               int64_t count) const {
+    // Asking for the type here lets this class compile once for all that T serves.
+    with_storage(block_.type, [&](auto s) AXN_ALWAYS {
+      using Plain = Form<decltype(s), By::kRow, By::kColumn, Extras::kNone>;
+      if constexpr (std::is_same_v<typename Plain::T, T>)
+        measure_batch_for<Plain>(block_)(block_, first, count, 0, pivots, sums);
+    });
+    sums.template close<true>(count, block_.cols);
+  }
+
+  // From sums around 0: the rows for which that is too far get their samples for pivots. Returns
+  // whether there are any.
+  HWY_INLINE bool leave_zero(RowSums<T>& sums, int64_t first, int64_t count, T* pivots) const {
+    take_samples(first, count, pivots);
+    bool moved = false;
+    sums.template visit<true>(
+        count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) AXN_ALWAYS {
+          const auto excess = hn::Mul(sum, hn::Mul(sum, hn::Set(d, share_)));
+          const auto far = hn::AndNot(is_near(excess, hn::Sub(squares, excess)), in_range(squares));
+          store(d, hn::IfThenElseZero(far, load(d, pivots + i)), pivots + i);
+          moved |= !hn::AllFalse(d, far);
+        });
+    return moved;
+  }
+
+  // Goes through the pivots in order. A row that is right keeps its own, and so its bits. Which
+  // rows those are is unpredictable, so nothing here branches on a single one.
   AXN_LOOP int64_t start_over(RowSums<T>& sums, bool are_around_zero, int64_t first,
                               int64_t count) {
-    constexpr int kTries = 3;
     constexpr int64_t kRoom = RowSums<T>::kBatch + hn::MaxLanes(Tag<T>());
-    T pivots[kRoom] = {}, samples[kRoom], verdicts[kRoom];
-    enum Verdict { kRight, kFar, kOutOfRange };
-    bool all_right = false;
-    if (skips_zero_) std::copy_n(sampled() + first, count, pivots);
-    for (int tried = skips_zero_ ? 2 : 1;; ++tried) {
-      if (tried > 1 || !are_around_zero) {
-        // Asking for the type here lets this class compile once for all that T serves.
-        with_storage(block_.type, [&](auto s) HWY_ATTR {
-          using Plain = Form<decltype(s), By::kRow, By::kColumn, Extras::kNone>;
-          if constexpr (std::is_same_v<typename Plain::T, T>)
-            measure_batch_for<Plain>(block_)(block_, first, count, 0, pivots, sums);
-        });
-        sums.template close<true>(count, block_.cols);
-      }
-      all_right = guesses_ = true;
+    T pivots[kRoom] = {}, rights[kRoom];
+    if (skips_zero_) {
+      std::copy_n(sampled() + first, count, pivots);
+    } else {
+      if (!are_around_zero) sum_around(kZeros, sums, first, count);
+      if (leave_zero(sums, first, count, pivots)) sum_around(pivots, sums, first, count);
+    }
+    for (const bool last : {false, true}) {
+      bool all_right = true, moved = false, off_centre = true;
       sums.template visit<true>(
-          count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) HWY_ATTR {
+          count, block_.cols, [&](auto d, int64_t i, auto sum, auto squares) AXN_ALWAYS {
             const auto right =
-                scale_around(pivots + i, sum, squares, first + i, count - i, guesses_);
-            const auto wrong =
-                hn::IfThenElse(in_range(squares), hn::Set(d, kFar), hn::Set(d, kOutOfRange));
-            store(d, hn::IfThenZeroElse(right, wrong), verdicts + i);
-            all_right &= hn::AllTrue(d, right);
+                scale_around(pivots + i, sum, squares, first + i, count - i, off_centre);
+            store(d, hn::IfThenElseZero(right, hn::Set(d, 1)), rights + i);
+            if (hn::AllTrue(d, right)) return;
+            const auto far = hn::AndNot(right, in_range(squares));
+            const auto mean = load(d, sets_.stats[kCentre] + first + i);
+            store(d, hn::IfThenElse(far, mean, load(d, pivots + i)), pivots + i);
+            all_right = false, moved |= !hn::AllFalse(d, far);
           });
-      guesses_ = skips_zero_ || (guesses_ && all_right && tried < kTries);
+      guesses_ = skips_zero_ || (off_centre && all_right && !last);
       if (all_right) return count;
-      if (tried == kTries || std::find(verdicts, verdicts + count, T{kFar}) == verdicts + count)
-        break;
-      if (tried == 1) take_samples(first, count, samples);
-      for (int64_t i = 0; i < count; ++i) {
-        const T next = tried == 1 ? samples[i] : static_cast<T>(sets_.stats[kCentre][first + i]);
-        pivots[i] = verdicts[i] == T{kFar} ? next : pivots[i];
-      }
+      if (last || !moved) break;
+      sum_around(pivots, sums, first, count);
     }
     int64_t done = 0;
-    while (done < count && (verdicts[done] == T{kRight} || scale_with_care(first + done))) ++done;
+    while (done < count && (rights[done] != 0 || scale_with_care(first + done))) ++done;
     return done;
   }
 
-  HWY_NOINLINE bool start_one_over(int64_t r) {
+  HWY_NOINLINE bool start_one_over(const LongSums& row, bool is_around_zero, int64_t r) {
     RowSums<T> sums;
-    return start_over(sums, /*are_around_zero=*/false, r, 1) != 0;
+    if (is_around_zero)
+      sums.template keep_long<true>(0, hn::Load(Doubles(), row.sums),
+                                    hn::Load(Doubles(), row.dots));
+    return start_over(sums, is_around_zero, r, 1) != 0;
   }
 
   // The general kernels, for a row that is constant or near the ends of T. They write whole
@@ -230,6 +253,8 @@ class RowScaler {
   const double size_ = static_cast<double>(block_.cols);
   const double share_ = norm_.kind == Kind::kStandard ? 1 / size_ : 0;
   const double most_ = norm_.eps > 0x1p90 ? 0 : (sizeof(T) == 4 ? 0x1p120 : 0x1p700);
+  // The sum of squares of a row that is flat, if that is all there is to know of it.
+  const double flat_ = sizeof(T) == 4 && !norm_.tiny_matters ? 0 : -1;
 
   int64_t sampled_ = 0;  // where the samples end
 };
