@@ -26,7 +26,7 @@ AXN_LOOP void sum_gradients_in(const Block& block, ColumnSums& totals) {
   const bool weighted =
       F::kGuarded ? block.weighted : usually_weighted(kBy, F::kSlots, F::kParameters);
   sum_block<F, Pass::kBackward, kBy, kVectors>(
-      block, totals, [&](const auto& row, int64_t c, auto& g, auto& xhat) HWY_ATTR {
+      block, totals, [&](const auto& row, int64_t c, auto& g, auto& xhat) AXN_ALWAYS {
         row.gradient_terms(c, g, xhat);
         if (weighted || F::kGuarded) g = hn::Mul(g, weighted ? row.gamma(c) : hn::Set(d, factor));
       });

@@ -48,7 +48,7 @@ HWY_INLINE void sum_pair(bool fetches_out, const Cut<typename F::T>& cut,
     if (kWantsSum) add_to_chain(d, hn::Add(dy0, dy1), dbeta.get() + c);
     add_to_chain(d, hn::MulAdd(dy0, xhat0, hn::Mul(dy1, xhat1)), dgamma.get() + c);
   };
-  const auto all = [](V v) HWY_ATTR { return v; };
+  const auto all = [](V v) AXN_ALWAYS { return v; };
 
   VecD total_sum0 = hn::Zero(Doubles()), total_dot0 = total_sum0;
   VecD total_sum1 = total_sum0, total_dot1 = total_sum0;
@@ -72,7 +72,7 @@ HWY_INLINE void sum_pair(bool fetches_out, const Cut<typename F::T>& cut,
   }
   if (cut.has_rest()) {
     for (int64_t c = 0; c < cut.last(); c = opaque(c) + n) add_vector(c, all);
-    add_vector(cut.last(), [&](V v) HWY_ATTR { return hn::IfThenZeroElse(cut.overlap(), v); });
+    add_vector(cut.last(), [&](V v) AXN_ALWAYS { return hn::IfThenZeroElse(cut.overlap(), v); });
   }
   if (RowSums<T>::is_short(cut.cols)) {
     batch.template keep_short<kWantsSum>(i, sum0, dot0);
@@ -89,7 +89,7 @@ template <typename T, bool kWantsSum>
 AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, int64_t count,
                         const double* shares, bool centred) {
   batch.template finish<kWantsSum>(
-      count, block.cols, [&](auto dd, int64_t i, auto sum, auto dot) HWY_ATTR {
+      count, block.cols, [&](auto dd, int64_t i, auto sum, auto dot) AXN_ALWAYS {
         const auto share =
             hn::IfThenElseZero(first_lanes(dd, count - i), load(dd, shares + first + i));
         // Adding -0 gives the bits of the loops that leave it out.
@@ -202,7 +202,7 @@ template <class F, class Both>
 AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool centred,
                                   ColumnSums* parameter_sums, Both both) {
   using T = typename F::T;
-  const auto widen = [&]() HWY_ATTR {
+  const auto widen = [&]() AXN_ALWAYS {
     if (parameter_sums != nullptr) widen_chains(*parameter_sums, block.cols, block.type);
   };
   RowSums<T> sums;
@@ -223,7 +223,7 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
 template <class F>
 void differentiate(const Block& block, const double* shares, bool centred,
                    ColumnSums* parameter_sums) {
-  const bool is_short = with_vectors<F, Pass::kBackward>(block, [&](auto vectors) HWY_ATTR {
+  const bool is_short = with_vectors<F, Pass::kBackward>(block, [&](auto vectors) AXN_ALWAYS {
     if constexpr (vectors != 0)
       differentiate_short<F>(block, shares, centred, parameter_sums, sum_and_write<F, vectors>);
     return vectors != 0;
@@ -242,9 +242,9 @@ void differentiate(const Block& block, const double* shares, bool centred,
 
 void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums) {
-  with_storage(block.type, [&](auto s) HWY_ATTR {
-    const auto run = [&](auto extras, auto centring) HWY_ATTR {
-      with_y<decltype(s), extras == Extras::kNone>(block, [&](auto dy) HWY_ATTR {
+  with_storage(block.type, [&](auto s) AXN_ALWAYS {
+    const auto run = [&](auto extras, auto centring) AXN_ALWAYS {
+      with_y<decltype(s), extras == Extras::kNone>(block, [&](auto dy) AXN_ALWAYS {
         using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value,
                        decltype(centring)::value, decltype(dy)>;
         differentiate<F>(block, shares, centred, parameter_sums);
@@ -259,7 +259,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
         return run(Constant<Extras::kAddend>(), Constant<Centring::kPivot>());
     }
     with_extras<decltype(s), /*kWorthFusing=*/!std::is_same_v<decltype(s), F16>>(
-        block, [&](auto extras) HWY_ATTR { run(extras, Constant<Centring::kPivot>()); });
+        block, [&](auto extras) AXN_ALWAYS { run(extras, Constant<Centring::kPivot>()); });
   });
 }
 

@@ -11,6 +11,42 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
+// The y or dx of a Row, as a function from a column to its vector.
+template <Pass kPass, class AnyRow>
+struct RowValues {
+  template <class... Vs>
+  HWY_INLINE void find(int64_t c, Vs&... vs) const {
+    if constexpr (kPass == Pass::kForward) {
+      row.output(c, vs...);
+    } else {
+      row.gradient(c, vs...);
+    }
+  }
+  HWY_INLINE auto operator()(int64_t c) const {
+    typename AnyRow::V v;
+    find(c, v);
+    return v;
+  }
+
+  const AnyRow& row;
+};
+
+template <Pass kPass, class AnyRow>
+HWY_INLINE RowValues<kPass, AnyRow> values_of(const AnyRow& row) {
+  return {row};
+}
+
+// Finds the first group of any such function.
+template <class Value, class V>
+HWY_INLINE void find_group(const Value& value, V& v0, V& v1, V& v2, V& v3) {
+  const int64_t n = lanes_of(Tag<hn::TFromV<V>>());
+  v0 = value(0), v1 = value(n), v2 = value(2 * n), v3 = value(3 * n);
+}
+template <Pass kPass, class AnyRow, class V>
+HWY_INLINE void find_group(const RowValues<kPass, AnyRow>& values, V& v0, V& v1, V& v2, V& v3) {
+  values.find(0, v0, v1, v2, v3);
+}
+
 // Writes the parts of a row, where `value(c)` counts its columns from the start of the part.
 template <typename S>
 class RowWriter {
@@ -25,11 +61,10 @@ class RowWriter {
   template <class Value, class Fetch>
   HWY_INLINE void write_group(S* out, const Value& value, bool far, bool streams,
                               const Fetch& fetch) const {
-    const D d;
-    const int64_t n = lanes_of(d);
-    const V v0 = value(0), v1 = value(n), v2 = value(2 * n), v3 = value(3 * n);
+    V v0, v1, v2, v3;
+    find_group(value, v0, v1, v2, v3);
     if (far) fetch();
-    stores_.store_four(d, v0, v1, v2, v3, out, far && streams);
+    stores_.store_four(D(), v0, v1, v2, v3, out, far && streams);
   }
 
   // The last vector of a rest may overlap what is written before it, so this comes first in a row.
@@ -102,18 +137,12 @@ struct Reach {
   const bool far = opaque(ahead | out_ahead | int64_t{streams}) != 0;
 };
 
-template <Pass kPass, class AnyRow>
-HWY_INLINE auto values_of(const AnyRow& row) {
-  return [&row](int64_t c)
-             AXN_ALWAYS { return kPass == Pass::kForward ? row.output(c) : row.gradient(c); };
-}
-
 // Writes some rows, and leaves `row` at the next.
 template <class F, Pass kPass>
 HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
                          const Reach& reach, const RowWriter<Output<F, kPass>>& writer) {
   const auto value = values_of<kPass>(row);
-  const auto fetch = [&]() HWY_ATTR { reach.prefetch<kPass>(row); };
+  const auto fetch = [&]() AXN_ALWAYS { reach.prefetch<kPass>(row); };
   for (; count != 0; --count, row.next_row(cut.grouped)) {
     row.begin();
     const auto end = writer.read_end(cut, value);
@@ -165,7 +194,7 @@ AXN_LOOP void map_columns(const Block& block) {
       for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,
-                           [&]() HWY_ATTR { reach.prefetch<kPass>(row); });
+                           [&]() AXN_ALWAYS { reach.prefetch<kPass>(row); });
       }
     }
     // Pairs of vectors. Of an odd number, the first makes a pair with itself.
@@ -191,7 +220,7 @@ template <class F, Pass kPass>
 void map_block(const Block& block) {
   if constexpr (F::kSlots == By::kRow) {
     with_vectors<F, kPass, most_unrolled_in_passes<F, kPass>()>(
-        block, [&](auto vectors) HWY_ATTR { map_each_row<F, kPass, vectors>(block); });
+        block, [&](auto vectors) AXN_ALWAYS { map_each_row<F, kPass, vectors>(block); });
   } else if (F::kGuarded || shares_parameters(block)) {
     map_columns<F, kPass>(block);
   } else {

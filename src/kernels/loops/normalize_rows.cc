@@ -70,11 +70,11 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
   const bool fetches = block.out_ahead != 0;
   RowSums<float>::take_long<!F::kOnlyScales>(
       cut,
-      [&](int64_t c, auto& a, auto& b) HWY_ATTR {
+      [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
         a = b = hn::Add(load(d, x.get() + c), load(d, residual.get() + c));
         store(d, a, sum.get() + c);
       },
-      [&]() HWY_ATTR {
+      [&]() AXN_ALWAYS {
         if (fetches) sum.prefetch(cut.group() * int64_t{sizeof(float)});  // the next group
         x.walk(cut.group()), residual.walk(cut.group()), sum.walk(cut.group());
       },
@@ -109,10 +109,10 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
-  const auto fetch_x = [&]() HWY_ATTR {
+  const auto fetch_x = [&]() AXN_ALWAYS {
     if (reach.ahead != 0) x.prefetch(reach.ahead);
   };
-  const auto fetch = [&]() HWY_ATTR {
+  const auto fetch = [&]() AXN_ALWAYS {
     fetch_x();
     if (reach.out_ahead != 0) earlier.out.prefetch(reach.out_ahead);
   };
@@ -128,8 +128,9 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
     RowSums<T>::template take_long<!F::kOnlyScales>(
         cut,
-        [&](int64_t c, auto& a, auto& b) HWY_ATTR { a = b = deviation<F::kCentring>(x, c, pivot); },
-        [&]() HWY_ATTR { beside(), x.walk(cut.group()); }, waiting[r & 1]);
+        [&](int64_t c, auto& a, auto& b)
+            AXN_ALWAYS { a = b = deviation<F::kCentring>(x, c, pivot); },
+        [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); }, waiting[r & 1]);
     x.next_row(cut.grouped);
   };
   int64_t r = 0;
@@ -172,14 +173,14 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
   const RowWriter<typename F::Y> writer;
   WholeRow<F, Pass::kForward, kVectors> row(block, earlier);
   const auto output = values_of<Pass::kForward>(row);
-  const auto fetch = [&]() HWY_ATTR {
+  const auto fetch = [&]() AXN_ALWAYS {
     reach.prefetch<Pass::kForward, kVectors == 0 ? kGroup : kVectors>(row);
   };
   for (int64_t i = 0; i < count; i = opaque(i) + 1) {
     if constexpr (kVectors == 0) {
       row.begin();
       const auto end = writer.read_end(cut, output);
-      measure_row<F::kCentring, 0>(x, cut, pivots, sums, i, [&]() HWY_ATTR {
+      measure_row<F::kCentring, 0>(x, cut, pivots, sums, i, [&]() AXN_ALWAYS {
         writer.write_group(row.out.get(), output, reach.far, reach.streams, fetch);
         row.walk(cut.group());
       });
@@ -212,7 +213,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<F>(block);
   const auto both = with_vectors<F, Pass::kForward>(
-      block, [](auto vectors) HWY_ATTR { return sum_and_write<F, vectors>; });
+      block, [](auto vectors) AXN_ALWAYS { return sum_and_write<F, vectors>; });
   RowScaler<T> scaler(block, norm, sets, block.off_centre);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
@@ -278,7 +279,7 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
   if (block.extras == Extras::kNone) {
     // The others serve for f64 and the frugal targets, which gain too little for the size.
     if constexpr (!kFrugal && !std::is_same_v<S, double>) {
-      return with_y<S>(block, [&](auto y) HWY_ATTR {
+      return with_y<S>(block, [&](auto y) AXN_ALWAYS {
         return normalize_plain<S, decltype(y)>(block, norm, sets, summands);
       });
     } else if (block.only_scales) {
@@ -293,7 +294,7 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
 
 int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
-  return with_storage(block.type, [&](auto s) HWY_ATTR {
+  return with_storage(block.type, [&](auto s) AXN_ALWAYS {
     return normalize<decltype(s)>(block, norm, sets, summands);
   });
 }

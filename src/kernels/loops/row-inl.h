@@ -71,7 +71,7 @@ class Cursor {
 template <class D, typename S = hn::TFromD<D>>
 HWY_INLINE auto field_row(D d, const Field& field, int64_t r) {
   return [d, row = field.row<const S>(r), columns = field.columns](int64_t c)
-             HWY_ATTR { return load(d, row + (c & columns)); };
+             AXN_ALWAYS { return load(d, row + (c & columns)); };
 }
 
 // A row of a Field, for a loop that walks along it.
@@ -123,7 +123,7 @@ class Row {
         keeps_nan_(block.keeps_nan),
         offset_(static_cast<T>(block.gamma_offset)),
         ceiling_(static_cast<T>(block.ceiling)) {
-    for_each_coefficient([&](auto which) HWY_ATTR {
+    for_each_coefficient([&](auto which) AXN_ALWAYS {
       if constexpr (is_held(which)) {
         HWY_UNROLL(8)
         for (int k = 0; k < kHeld; ++k) {
@@ -137,7 +137,7 @@ class Row {
   // Comes first in each row. The compiler must assume that stores change the values, and would load
   // them for every vector.
   HWY_INLINE void begin() {
-    for_each_coefficient([&](auto which) HWY_ATTR {
+    for_each_coefficient([&](auto which) AXN_ALWAYS {
       if constexpr (!walks(which) && HWY_HAVE_SCALABLE) {
         held_[which][0] = which == kPivot ? -*source(which) : *source(which);
       } else if constexpr (!walks(which)) {
@@ -148,14 +148,14 @@ class Row {
   }
 
   HWY_INLINE void walk(int64_t columns) {
-    for_each_cursor([&](auto& cursor, bool walks) HWY_ATTR {
+    for_each_cursor([&](auto& cursor, bool walks) AXN_ALWAYS {
       if (walks) cursor.walk(columns);
     });
   }
 
   HWY_INLINE void next_row(int64_t walked = 0, int64_t rows = 1) {
     for_each_cursor([&](auto& cursor, bool walks)
-                        HWY_ATTR { cursor.next_row(walks ? walked : 0, rows); });
+                        AXN_ALWAYS { cursor.next_row(walks ? walked : 0, rows); });
   }
 
   HWY_INLINE bool adds() const { return adds_; }
@@ -164,50 +164,54 @@ class Row {
     return where(counted_, c, off_pivot(load(D(), x.get() + at(c)), c));
   }
 
-  HWY_INLINE V xhat(int64_t c) const {
-    const D d;
-    const V input = load(d, x.get() + at(c)), rstd = coefficient<kRstd>(c);
-    if constexpr (F::kOnlyScales) return hn::Mul(input, rstd);
-    const V xhat = hn::MulAdd(off_pivot(input, c), rstd, coefficient<kShift>(c));
-    if (!irregular_) return xhat;
-    const auto flat = hn::Eq(rstd, hn::Zero(d));
-    return hn::IfThenZeroElse(keeps_nan_ ? hn::And(flat, hn::Eq(input, input)) : flat, xhat);
-  }
-
   HWY_INLINE V gamma(int64_t c) const {
     return F::kOffsets ? hn::Add(coefficient<kGamma>(c), hn::Set(D(), offset_))
                        : coefficient<kGamma>(c);
   }
 
-  HWY_INLINE V output(int64_t c) const {
+  // Finds y for adjacent vectors from column c on. They share each test for an extra, since a jump
+  // for each vector would take longer than its arithmetic.
+  template <class... Vs>
+  HWY_INLINE void output(int64_t first, Vs&... ys) const {
     const D d;
-    V y = affine(xhat(c), c);
-    if (adds()) y = hn::Add(y, load(d, addend.get() + at(c)));
+    const auto each = [&](const auto& f) AXN_ALWAYS { update(first, f, ys...); };
+    xhat(first, ys...);
+    each([&](int64_t c, V normalized) AXN_ALWAYS { return affine(normalized, c); });
+    add_addend(first, ys...);
     if (clamps_) {
-      y = at_most(hn::IfThenZeroElse(hn::Le(y, hn::Zero(d)), y), hn::Set(d, ceiling_));
+      each([&](int64_t /*c*/, V y) AXN_ALWAYS {
+        return at_most(hn::IfThenZeroElse(hn::Le(y, hn::Zero(d)), y), hn::Set(d, ceiling_));
+      });
     }
-    return where(kept_, c, y);
+    each([&](int64_t c, V y) AXN_ALWAYS { return where(kept_, c, y); });
   }
 
-  // The two factors of a gradient sum: upstream() and xhat, or 0 where the element is not kept.
+  // The same for dx.
+  template <class... Vs>
+  HWY_INLINE void gradient(int64_t first, Vs&... dxs) const {
+    const auto each = [&](const auto& f) AXN_ALWAYS { update(first, f, dxs...); };
+    xhat(first, dxs...);
+    if (clamps_) {
+      each([&](int64_t c, V v) AXN_ALWAYS { return projected(through_clamp(v, c), v, c); });
+    } else {
+      each([&](int64_t c, V v) AXN_ALWAYS { return projected(upstream(c), v, c); });
+    }
+    if (HWY_UNLIKELY(irregular_)) {
+      each([&](int64_t c, V dx) AXN_ALWAYS {
+        return hn::IfThenZeroElse(is_flat(c), hn::Mul(dx, coefficient<kGain>(c)));
+      });
+    }
+    each([&](int64_t c, V dx)
+             AXN_ALWAYS { return where(kept_, c, hn::Mul(dx, coefficient<kRstd>(c))); });
+    add_addend(first, dxs...);
+  }
+
+  // The two factors of a gradient sum: dy and xhat, or 0 where the element is not kept.
   HWY_INLINE void gradient_terms(int64_t c, V& gradient, V& normalized) const {
-    normalized = xhat(c);
-    gradient = in_register(where(kept_, c, upstream(normalized, c)));
+    xhat(c, normalized);
+    const bool clamps = F::kGuarded ? HWY_UNLIKELY(clamps_) : HWY_LIKELY(clamps_);
+    gradient = in_register(where(kept_, c, clamps ? through_clamp(normalized, c) : upstream(c)));
     normalized = where(kept_, c, normalized);
-  }
-
-  HWY_INLINE V gradient(int64_t c) const {
-    const D d;
-    const V normalized = xhat(c), rstd = coefficient<kRstd>(c), mean_gx = coefficient<kMeanGx>(c);
-    // What the element changed through the statistics, if it counted towards them.
-    const V indirect = F::kOnlyScales ? hn::Mul(normalized, mean_gx)
-                                      : hn::MulAdd(normalized, mean_gx, coefficient<kMeanG>(c));
-    V dx = hn::MulSub(upstream(normalized, c), gamma(c), where(counted_, c, indirect));
-    if (irregular_) {
-      dx = hn::IfThenZeroElse(hn::Eq(rstd, hn::Zero(d)), hn::Mul(dx, coefficient<kGain>(c)));
-    }
-    dx = where(kept_, c, hn::Mul(dx, rstd));
-    return adds() ? hn::Add(dx, load(d, addend.get() + at(c))) : dx;
   }
 
   Cursor<const S> x;
@@ -289,14 +293,52 @@ class Row {
                           : hn::MulAdd(xhat, gamma(c), coefficient<kBeta>(c));
   }
 
-  // dy, back through the clamp.
-  HWY_INLINE V upstream(V xhat, int64_t c) const {
+  // v = f(its column, v), for adjacent vectors from column c on.
+  template <class Function, class... Vs>
+  static HWY_INLINE void update(int64_t c, const Function& f, Vs&... vs) {
+    ((vs = f(c, vs), c += lanes_of(D())), ...);
+  }
+
+  HWY_INLINE auto is_flat(int64_t c) const { return hn::Eq(coefficient<kRstd>(c), hn::Zero(D())); }
+
+  template <class... Vs>
+  HWY_INLINE void xhat(int64_t first, Vs&... vs) const {
+    const auto input = [&](int64_t c) AXN_ALWAYS { return load(D(), x.get() + at(c)); };
+    const auto scaled = [&](int64_t c, V /*old*/) AXN_ALWAYS {
+      if constexpr (F::kOnlyScales) return hn::Mul(input(c), coefficient<kRstd>(c));
+      return hn::MulAdd(off_pivot(input(c), c), coefficient<kRstd>(c), coefficient<kShift>(c));
+    };
+    const auto zero_if_flat = [&](int64_t c, V v) AXN_ALWAYS {
+      const V kept_nan = keeps_nan_ ? input(c) : hn::Zero(D());
+      return hn::IfThenZeroElse(hn::And(is_flat(c), hn::Eq(kept_nan, kept_nan)), v);
+    };
+    ((vs = hn::Zero(D())), ...);
+    update(first, scaled, vs...);
+    if (HWY_UNLIKELY(irregular_)) update(first, zero_if_flat, vs...);
+  }
+
+  template <class... Vs>
+  HWY_INLINE void add_addend(int64_t first, Vs&... vs) const {
+    const auto add = [&](int64_t c, V v)
+                         AXN_ALWAYS { return hn::Add(v, load(D(), addend.get() + at(c))); };
+    if (adds()) update(first, add, vs...);
+  }
+
+  HWY_INLINE V upstream(int64_t c) const { return load(D(), dy.get() + at(c)); }
+
+  HWY_INLINE V through_clamp(V xhat, int64_t c) const {
     const D d;
-    const V gradient = load(d, dy.get() + at(c));
-    if (!clamps_) return gradient;
     const V z = affine(xhat, c);
     return hn::IfThenZeroElse(hn::Or(hn::Le(z, hn::Zero(d)), hn::Gt(z, hn::Set(d, last_open_))),
-                              gradient);
+                              upstream(c));
+  }
+
+  // dy * gamma, less what the element changed through the statistics, if it counted towards them.
+  HWY_INLINE V projected(V gradient, V xhat, int64_t c) const {
+    const V mean_gx = coefficient<kMeanGx>(c);
+    const V indirect =
+        F::kOnlyScales ? hn::Mul(xhat, mean_gx) : hn::MulAdd(xhat, mean_gx, coefficient<kMeanG>(c));
+    return hn::MulSub(gradient, gamma(c), where(counted_, c, indirect));
   }
 
   HWY_INLINE V where(const FieldCursor<T>& mask, int64_t c, V v) const {

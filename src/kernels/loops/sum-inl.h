@@ -112,7 +112,7 @@ class RowSums {
   HWY_INLINE void take_unrolled(int64_t i, const Cut<T>& cut, const Terms& terms) {
     const int64_t n = lanes_of(D());
     const auto seen = cut.overlap();
-    const auto chain = [&](int first, int end, V& sum, V& dot) HWY_ATTR {
+    const auto chain = [&](int first, int end, V& sum, V& dot) AXN_ALWAYS {
       HWY_UNROLL(4)
       for (int k = first; k < end; ++k) {
         V a, b;
@@ -144,7 +144,7 @@ class RowSums {
   // copies in the lanes past them.
   template <bool kWantsSum, class Use>
   HWY_INLINE void visit(int64_t count, int64_t cols, const Use& use) {
-    const auto deliver = [&](auto dd, const auto* sums, const auto* dots) HWY_ATTR {
+    const auto deliver = [&](auto dd, const auto* sums, const auto* dots) AXN_ALWAYS {
       for (int64_t i = 0; i < count; i += lanes_of(dd)) {
         use(dd, i, kWantsSum ? load(dd, sums + i) : hn::Zero(dd), load(dd, dots + i));
       }
@@ -229,7 +229,7 @@ class RowSums {
 template <typename T>
 AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* sums,
                         double* dots) {
-  batch.template finish<true>(count, cols, [&](auto dd, int64_t i, auto sum, auto dot) HWY_ATTR {
+  batch.template finish<true>(count, cols, [&](auto dd, int64_t i, auto sum, auto dot) AXN_ALWAYS {
     const auto valid = first_lanes(dd, count - i);
     store(dd, hn::Add(load(dd, sums + i), hn::IfThenElseZero(valid, sum)), sums + i);
     store(dd, hn::Add(load(dd, dots + i), hn::IfThenElseZero(valid, dot)), dots + i);
@@ -251,13 +251,13 @@ HWY_INLINE void measure_row(Cursor<const S>& x, const Cut<T>& cut, const T* pivo
   constexpr bool kWantsSum = kCentring != Centring::kNone;
   const int64_t n = lanes_of(Tag<T>());
   const auto pivot = hn::Neg(hn::Set(Tag<T>(), kCentring == Centring::kPivot ? pivots[i] : 0));
-  const auto terms = [&](int64_t c, auto& a, auto& b) HWY_ATTR {
+  const auto terms = [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
     a = b =
         deviation<kCentring>(x, kVectors > 1 && c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
   };
   if constexpr (kVectors == 0) {
     sums.template take<kWantsSum, false>(i, cut, terms,
-                                         [&]() HWY_ATTR { beside(), x.walk(cut.group()); });
+                                         [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); });
   } else {
     sums.template take_unrolled<kWantsSum, kVectors>(i, cut, terms);
   }
@@ -275,7 +275,7 @@ AXN_LOOP void measure_batch(const Block& block, int64_t first, int64_t count, in
       x.template prefetch<kVectors == 0 ? kGroup : kVectors>(
           ahead + (kVectors == 0 ? cut.grouped * int64_t{sizeof(S)} : 0));
     }
-    measure_row<kCentring, kVectors>(x, cut, pivots, sums, i, [&]() HWY_ATTR {
+    measure_row<kCentring, kVectors>(x, cut, pivots, sums, i, [&]() AXN_ALWAYS {
       if (ahead != 0) x.prefetch(ahead);
     });
   }
@@ -283,7 +283,7 @@ AXN_LOOP void measure_batch(const Block& block, int64_t first, int64_t count, in
 
 template <class F>
 HWY_INLINE auto measure_batch_for(const Block& block) {
-  return with_vectors<F, Pass::kMeasure>(block, [](auto vectors) HWY_ATTR {
+  return with_vectors<F, Pass::kMeasure>(block, [](auto vectors) AXN_ALWAYS {
     return measure_batch<typename F::S, F::kCentring, vectors>;
   });
 }
@@ -313,14 +313,16 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
   const Cut<typename F::T> cut(block.cols);
   const int64_t ahead = block.ahead;
   WholeRow<F, kPass, kVectors> row(block, 0);
-  const auto of_row = [&](int64_t c, auto& a, auto& b) HWY_ATTR { terms(row, c, a, b); };
+  const auto of_row = [&](int64_t c, auto& a, auto& b) AXN_ALWAYS { terms(row, c, a, b); };
   sum_batches<typename F::T>(
       block, totals, [&](int64_t /*first*/, int64_t count, auto& batch) AXN_ALWAYS {
         for (int64_t i = 0; i < count;
              i = opaque(i) + 1, row.next_row(kVectors == 0 ? cut.grouped : 0)) {
           row.begin();
           if constexpr (kVectors == 0) {
-            batch.template take<true, F::kGuarded>(i, cut, of_row, [&]() HWY_ATTR {
+            // Backward's guarded terms are too long to unroll.
+            constexpr bool kCompact = F::kGuarded && (kPass != Pass::kMeasure || !F::kInGroups);
+            batch.template take<true, kCompact>(i, cut, of_row, [&]() AXN_ALWAYS {
               if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
               row.walk(cut.group());
             });

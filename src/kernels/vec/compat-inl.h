@@ -16,7 +16,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Marks a function that holds a hot loop. Left to itself, GCC makes calls of the longer lambdas.
 #define AXN_LOOP HWY_NOINLINE HWY_FLATTEN
-// Forces a long lambda inline where AXN_LOOP does not. It follows the parameters.
+// Marks a lambda in such a loop, after its parameters. AXN_LOOP misses some, and inlines the rest
+// too late to fold their constants.
 #if AXN_GNU_BUILTINS
 #define AXN_ALWAYS HWY_ATTR __attribute__((always_inline))
 #else
