@@ -53,7 +53,7 @@ constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
 constexpr double kPerLane = 0.5;            // used or not
 constexpr double kPerColumnElement = 0.05;  // for loading its scales
 constexpr double kPerColumnSum = 2;         // once for each column of a block
-constexpr double kPerMaskColumn = 1;
+constexpr double kPerMaskColumn = 0.1;      // to widen it, in the blocks that it hides a part of
 constexpr double kPerStretch = 6;    // for each contiguous stretch of memory that a block touches
 constexpr double kPerRestart = 8;    // of the hardware's prefetcher, at most once in a page
 constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied

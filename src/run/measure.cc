@@ -141,6 +141,7 @@ class Measurement {
     int64_t elements = 0;
     for (int64_t index = first; index < end; index += every) {
       work_.load_input(index, use_);
+      if (work_.counts_none()) continue;
       Block block = work_.block;
       if (prescaled) block.extras = Extras::kGuarded;
       block.ahead = samples || again ? 0 : work_.job.hints.summing.inputs;

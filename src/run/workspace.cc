@@ -107,20 +107,26 @@ Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
 }
 
-bool Workspace::mask_is_full() const {
+bool Workspace::mask_is_uniform() const {
   const Region block_mask = place.block_of(problem.views[kMask]);
   Region distinct(block_mask.data, Type::kBool);
   for (int axis = 0; axis < block_mask.rank; ++axis) {
     if (block_mask.strides[axis] != 0)
       distinct.add_column_axis(block_mask.extents[axis], block_mask.strides[axis]);
   }
-  bool full = true;
+  const bool keeps = *distinct.data != std::byte{};
+  bool uniform = true;
   distinct.for_each_line([&](int64_t offset, int64_t /*index*/, int64_t n, int64_t stride) {
     const std::byte* const flags = distinct.data + offset;
-    if (stride == 1) full = full && std::memchr(flags, 0, static_cast<size_t>(n)) == nullptr;
-    for (int64_t i = 0; stride != 1 && full && i < n; ++i) full = flags[i * stride] != std::byte{};
+    // Of adjacent flags, the first and one library call say all.
+    for (int64_t i = 0; uniform && i < (stride == 1 ? 1 : n); ++i)
+      uniform = (flags[i * stride] != std::byte{}) == keeps;
+    if (stride != 1 || !uniform) return;
+    const auto rest = static_cast<size_t>(n - 1);
+    uniform = keeps ? std::memchr(flags + 1, 0, rest) == nullptr
+                    : std::memcmp(flags, flags + 1, rest) == 0;
   });
-  return full;
+  return uniform;
 }
 
 Field Workspace::numbers() {
@@ -178,9 +184,12 @@ void Workspace::load_input(int64_t index, Use sum_use) {
   block.cols = std::max(place.cols(), plan.lanes);
   block.type = plan.type_in_loops(kX), block.mixed = plan.narrow.any();
   block.x = plan.narrow.has(kX) ? stages_[kX].own_rows(staging) : input(sum_use);
-  // Most blocks of a padded batch have no padding.
-  hides_ = problem.skips_nan || (problem.has(kMask) && !mask_is_full());
-  block.counted = hides_ && problem.has(kMask) ? stages_[kMask].read(staging) : all_lanes();
+  // Most blocks of a padded batch have no padding, or nothing else.
+  const bool masks = problem.has(kMask), varies = masks && !mask_is_uniform();
+  counts_none_ = masks && !varies && *place.address(problem.views[kMask]) == std::byte{};
+  hides_ = problem.skips_nan || varies || counts_none_;
+  mask_ = varies ? stages_[kMask].read(staging) : (counts_none_ ? no_lanes() : all_lanes());
+  block.counted = mask_;
   block.extras = hides_ ? Extras::kGuarded : Extras::kNone;
   if (problem.skips_nan) {
     kernels.find_numbers(block, block.counted, mask_scratch(0));
@@ -197,7 +206,7 @@ bool Workspace::load_room_for_sum() {
 void Workspace::load_parameters() {
   const bool zeroes = hides_ && problem.has(kMask) && problem.mask_zeroes;
   if (problem.forward()) {
-    block.kept = zeroes ? stages_[kMask].read(staging) : all_lanes();
+    block.kept = zeroes ? mask_ : all_lanes();
   } else {
     block.kept = zeroes ? block.counted : numbers();
     // Fixed statistics do not depend on any element.

@@ -46,6 +46,8 @@ class Workspace {
   Stage& stage(Operand operand) { return stages_[operand]; }
   // Whether the loops take this block of it in bf16, beside f32.
   bool is_narrow(Operand data) const { return block.mixed && plan.narrow.has(data); }
+  // Whether the mask hides all of this block.
+  bool counts_none() const { return counts_none_; }
 
   void go_to_tile(int64_t tile);
   // Goes to a block, and sets its size, x and `counted`. Its extras are the least that these need.
@@ -78,7 +80,7 @@ class Workspace {
   Rows input(Use use);
   Rows gated(Use use);
   Rows mask_scratch(int index) const;
-  bool mask_is_full() const;
+  bool mask_is_uniform() const;
 
   std::array<Stage, kBeta + 1> stages_;
   std::array<View, 2> neutrals_;  // for an absent gamma or beta
@@ -91,7 +93,9 @@ class Workspace {
   std::byte* gates_ = nullptr;
   int64_t first_gate_ = 0, end_gate_ = 0;
   std::byte* masks_[2] = {};
+  Field mask_;          // of the block
   bool hides_ = false;  // some element of the block may not count
+  bool counts_none_ = false;
 };
 
 // Sets n entries of some rows to a value, and the rest of their last vector.
