@@ -21,24 +21,37 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   Cursor<const S> x(of.x, first), residual(of.residual, first);
   Cursor<const T> bias(of.bias, first);
   Cursor<S> sum(block.x, first);
-  const auto value = [&](int64_t c) HWY_ATTR {
+  const auto value = [&](int64_t c) AXN_ALWAYS {
     auto v = load(Tag<T>(), x.get() + c);
     if (kResidual) v = hn::Add(v, load(Tag<T>(), residual.get() + c));
     return kBias ? hn::Add(v, load(Tag<T>(), bias.get() + c)) : v;
   };
-  const auto fetch = [&]() HWY_ATTR {
+  const auto fetch = [&]() AXN_ALWAYS {
     sum.prefetch(ahead / 4);
     if (ahead == 0) return;
     x.prefetch(ahead);
     if (kResidual) residual.prefetch(ahead);
   };
+  [[maybe_unused]] const bool native = converts_to_bf16();
+  const auto add_group = [&]() AXN_ALWAYS {
+    if constexpr (PairStores<S>::kJoint && !kBias) {
+      if (!native) {
+        const int64_t half = cut.group() / 2;
+        add_bf16(Tag<T>(), x.get(), residual.get(), sum.get());
+        add_bf16(Tag<T>(), x.get() + half, residual.get() + half, sum.get() + half);
+        if (fetches) fetch();
+        return;
+      }
+    }
+    writer.write_group(sum.get(), value, fetches, false, fetch);
+  };
   const auto each = [&](const auto& move)
-                        HWY_ATTR { move(x), move(residual), move(bias), move(sum); };
-  for (; count > 0; --count, each([&](auto& at) HWY_ATTR { at.next_row(cut.grouped); })) {
+                        AXN_ALWAYS { move(x), move(residual), move(bias), move(sum); };
+  for (; count > 0; --count, each([&](auto& at) AXN_ALWAYS { at.next_row(cut.grouped); })) {
     const auto end = writer.read_end(cut, value);
     for (int64_t k = cut.groups; k != 0; --k) {
-      writer.write_group(sum.get(), value, fetches, false, fetch);
-      each([&](auto& at) HWY_ATTR { at.walk(cut.group()); });
+      add_group();
+      each([&](auto& at) AXN_ALWAYS { at.walk(cut.group()); });
     }
     if (!cut.has_rest()) continue;
     if (fetches) fetch();
@@ -51,10 +64,10 @@ template <typename S>
 AXN_LOOP void add_fields(const Block& block, Summands of, int64_t first, int64_t count) {
   using D = Tag<Compute<S>>;
   const Block rows = block.row_slice(first, count);
-  transform<S>(rows, rows.x, [&](int64_t r) HWY_ATTR {
+  transform<S>(rows, rows.x, [&](int64_t r) AXN_ALWAYS {
     return [&of, x = of.x.row<const S>(first + r),
             residual = field_row<D, S>(D(), of.residual, first + r),
-            bias = field_row(D(), of.bias, first + r)](int64_t c) HWY_ATTR {
+            bias = field_row(D(), of.bias, first + r)](int64_t c) AXN_ALWAYS {
       auto sum = load(D(), x + c);
       if (of.residual.data != nullptr) sum = hn::Add(sum, residual(c));
       return of.bias.data != nullptr ? hn::Add(sum, bias(c)) : sum;
@@ -66,9 +79,9 @@ template <typename S, By kSlots>
 AXN_LOOP void scale_as(const Block& block, const std::byte* bytes) {
   using T = Compute<S>;
   const T* const factors = reinterpret_cast<const T*>(bytes);
-  transform<S, true>(block, block.out, [&](int64_t r) HWY_ATTR {
+  transform<S, true>(block, block.out, [&](int64_t r) AXN_ALWAYS {
     return [x = block.x.row<const T>(r), factors, of_row = factors[kSlots == By::kRow ? r : 0],
-            kept = field_row(Tag<T>(), block.kept, r)](int64_t c) HWY_ATTR {
+            kept = field_row(Tag<T>(), block.kept, r)](int64_t c) AXN_ALWAYS {
       const Tag<T> d;
       const auto factor = kSlots == By::kRow ? hn::Set(d, of_row) : load(d, factors + c);
       return hn::And(kept(c), hn::Mul(load(d, x + c), factor));
@@ -129,9 +142,9 @@ void count_as(const Block& block, double* counts) {
   const bool alike = by_row ? !differs_by_row : mask.columns == 0;
   double each = 0;
   join_slots(
-      d, part, [&](int64_t r) HWY_ATTR { return field_row(d, mask, r); },
-      [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); },
-      [d](auto v) HWY_ATTR { return hn::SumOfLanes(d, v); },
+      d, part, [&](int64_t r) AXN_ALWAYS { return field_row(d, mask, r); },
+      [](auto a, auto b) AXN_ALWAYS { return hn::Add(a, b); },
+      [d](auto v) AXN_ALWAYS { return hn::SumOfLanes(d, v); },
       [&](int64_t slot, Int lanes) {  // a counted lane is -1
         each = static_cast<double>(-lanes) * repeats;
         if (!alike) counts[slot] += each;
@@ -146,14 +159,14 @@ void find_largest_as(const Block& block, double* largest) {
   const Tag<Int> d;
   join_slots(
       d, block,
-      [&](int64_t r) HWY_ATTR {
+      [&](int64_t r) AXN_ALWAYS {
         return [d, x = block.x.row<const Int>(r),
-                counted = field_row(d, block.counted, r)](int64_t c) HWY_ATTR {
+                counted = field_row(d, block.counted, r)](int64_t c) AXN_ALWAYS {
           return hn::And(hn::And(load(d, x + c), counted(c)), hn::Set(d, hwy::LimitsMax<Int>()));
         };
       },
-      [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); },
-      [d](auto v) HWY_ATTR { return hn::MaxOfLanes(d, v); },
+      [](auto a, auto b) AXN_ALWAYS { return hn::Max(a, b); },
+      [d](auto v) AXN_ALWAYS { return hn::MaxOfLanes(d, v); },
       [&](int64_t slot, Int bits) {
         T size;
         std::memcpy(&size, &bits, sizeof(size));
@@ -165,7 +178,7 @@ void find_largest_as(const Block& block, double* largest) {
 }  // namespace
 
 void add(const Block& block, const Summands& of, int64_t first, int64_t count) {
-  with_storage(block.type, [&](auto s) HWY_ATTR {
+  with_storage(block.type, [&](auto s) AXN_ALWAYS {
     using S = decltype(s);
     const bool residual = of.residual.data != nullptr, bias = of.bias.data != nullptr;
     if (kFrugal || (residual && of.residual.columns == 0) || (bias && of.bias.columns == 0)) {
@@ -179,32 +192,34 @@ void add(const Block& block, const Summands& of, int64_t first, int64_t count) {
 void scale(const Block& block, const std::byte* factors, Type out) {
   if (out == Type::kI8) return scale_as<int8_t, By::kRow>(block, factors);
   if (out == Type::kF8) return scale_as<F8, By::kRow>(block, factors);
-  with_compute(block.type, [&](auto t) HWY_ATTR {
-    with_by(block.slots, [&](auto slots) HWY_ATTR {
+  with_compute(block.type, [&](auto t) AXN_ALWAYS {
+    with_by(block.slots, [&](auto slots) AXN_ALWAYS {
       scale_as<decltype(t), decltype(slots)::value>(block, factors);
     });
   });
 }
 
 void find_numbers(const Block& block, Field counted, Rows mask) {
-  with_storage(block.type, [&](auto s) HWY_ATTR {
+  with_storage(block.type, [&](auto s) AXN_ALWAYS {
     using S = decltype(s);
     using D = Tag<Compute<S>>;
-    transform<Compute<S>>(block, mask, [&](int64_t r) HWY_ATTR {
-      return [x = block.x.row<const S>(r), flags = field_row(D(), counted, r)](int64_t c) HWY_ATTR {
-        const auto v = load(D(), x + c);
-        return hn::IfThenElseZero(hn::Eq(v, v), flags(c));
-      };
+    transform<Compute<S>>(block, mask, [&](int64_t r) AXN_ALWAYS {
+      return [x = block.x.row<const S>(r), flags = field_row(D(), counted, r)](int64_t c)
+                 AXN_ALWAYS {
+                   const auto v = load(D(), x + c);
+                   return hn::IfThenElseZero(hn::Eq(v, v), flags(c));
+                 };
     });
   });
 }
 
 void count(const Block& block, double* counts) {
-  with_compute(block.type, [&](auto t) HWY_ATTR { count_as<decltype(t)>(block, counts); });
+  with_compute(block.type, [&](auto t) AXN_ALWAYS { count_as<decltype(t)>(block, counts); });
 }
 
 void find_largest(const Block& block, double* largest) {
-  with_compute(block.type, [&](auto t) HWY_ATTR { find_largest_as<decltype(t)>(block, largest); });
+  with_compute(block.type,
+               [&](auto t) AXN_ALWAYS { find_largest_as<decltype(t)>(block, largest); });
 }
 
 }  // namespace axn::HWY_NAMESPACE

@@ -134,6 +134,37 @@ HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> round_to_bf16(D d, hn::Vec<D> v) {
   return hn::Or(rounded, hn::BitCast(du, hn::VecFromMask(d, hn::IsNaN(v))));
 }
 
+// The same in 16-bit lanes, from the low and the high halves of floats whose NaNs are quiet.
+template <class D16, class V16>
+HWY_INLINE V16 round_high_halves(D16 d16, V16 cut, V16 kept) {
+  const hn::RebindToSigned<D16> i16;
+  // -1 if what is cut is over half, or is half and the rest is odd.
+  const auto up = hn::ShiftRight<15>(
+      hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, hn::Set(d16, 1)))));
+  // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
+  return hn::Max(hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up)), kept);
+}
+
+// Adds two vectors' worth of bf16. As even and odd elements, they need no shuffle across lanes.
+template <class D>
+HWY_INLINE void add_bf16(D d, const BF16* some, const BF16* more, BF16* sum) {
+  const hn::Repartition<uint16_t, D> d16;
+  const hn::RebindToUnsigned<D> du;
+  const auto a = hn::BitCast(du, hn::LoadU(d16, reinterpret_cast<const uint16_t*>(some)));
+  const auto b = hn::BitCast(du, hn::LoadU(d16, reinterpret_cast<const uint16_t*>(more)));
+  const auto add = [&](auto first, auto second) AXN_ALWAYS {
+    return hn::BitCast(du, hn::Add(hn::BitCast(d, first), hn::BitCast(d, second)));
+  };
+  const auto join = [&](auto odds, auto evens) AXN_ALWAYS {
+    return hn::OddEven(hn::BitCast(d16, odds), hn::BitCast(d16, evens));
+  };
+  const auto high = hn::Set(du, 0xFFFF0000U);
+  const auto even = add(hn::ShiftLeft<16>(a), hn::ShiftLeft<16>(b));
+  const auto odd = add(hn::And(a, high), hn::And(b, high));
+  const auto cut = join(hn::ShiftLeft<16>(odd), even), kept = join(odd, hn::ShiftRight<16>(even));
+  hn::StoreU(round_high_halves(d16, cut, kept), d16, reinterpret_cast<uint16_t*>(sum));
+}
+
 // Cuts doubles to 13 bits, the last of which is set if anything was cut. Such a value passes
 // through f32 unchanged and then rounds to a smaller type as the double would have.
 HWY_INLINE VecD round_to_odd(VecD v) {
@@ -289,15 +320,9 @@ class PairStores {
 
   template <class D16, class V>
   static HWY_INLINE hn::Vec<D16> round_in_halves(D16 d16, V first, V second) {
-    const hn::RebindToSigned<D16> i16;
     hn::Vec<D16> cut, kept;
     split_halves(d16, first, second, cut, kept);
-    // -1 if what is cut is over half, or is half and the rest is odd.
-    const auto up = hn::ShiftRight<15>(
-        hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, hn::Set(d16, 1)))));
-    // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
-    const auto rounded = hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up));
-    return in_order(hn::Max(rounded, kept));
+    return in_order(round_high_halves(d16, cut, kept));
   }
 
   const bool native_bf16_;
