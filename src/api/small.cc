@@ -147,6 +147,8 @@ class SmallCall {
   // must still have x, and must not run out of memory once some of y is written.
   bool can_write_at_once(const Block& block, Rows values) const {
     if (fuses_ || block.gamma_offset != 0) return false;
+    // The row kernel has no plain loop for parameters by row, and one row gains nothing from it.
+    if (rows_ == 1 && block.parameters == By::kRow) return false;
     return rows_ == 1 || (values.data != block.x.data && cols_ <= kWidestOnStack &&
                           (block.gamma.pitch | block.beta.pitch) == 0);
   }

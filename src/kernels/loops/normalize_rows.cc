@@ -272,7 +272,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
 template <typename S>
 int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
                   const Summands* summands) {
-  if (block.parameters == By::kRow) {
+  if (block.parameters == By::kRow && block.out.data != nullptr) {
     return normalize_batches<Form<S, By::kRow, By::kRow, Extras::kFused>>(block, norm, sets,
                                                                           summands);
   }
