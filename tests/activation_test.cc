@@ -72,6 +72,23 @@ TEST_CASE("activations and derivatives are within their bounds everywhere", "[ac
   }
 }
 
+TEST_CASE("one value in SiLU's tail is seen anywhere, and beside NaNs", "[activation]") {
+  const axn_op op = activated(AXN_SILU);
+  for (const auto& [dtype, far] : {std::pair{AXN_F32, -90}, {AXN_F64, -712}}) {
+    for (size_t at = 0; at < 150; at += 7) {
+      Values z(150, kNan);
+      std::vector<Bounded> values(z.size(), kMustBeNan);
+      z[at] = far, values[at] = activate(op, dtype, {z[at], 0});
+      const Trial trial(carrying(z, kBeta, kY, op, dtype));
+      for (const char* isa : isa_names()) {
+        INFO("at " << at << " on " << isa);
+        REQUIRE(trial.run(exec_on(isa)) == AXN_OK);
+        expect_no_fault(compare(trial.call, {{kY, values}}));
+      }
+    }
+  }
+}
+
 TEST_CASE("activations have their known values, and PyTorch's derivatives at kinks",
           "[activation]") {
   struct Row {

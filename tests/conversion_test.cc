@@ -85,6 +85,36 @@ TEST_CASE("every 16-bit value loads exactly", "[conversion]") {
   }
 }
 
+TEST_CASE("a 16-bit sum is rounded once, to nearest even", "[conversion]") {
+  for (const axn_dtype dtype : kHalfTypes) {
+    const Buffer x = every_bit_pattern(dtype);
+    const Layout row = dense(shape_of(*x.view()), dtype);
+    const Buffer sum(row);
+    const Buffer y(row);
+    const Values terms = x.values();
+    // Its neighbour makes a tie of every sum, and others have other exponents, or cancel it.
+    for (const size_t apart : {1, 131, 1029, 0x8000}) {
+      Values others(terms.size()), sums(terms.size());
+      for (size_t i = 0; i < terms.size(); ++i) {
+        others[i] = terms[(i + apart) % terms.size()];
+        sums[i] = round_to(dtype, round_to(AXN_F32, terms[i] + others[i]));
+      }
+      const Buffer residual(row, others);
+      const Call call{
+          kForward,
+          axn_rms_norm(1, kEps),
+          0,
+          {{kX, *x.view()}, {kResidual, *residual.view()}, {kSum, *sum.view()}, {kY, *y.view()}}};
+      for (const char* isa : isa_names()) {
+        INFO(format_of(dtype).name << ", " << apart << " apart, on " << isa);
+        const axn_exec exec = exec_on(isa);
+        REQUIRE(call.run(&exec) == AXN_OK);
+        expect_near(sum.values(), sums, 0);
+      }
+    }
+  }
+}
+
 TEST_CASE("every integer loads exactly", "[conversion]") {
   for (const axn_dtype from : kIntegerTypes) {
     for (const axn_dtype to : {AXN_F32, AXN_F64, AXN_BF16}) {

@@ -155,6 +155,29 @@ TEST_CASE("a row's pivot does not depend on the rows before it", "[same_bits]") 
   }
 }
 
+TEST_CASE("rows whose squares add up to 0 are right, and the same alone", "[same_bits]") {
+  // The even and the odd elements of a row. Tiny ones only look like padding.
+  const std::pair<Real, Real> flats[] = {{0, 0},       {-0.0, -0.0},   {0.7, 0.7},
+                                         {3e38, 3e38}, {1e-30, 1e-30}, {1e-30, -1e-30},
+                                         {0, 0x1p-149}};
+  Random random(2);
+  for (const int64_t width : {24, 64, 100, 300, 768}) {
+    for (const double eps : {kEps, 0.0, 1e-40}) {
+      for (const axn_op& op : {axn_layer_norm(1, eps), axn_rms_norm(1, eps)}) {
+        Values x = generate({kNormal, random.pick({0.0, 5.0})}, 40 * width, AXN_F32);
+        for (int64_t row = 0; row < 40; row += random.pick({1, 1, 6})) {
+          const auto [even, odd] = flats[random.pick({0, 0, 0, 1, 2, 3, 4, 5, 6})];
+          for (int64_t i = 0; i < width; ++i) x[row * width + i] = i % 2 == 0 ? even : odd;
+        }
+        Case c = Case::plain(kForward, op, {40, width}).set(kX, x).add({kGamma, kMean, kRstd});
+        if (!sampled()) continue;
+        expect_right(c);
+        check_rows_alone(c);
+      }
+    }
+  }
+}
+
 TEST_CASE("rows keep their bits beside a mask or a residual that broadcasts", "[same_bits]") {
   for (const Shape& shape : {Shape{6, 3, 40}, {24, 2, 300}, {5, 4, 600}}) {
     for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {

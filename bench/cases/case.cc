@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kGrammar =
     "A case is: layer|rms|batch|group|instance|axes [backward|eval|stats] [f32|f64|f16|bf16] "
     "AxBx...\n"
-    "  [groups=N] [over=A,B] [mean=M] [nhwc|transposed] [within=AxBx...] "
+    "  [groups=N] [over=A,B] [mean=M] [padded] [nhwc|transposed] [within=AxBx...] "
     "[y=nchw|nhwc|transposed]\n"
     "  [y=f32|f64|f16|bf16|i8|u8|f8] [scaled] [heads=N] [gamma=AxBx...] [offset] [saved] "
     "[masked]\n"
@@ -88,6 +88,8 @@ bool read_setting(const std::string& word, Case& c, std::optional<Layout>& y_lay
 void read_word(const std::string& word, Case& c, std::optional<Layout>& y_layout) {
   if (kSwitches.count(word) > 0) {
     c.*kSwitches.at(word) = true;
+  } else if (word == "padded") {
+    c.padded = true;
   } else if (!look_up(word, kPasses, c.pass) && !look_up(word, kFloats, c.dtype) &&
              !look_up(word, kLayouts, c.layout) && !look_up(word, kActivations, c.activation) &&
              !read_setting(word, c, y_layout)) {

@@ -47,6 +47,7 @@ struct Case : Features {
   Shape within;                       // x is a corner of a tensor of this shape; may be empty
   Layout layout = Layout::kRowMajor;  // of x, and all that is added to it
   Layout y_layout = layout;           // of y, dy and post_add
+  bool padded = false;                // the last quarter of the data is zeros
   std::optional<float> mean;          // of the data, which otherwise lies on a ramp
   Shape axes;                         // the reduced ones; group norm also reduces a part of axis 1
   int64_t groups = 32;

@@ -32,10 +32,11 @@ Buffer make_activations(const Case& c, Buffer buffer, size_t first_draw) {
   const float pattern = c.mean ? 0 : 0.25F;
   size_t draw = first_draw;
   for (int64_t start = 0; start < buffer.size(); start += width) {
+    const float share = c.padded && 4 * start >= 3 * buffer.size() ? 0 : 1;
     const float level =
         c.mean.value_or(2 * static_cast<float>(start) / static_cast<float>(buffer.size()));
     for (int64_t i = 0; i < width; ++i) {
-      buffer.set(start + i, draws[draw] + level + pattern * static_cast<float>(i & 3));
+      buffer.set(start + i, share * (draws[draw] + level + pattern * static_cast<float>(i & 3)));
       if (++draw == kDraws) draw = 0;
     }
   }

@@ -47,10 +47,12 @@ Cases main_cases() {
   };
 }
 
-// What the peers have no single kernel for.
+// What the peers have no single kernel for, and rows of padding.
 Cases extra_cases() {
   return {
       "batch f32 32x256x256 nhwc masked",
+      "batch f32 10x16x56x56 nhwc masked",
+      "layer f32 512x128 mean=0 padded",
       "batch stats f32 32x256x256 nhwc",
       "axes f32 8x96x56x56 over=1",
       "axes f32 32x16x64x64 over=1,3",

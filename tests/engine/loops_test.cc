@@ -151,6 +151,29 @@ TEST_CASE("long rows are right between runs of masked ones", "[loops]") {
   }
 }
 
+TEST_CASE("blocks that a mask keeps, hides or cuts are right together", "[loops]") {
+  Random random(11);
+  for (const int64_t channels : {3, 16, 40, 64}) {
+    const int64_t length = 20'000 / channels;
+    Values mask(3 * length, 0);  // the second sample is all padding
+    std::fill_n(mask.begin(), length * 2 / 5, 1);
+    std::fill_n(mask.end() - length / 2, length / 2, 1);
+    for (const Shape& order : {Shape{}, Shape{0, 2, 1}}) {
+      for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 1, kEps)}) {
+        for (const Function function : {kForward, kBackward}) {
+          Case c = Case::plain(function, op, {3, channels, length}, any_type(random), order);
+          c.add({kGamma, kBeta}).set(kMask, mask);
+          c.operands.at(kMask).layout = dense({3, 1, length}, AXN_BOOL);
+          if (function == kBackward) c.add({kDgamma, kDbeta});
+          c.op.mask_mode = random.pick<axn_mask_mode>({AXN_MASK_ZERO, AXN_MASK_STATS_ONLY});
+          c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU, AXN_SILU});
+          check_with_variations(c, "", random);
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("the plain loops take f32 and bf16 together", "[loops]") {
   Random random(8);
   const axn::Kernels& best = **axn::available_kernels();
