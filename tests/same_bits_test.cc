@@ -170,7 +170,23 @@ TEST_CASE("rows whose squares add up to 0 are right, and the same alone", "[same
           for (int64_t i = 0; i < width; ++i) x[row * width + i] = i % 2 == 0 ? even : odd;
         }
         Case c = Case::plain(kForward, op, {40, width}).set(kX, x).add({kGamma, kMean, kRstd});
+        if (random.one_in(2)) c.add({kBeta});
         if (!sampled()) continue;
+        expect_right(c);
+        check_rows_alone(c);
+      }
+    }
+  }
+}
+
+TEST_CASE("RMS and L2 norm take no pivot after a row that needs care", "[same_bits]") {
+  for (const int64_t width : {100, 768, 2100}) {
+    for (const axn_kind kind : {AXN_RMS, AXN_L2}) {
+      for (const Real size : {0.0, 1e-30, 1e-20, 1e18, 1e30}) {
+        Values x = generate({kNormal, 10}, 6 * width, AXN_F32);
+        for (int64_t i = width; i < 2 * width; ++i) x[i] *= size;
+        Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {6, width}).set(kX, x).add({kBeta});
+        c.op.kind = kind;
         expect_right(c);
         check_rows_alone(c);
       }

@@ -104,7 +104,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
              apart = !kLean && (block.takes_turns || adds);
   const bool fetches = kLean ? kStoresLines<typename F::Y> : reach.far;
   const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
-  RowScaler<T> scaler(block, norm, sets, /*off_centre=*/F::kPivots);
+  RowScaler<T> scaler(block, norm, sets);
   const RowWriter<typename F::Y> writer;
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
@@ -124,7 +124,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   const auto sum_next = [&](const auto& beside) AXN_ALWAYS {
     const int64_t r = summed++;
     if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
-    if (F::kPivots) pivots[r & 1] = scaler.pivots(r, 1, summands != nullptr ? r + 1 : rows);
+    if (F::kPivots) pivots[r & 1] = scaler.pivot(r, summands != nullptr ? r + 1 : rows);
     const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
     RowSums<T>::template take_long<!F::kOnlyScales>(
         cut,
@@ -214,7 +214,7 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const auto sum_alone = measure_batch_for<F>(block);
   const auto both = with_vectors<F, Pass::kForward>(
       block, [](auto vectors) AXN_ALWAYS { return sum_and_write<F, vectors>; });
-  RowScaler<T> scaler(block, norm, sets, block.off_centre);
+  RowScaler<T> scaler(block, norm, sets);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
   while (scaled == r && r < rows) {

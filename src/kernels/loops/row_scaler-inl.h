@@ -7,9 +7,9 @@
 //   2. the mean of a sample
 //   3. the mean that those sums found
 //
-// So its bits depend on nothing but itself. After a batch that was clearly off centre, the next one
-// skips the first try, as a guess. If its sums do not prove that 0 would have failed, it starts
-// over.
+// So its bits depend on nothing but itself. A row may skip the first try, as a guess: a short one
+// after a batch that was clearly off centre, and a long one by its sample. If its sums do not prove
+// that 0 would have failed, it starts over.
 #if defined(AXN_ROW_SCALER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_ROW_SCALER_INL_H
 #undef AXN_ROW_SCALER_INL_H
@@ -26,18 +26,19 @@ namespace axn::HWY_NAMESPACE {
 template <typename T>
 class RowScaler {
  public:
-  HWY_INLINE RowScaler(const Block& block, const Norm& norm, const Sets& sets, bool off_centre)
-      : block_(block), norm_(norm), sets_(sets), guesses_(off_centre || skips_zero_) {}
+  HWY_INLINE RowScaler(const Block& block, const Norm& norm, const Sets& sets)
+      : block_(block), norm_(norm), sets_(sets) {}
 
   // What to sum a batch around. Rows before `known` may be read.
   HWY_INLINE const T* pivots(int64_t first, int64_t count, int64_t known) {
-    if (!guesses_) return kZeros;
-    if (first + count > sampled_) {
-      const int64_t rows = std::min(RowSums<T>::batch(), known - first);
-      take_samples(first, rows, sampled() + first);
-      sampled_ = first + rows;
-    }
-    return sampled() + first;
+    return guesses_ ? samples(first, count, known) : kZeros;
+  }
+
+  // The same for one long row, whose own sample makes a better guess than the row before it.
+  HWY_INLINE const T* pivot(int64_t r, int64_t known) {
+    if (!centres_) return kZeros;
+    const T* const sample = samples(r, 1, known);
+    return std::abs(*sample) < farthest_zero_ ? kZeros : sample;
   }
 
   // From sums around those pivots, or around 0 if the loop has none. Returns how many rows it
@@ -144,6 +145,15 @@ class RowScaler {
   // Forward has no other use for this row of the scales.
   T* sampled() const { return block_.scales.row<T>(kMeanG); }
 
+  HWY_INLINE const T* samples(int64_t first, int64_t count, int64_t known) {
+    if (first + count > sampled_) {
+      const int64_t rows = std::min(RowSums<T>::batch(), known - first);
+      take_samples(first, rows, sampled() + first);
+      sampled_ = first + rows;
+    }
+    return sampled() + first;
+  }
+
   HWY_INLINE void take_samples(int64_t first, int64_t count, T* means) const {
     const int64_t n = lanes_of(Tag<T>());
     sample_rows(block_, first, count, std::min(std::max(kRowSample, n), block_.cols) / n, n, means);
@@ -215,7 +225,9 @@ class RowScaler {
     if (is_around_zero)
       sums.template keep_long<true>(0, hn::Load(Doubles(), row.sums),
                                     hn::Load(Doubles(), row.dots));
-    return start_over(sums, is_around_zero, r, 1) != 0;
+    if (start_over(sums, is_around_zero, r, 1) == 0) return false;
+    farthest_zero_ = static_cast<T>(std::sqrt(norm_.tolerance) / sets_.stats[kFactor][r]);
+    return true;
   }
 
   // The general kernels, for a row that is constant or near the ends of T. They write whole
@@ -248,14 +260,18 @@ class RowScaler {
   const Block& block_;
   const Norm norm_;
   const Sets sets_;
-  const bool skips_zero_ = norm_.kind == Kind::kStandard && block_.cols <= kNarrow;
-  bool guesses_;
+  // The other kinds subtract nothing, so their pivots must be 0.
+  const bool centres_ = norm_.kind == Kind::kStandard;
+  const bool skips_zero_ = centres_ && block_.cols <= kNarrow;
+  bool guesses_ = skips_zero_ || (centres_ && block_.off_centre);
   const double size_ = static_cast<double>(block_.cols);
-  const double share_ = norm_.kind == Kind::kStandard ? 1 / size_ : 0;
+  const double share_ = centres_ ? 1 / size_ : 0;
   const double most_ = norm_.eps > 0x1p90 ? 0 : (sizeof(T) == 4 ? 0x1p120 : 0x1p700);
   // The sum of squares of a row that is flat, if that is all there is to know of it.
   const double flat_ = sizeof(T) == 4 && !norm_.tiny_matters ? 0 : -1;
 
+  // The largest mean that 0 would serve, in a row like the last that started over.
+  T farthest_zero_ = 0;
   int64_t sampled_ = 0;  // where the samples end
 };
 
