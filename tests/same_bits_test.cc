@@ -2,6 +2,7 @@
 #include "harness.h"
 #include "pool.h"
 #include "support/activations.h"
+#include "support/hard_data.h"
 #include "support/sets.h"
 
 namespace axn_test {
@@ -176,6 +177,44 @@ TEST_CASE("rows whose squares add up to 0 are right, and the same alone", "[same
         check_rows_alone(c);
       }
     }
+  }
+}
+
+// The row kernel carries guesses from row to row, which rows of one family never put to the test.
+Values unlike_rows(Choices& choices, int64_t rows, int64_t width, axn_dtype dtype) {
+  Values x;
+  Data data;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (!choices.one_in(4)) {
+      data = {kNormal, choices.pick({0.0, 0.35, 1.0, 10.0})};
+      if (choices.one_in(4)) data = {kConstant, choices.pick({0.0, 0.0, 0.7, 1e-30})};
+      if (choices.one_in(8)) data = choose_hard_data(choices, {width}, dtype);
+    }
+    data.seed = row + 1;
+    const Values more = generate(data, width, dtype);
+    x.insert(x.end(), more.begin(), more.end());
+  }
+  return x;
+}
+
+TEST_CASE("rows of unlike data are right, and the same alone", "[same_bits]") {
+  Random random(3);
+  for (int64_t i = 0; i < scaled(300); ++i) {
+    const int64_t width = random.pick({9, 32, 64, 100, 200, 300, 768, 2100});
+    const int64_t rows = width > 256 ? 7 : random.pick({7, 37});
+    const auto dtype = random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F16, AXN_F64});
+    Case c = Case::plain(kForward, axn_layer_norm(1, random.pick({kEps, kEps, 0.0})), {rows, width},
+                         dtype);
+    c.op.kind = random.pick<axn_kind>({AXN_STANDARD, AXN_STANDARD, AXN_RMS, AXN_L2});
+    c.set(kX, unlike_rows(random, rows, width, dtype));
+    for (const Role role : {kGamma, kBeta, kMean, kRstd}) {
+      if (random.one_in(2)) c.add({role});
+    }
+    if (random.one_in(5)) c.op.activation = AXN_RELU;
+    if (random.one_in(5)) c.set(kResidual, {0}).add({kSum});
+    if (random.one_in(3)) c.operands.at(kY).in_place_of = kX;
+    expect_right(c, 1);
+    check_rows_alone(c);
   }
 }
 
