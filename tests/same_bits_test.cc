@@ -201,7 +201,7 @@ TEST_CASE("rows of unlike data are right, and the same alone", "[same_bits]") {
   Random random(3);
   for (int64_t i = 0; i < scaled(300); ++i) {
     const int64_t width = random.pick({9, 32, 64, 100, 200, 300, 768, 2100});
-    const int64_t rows = width > 256 ? 7 : random.pick({7, 37});
+    const int64_t rows = width > 300 ? 7 : random.pick({7, 37});
     const auto dtype = random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F16, AXN_F64});
     Case c = Case::plain(kForward, axn_layer_norm(1, random.pick({kEps, kEps, 0.0})), {rows, width},
                          dtype);

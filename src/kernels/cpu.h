@@ -19,8 +19,7 @@ bool cpu_shares_way_to_memory();
 // Whether a store waits until it is the oldest before it asks for its line, as on Intel's.
 bool cpu_stores_late();
 
-// Whether such a store gains by a prefetch of its line even from L2, as from Ice Lake on. On
-// Skylake that loses 5 to 10%.
+// Whether such a store gains by a prefetch of its line even from L2, as from Ice Lake on.
 bool cpu_fetches_cheaply();
 
 // Whether it runs AVX-512 with the BF16 extension.

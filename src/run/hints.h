@@ -12,7 +12,8 @@ enum class Streaming : uint8_t { kIfItPays, kAlways };
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming);
 
 // For a call that moves so many bytes, all in cache. A late store of a whole line gains 5 to 15% by
-// prefetching that line, unless it is in L1 already. Narrower stores lose as much.
+// prefetching that line, unless it is in L1 already. Narrower stores lose as much, and so does
+// Skylake within its L2.
 inline int64_t ahead_of_near_output(Type out, int64_t lanes, int64_t bytes) {
   constexpr int64_t kL1Bytes = 40 << 10;  // between the two usual sizes
   constexpr int64_t kSkylakeL2Bytes = 1 << 20;

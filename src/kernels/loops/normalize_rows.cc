@@ -250,6 +250,16 @@ int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
   return normalize_long<F, false>(block, norm, sets, summands);
 }
 
+// Scales around a pivot take twice as long to find, so batches still gain up to a fifth at twice
+// the length of short rows. A few rows would only wait for their batch.
+template <class F>
+int64_t normalize_off_centre(const Block& block, const Norm& norm, const Sets& sets,
+                             const Summands* summands) {
+  if (RowSums<float>::is_short(block.cols / 2) && block.rows >= RowSums<float>::kBatch)
+    return normalize_batches<F>(block, norm, sets, summands);
+  return normalize_long<F>(block, norm, sets, summands);
+}
+
 template <typename S, typename Y>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
@@ -261,12 +271,13 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   }
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
   // A pivot is a third of the arithmetic, and most rows need none.
-  if (block.off_centre) return normalize_long<Pivoted>(block, norm, sets, summands);
+  if (block.off_centre) return normalize_off_centre<Pivoted>(block, norm, sets, summands);
   const int64_t done = normalize_long<Plain<S, Centring::kShift, Y>>(block, norm, sets, summands);
   if (done == block.rows) return done;
-  const Block rest = block.row_slice(done, block.rows - done);
+  Block rest = block.row_slice(done, block.rows - done);
+  rest.off_centre = true;
   const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
-  return done + normalize_long<Pivoted>(rest, norm, rest_sets, nullptr);
+  return done + normalize_off_centre<Pivoted>(rest, norm, rest_sets, nullptr);
 }
 
 template <typename S>

@@ -30,13 +30,11 @@ HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_r
     S* const to = out.row<S>(r);
     int64_t c = 0;
     const auto value = [&](int64_t more) AXN_ALWAYS { return in_whole_row(c + more); };
-    const auto fetch = [&, one = upcoming[0].row<const T>(r), other = upcoming[1].row<const T>(r)]()
-                           AXN_ALWAYS {
-                             if (one != nullptr)
-                               Cursor<const T>({as_bytes(one), 0}, 0, c).prefetch(0);
-                             if (other != nullptr)
-                               Cursor<const T>({as_bytes(other), 0}, 0, c).prefetch(0);
-                           };
+    const Cursor<const T> one(upcoming[0], r), other(upcoming[1], r);
+    const auto fetch = [&]() AXN_ALWAYS {
+      if (upcoming[0].data != nullptr) one.prefetch(c * int64_t{sizeof(T)});
+      if (upcoming[1].data != nullptr) other.prefetch(c * int64_t{sizeof(T)});
+    };
     const auto end = writer.read_end(cut, value);
     for (; c < cut.grouped; c += cut.group())
       writer.write_group(to + c, value, far, streams, fetch);
