@@ -5,6 +5,7 @@
 //
 // Long rows go one at a time, and are written one or two rows after they are summed. Shorter ones
 // go in batches that fill the vectors that find their scales, and the batch before is written.
+// Rows of middling length count as short if they are off centre.
 // Either way a row has its residual and bias added just before it is summed. Where the block says
 // so, summing and writing take turns instead, a row or a batch at a time.
 // row_scaler-inl.h leads from the sums to the scales.
