@@ -18,7 +18,7 @@ constexpr const char* kGrammar =
     "  [groups=N] [over=A,B] [mean=M] [padded] [nhwc|transposed] [within=AxBx...] "
     "[y=nchw|nhwc|transposed]\n"
     "  [y=f32|f64|f16|bf16|i8|u8|f8] [scaled] [heads=N] [gamma=AxBx...] [offset] [saved] "
-    "[masked]\n"
+    "[masked|speckled]\n"
     "  [add|add=AxBx...] [bias] [post_add] [accumulate] "
     "[relu|relu6|leaky_relu|hardswish|silu|gelu]";
 
@@ -76,7 +76,8 @@ bool read_setting(const std::string& word, Case& c, std::optional<Layout>& y_lay
   } else if (key == "heads" && c.over_rows()) {
     c.heads = parse_integers(value, ' ')[0];
   } else if (key == "mean") {
-    c.mean = static_cast<float>(parse_integers(value, ' ')[0]);
+    std::istringstream number(value);
+    require(number >> c.mean.emplace() && number.eof(), "'" + value + "' is not a number");
   } else {
     return key == "y" &&
            (look_up(value, kFloats, c.y_dtype) || look_up(value, kQuantized, c.y_dtype) ||
@@ -90,6 +91,8 @@ void read_word(const std::string& word, Case& c, std::optional<Layout>& y_layout
     c.*kSwitches.at(word) = true;
   } else if (word == "padded") {
     c.padded = true;
+  } else if (word == "speckled") {
+    c.masked = c.speckled = true;
   } else if (!look_up(word, kPasses, c.pass) && !look_up(word, kFloats, c.dtype) &&
              !look_up(word, kLayouts, c.layout) && !look_up(word, kActivations, c.activation) &&
              !read_setting(word, c, y_layout)) {

@@ -30,6 +30,7 @@ struct Features {
   bool offset = false;               // gamma_offset is 1
   bool saved = false;                // forward stores its statistics
   bool masked = false;
+  bool speckled = false;  // the mask hides positions at random, not the end of each sample
   bool add = false;  // a residual and the sum; in backward, dsum
   Shape residual;    // a residual of this shape, and no sum
   bool bias = false;

@@ -1,5 +1,6 @@
 #include "cases/problem.h"
 
+#include <algorithm>
 #include <random>
 
 namespace bench {
@@ -60,7 +61,8 @@ Shape bias_shape(Case c) {
   return c.parameter_shape();
 }
 
-// A padded batch: each sample counts its first 50 to 100% of positions.
+// A padded batch, in which each sample counts its first 50 to 100% of positions. A speckled mask
+// keeps as many, anywhere.
 Buffer make_mask(const Case& c) {
   Shape shape = c.shape;
   shape[c.feature_axis()] = 1;
@@ -70,7 +72,10 @@ Buffer make_mask(const Case& c) {
   std::uniform_int_distribution<int64_t> lengths((positions + 1) / 2, positions);
   for (int64_t start = 0; start < mask.size(); start += positions) {
     const int64_t length = lengths(random);
-    for (int64_t i = 0; i < positions; ++i) mask.set(start + i, i < length ? 1 : 0);
+    std::vector<float> flags(static_cast<size_t>(positions));
+    std::fill_n(flags.begin(), length, 1.F);
+    if (c.speckled) std::shuffle(flags.begin(), flags.end(), random);
+    for (int64_t i = 0; i < positions; ++i) mask.set(start + i, flags[static_cast<size_t>(i)]);
   }
   return mask;
 }
