@@ -48,18 +48,22 @@ constexpr int64_t kTileBytesInL2 = 512 << 10;
 // Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
 constexpr double kPerTile = 400, kPerBlock = 150;
 constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
+// Loops with extras are not unrolled, and short of a group they test for each in every vector.
+constexpr double kPerLoneVector = 4;
 // For repeating its set's scales, and adding up its sums.
 constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
 constexpr double kPerLane = 0.5;            // used or not
 constexpr double kPerColumnElement = 0.05;  // for loading its scales
 constexpr double kPerColumnSum = 2;         // once for each column of a block
 constexpr double kPerMaskColumn = 0.1;      // to widen it, in the blocks that it hides a part of
-constexpr double kPerStretch = 6;    // for each contiguous stretch of memory that a block touches
-constexpr double kPerRestart = 8;    // of the hardware's prefetcher, at most once in a page
-constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
+constexpr double kPerMaskPiece = 0.5;  // and to repeat and count it, in columns of several maps
+constexpr double kPerStretch = 12;     // for each contiguous stretch of memory that a block touches
+constexpr double kPerRestart = 8;      // of the hardware's prefetcher, at most once in a page
+constexpr double kPerSegment = 1.5;    // to copy contiguous columns, beside kPerCopied
 constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
 constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
 constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
+constexpr double kPerSecondGate = 0.75;  // where its gated dy outgrows the scratch
 constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
 
 class Chooser {
@@ -386,9 +390,23 @@ class Chooser {
     if (!lie.by_column) return 0;
     const double share = lie.by_row ? 1 : 1 / static_cast<double>(layout.rows());
     if (kGradients.has(operand)) return kPerColumnSum * share;
-    if (operand == kMask) return kPerMaskColumn * share;
+    if (operand == kMask) {
+      const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
+      return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
+    }
     if (lie.is_rows()) return 0;
     return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
+  }
+
+  // Beside that of its lanes.
+  double row_cost(const Layout& layout) const {
+    const int64_t vectors = ceil_div(layout.cols(), lanes_);
+    if ((is_clamp(problem_.activation) || problem_.masked()) && layout.cols() < 4 * lanes_) {
+      const int64_t passes = problem_.masked() || problem_.backward() ? 2 : 1;
+      return kPerUnrolledRow + kPerLoneVector * static_cast<double>(passes * vectors);
+    }
+    if (layout.slots == By::kColumn) return kPerOtherRow;
+    return vectors <= 8 ? kPerUnrolledRow : kPerSummedRow;
   }
 
   double cost(const Layout& layout) const {
@@ -400,16 +418,17 @@ class Chooser {
       return std::numeric_limits<double>::max();
     }
     const double tile = real(sets) * real(problem_.set_size);
-    const double per_row =
-        !by_row ? kPerOtherRow : (cols <= 8 * lanes_ ? kPerUnrolledRow : kPerSummedRow);
-    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) + per_row / real(cols) +
+    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
+                    row_cost(layout) / real(cols) +
                     kPerLane * real(round_up(cols, lanes_)) / real(cols);
     if (!by_row) cycles += kPerColumnElement + kPerColumnSum / real(rows);
     if (slots > sets) {
       cycles +=
           (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
     }
-    if (tile * real(size_of(limits_.storage)) > kTileBytesInL2) cycles += kPerSecondRead;
+    const double tile_bytes = tile * real(size_of(limits_.storage));
+    if (tile_bytes > kTileBytesInL2) cycles += kPerSecondRead;
+    if (limits_.keeps_gates && tile_bytes > kKeptGateBytes) cycles += kPerSecondGate;
     if (streams_maps() && cols % kLine != 0) cycles += kPerUnstreamed;
     if (cycles >= least_cost_) return cycles;
     cycles += data_cost(layout, problem_.views[kX]) * real(like_x_);

@@ -113,11 +113,12 @@ struct Layout {
 struct Constraints {
   Type storage;
   int64_t lanes;
-  bool has_steps;   // so that blocks must stay near L1 even if no operand is copied
-  bool one_pass;    // whole rows take the row kernel, which needs them in one span
-  bool holds_sum;   // in scratch, so that even its blocks must stay small
-  Operands narrow;  // are used in place, but keep their scratch for guarded blocks
-  bool widens;      // x is a 16-bit float type for which this ISA has no loops
+  bool has_steps;    // so that blocks must stay near L1 even if no operand is copied
+  bool one_pass;     // whole rows take the row kernel, which needs them in one span
+  bool holds_sum;    // in scratch, so that even its blocks must stay small
+  Operands narrow;   // are used in place, but keep their scratch for guarded blocks
+  bool widens;       // x is a 16-bit float type for which this ISA has no loops
+  bool keeps_gates;  // in scratch, if a tile's fit; otherwise they are computed in both passes
 };
 
 // The largest block of the cheapest way to walk a problem that has elements.
@@ -132,6 +133,9 @@ inline constexpr int64_t kElementsPerThread = 28672;
 
 // From this many elements of f32 on, an output bypasses the caches on most CPUs that gain by it.
 inline constexpr int64_t kLeastStreamed = 3 << 19;
+
+// A tile's gated dy may take half the scratch that is promised.
+inline constexpr int64_t kKeptGateBytes = 512 << 10;
 
 // The most rows in a tile of a tensor that threads may share, beside which an allocation is free.
 inline constexpr int64_t kMostShortRows = 512;

@@ -27,11 +27,8 @@ constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 constexpr int64_t kSampledBlocks = 4;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
-// A row this long takes as long as starting a run, of which a mask may make one for each row.
-constexpr int64_t kLeastMaskedRow = 512;
-// A tile's gated dy may take a quarter of the scratch that is promised. That of a tensor with fewer
-// elements than this could be what keeps the call off the stack.
-constexpr int64_t kKeptGateBytes = 256 << 10, kLeastKeptGates = 4096;
+// The gated dy of a tensor with fewer elements could be what keeps the call off the stack.
+constexpr int64_t kLeastKeptGates = 4096;
 
 // Rounds a number of parts down, so that two or four threads get as many each.
 int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
@@ -62,7 +59,7 @@ class Planner {
     choose_steps_and_types();
     if (size_ == 0) return plan_empty();
     const bool one_pass = problem_.forward() && !problem_.frozen && !problem_.distributed &&
-                          (!problem_.masked() || masks_long_rows()) &&
+                          (!problem_.masked() || masks_whole_rows()) &&
                           !problem_.has_any({kRunningMean, kRunningVar});
     // A sum that is stored needs no scratch, and the row kernel finds that of whole rows itself.
     const bool adds_in_rows =
@@ -73,9 +70,10 @@ class Planner {
     const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
     const Type x = problem_.views[kX].type;
     const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
-    layout_ = choose_layout(
-        problem_, nest_,
-        {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum, plan_.narrow, widens});
+    const bool keeps_gates = plan_.gates && reuses_gates() && !can_stash();
+    layout_ = choose_layout(problem_, nest_,
+                            {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum,
+                             plan_.narrow, widens, keeps_gates});
     make_grids();
     choose_parameters();
     choose_route(one_pass);
@@ -85,10 +83,10 @@ class Planner {
   }
 
  private:
-  // Whether a mask keeps or hides whole rows, so that the row kernel can take the runs that it
-  // keeps.
-  bool masks_long_rows() const {
-    if (problem_.skips_nan || !nest_.rows_stand_alone || problem_.set_size < kLeastMaskedRow)
+  // Whether a mask zeroes whole rows, and leaves the others as they would be without it.
+  bool masks_whole_rows() const {
+    if (!problem_.has(kMask) || !problem_.mask_zeroes || problem_.skips_nan ||
+        !nest_.rows_stand_alone)
       return false;
     return std::none_of(nest_.dims.begin(), nest_.dims.begin() + nest_.rank, [&](int dim) {
       return problem_.is_reduced(dim) && problem_.views[kMask].strides[dim] != 0;
@@ -102,6 +100,7 @@ class Planner {
     plan_.activates = problem_.forward() && !clamps_at_most;
     plan_.gates =
         problem_.backward() && (!clamps_at_most || problem_.has_any({kPostAdd, kDpostAdd}));
+    plan_.stash = problem_.has(kDpostAdd) ? kDpostAdd : kOut;
 
     const Type x = problem_.views[kX].type;
     const bool integers = x != Type::kF32 && x != Type::kF16 && x != Type::kBF16 && x != Type::kF64;
@@ -219,26 +218,34 @@ class Planner {
     return layout_.slots == By::kRow && plan_.blocks.size == 1 && plan_.slots == plan_.sets;
   }
 
+  // Whether backward goes from a tile's sums straight on to its dx.
+  bool reuses_gates() const {
+    return problem_.has(kOut) && !problem_.frozen && !problem_.distributed;
+  }
+
+  // An output can keep them only if it holds them exactly, and nothing in it is still needed.
+  bool can_stash() const {
+    const View& stash = problem_.views[plan_.stash];
+    return stash.type == plan_.compute &&
+           !(problem_.has(kDsum) && problem_.views[kDsum].data == stash.data);
+  }
+
   void choose_route(bool one_pass) {
     const bool forward = one_pass && layout_.row_rank <= 1;
     const bool backward = problem_.backward() && problem_.has(kOut) && !plan_.shares_sums &&
                           !problem_.frozen && !problem_.distributed;
     if (rows_are_sets() && (forward || backward)) plan_.route = Route::kRows;
+    plan_.masks_rows = plan_.route == Route::kRows && layout_.row_rank <= 1 && masks_whole_rows();
 
-    plan_.short_sets = layout_.slots == By::kColumn && plan_.blocks.size == 1 &&
-                       plan_.slots == plan_.sets && problem_.set_size <= kLongestShortSet &&
-                       plan_.compute == Type::kF32 && problem_.kind != Kind::kL2 &&
-                       (one_pass || (problem_.backward() && !problem_.masked() &&
-                                     !problem_.frozen && !problem_.distributed));
+    plan_.short_sets =
+        layout_.slots == By::kColumn && plan_.blocks.size == 1 && plan_.slots == plan_.sets &&
+        problem_.set_size <= kLongestShortSet && plan_.compute == Type::kF32 &&
+        problem_.kind != Kind::kL2 && !problem_.masked() &&
+        (one_pass || (problem_.backward() && !problem_.frozen && !problem_.distributed));
     // Their sums never reach the doubles in which shared ones are weighed.
     if (plan_.short_sets) plan_.shares_sums = false;
 
-    // The gate is worth keeping only where it is held exactly, and nothing is still needed.
-    plan_.stash = problem_.has(kDpostAdd) ? kDpostAdd : kOut;
-    const View& stash = problem_.views[plan_.stash];
-    plan_.stashes = plan_.gates && plan_.blocks.size > 1 && problem_.has(kOut) &&
-                    !problem_.frozen && !problem_.distributed && stash.type == plan_.compute &&
-                    !(problem_.has(kDsum) && problem_.views[kDsum].data == stash.data);
+    plan_.stashes = plan_.gates && plan_.blocks.size > 1 && reuses_gates() && can_stash();
     const bool fits = plan_.blocks.size <= kKeptGateBytes / plan_.block_bytes();
     if (plan_.gates && !plan_.stashes && fits && size_ > kLeastKeptGates)
       plan_.kept_gates = plan_.blocks.size;

@@ -63,6 +63,7 @@ struct Plan {
   Pilot pilot = Pilot::kNone;
   int64_t sampled_blocks = 1;
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
+  bool masks_rows = false;  // on Route::kRows, the mask zeroes whole rows or keeps them
   By parameters = By::kRow;
 
   // Beside f32 storage, the plain loops take these in bf16, where they lie: y or dy, or else x and

@@ -90,8 +90,10 @@ class Measurement {
   // Sets the pivots from a few elements of some blocks, spread over the round.
   void pilot_by_sums(int64_t first, int64_t end) {
     const int64_t each = plan_.layout.rows() * plan_.layout.cols() / plan_.sets;
-    const int64_t blocks = ceil_div(kSampleSize, each);
-    sum_blocks(first, end, std::max<int64_t>((end - first) / blocks, 1), false, /*samples=*/true,
+    const int64_t blocks = std::max(ceil_div(kSampleSize, each), plan_.sampled_blocks);
+    const int64_t every = std::max<int64_t>((end - first) / blocks, 1);
+    sum_blocks(first + (plan_.sampled_blocks > 1 ? every / 2 : 0), end, every, false,
+               /*samples=*/true,
                /*again=*/false);
     const Table sums = work_.sets.sums;
     for (int64_t set = 0; set < sets_; ++set) {
@@ -110,9 +112,10 @@ class Measurement {
     pivots()[set] = std::abs(mean) <= std::numeric_limits<T>::max() ? static_cast<T>(mean) : 0;
   }
 
-  // Thins a block out to about kSampleSize elements for each set.
-  void take_sample(Block& block) const {
-    const int64_t wanted = ceil_div(kSampleSize * sets_, work_.place.slots());  // for each slot
+  // Thins one of so many blocks out, to leave about kSampleSize elements for each set in all.
+  void take_sample(Block& block, int64_t blocks) const {
+    const int64_t wanted =
+        ceil_div(kSampleSize * sets_, work_.place.slots() * blocks);  // for each slot
     if (block.slots == By::kRow) {
       block.cols = std::min(block.cols, round_up(wanted, plan_.lanes));
     } else if (block.rows >= 2 * wanted) {
@@ -145,7 +148,7 @@ class Measurement {
       Block block = work_.block;
       if (prescaled) block.extras = Extras::kGuarded;
       block.ahead = samples || again ? 0 : work_.job.hints.summing.inputs;
-      if (samples) take_sample(block);
+      if (samples) take_sample(block, ceil_div(end - first, every));
       elements += block.rows * std::min(block.cols, work_.place.cols());
       if (joined > 1) join_rows(block);
       // A block with fewer columns than the last must not widen its own alone.

@@ -54,7 +54,7 @@ class ParameterSums {
 // y, or dx and dpost_add, in chunks [first, end).
 void write(Workspace& work, int64_t first, int64_t end);
 
-// Route::kRows: all of forward, and all of backward once the scales are set.
+// For a run of Route::kRows: all of forward, and all of backward once the scales are set.
 void normalize_rows(Workspace& work);
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums);
 // Likewise all of backward, if the plan has short sets.

@@ -18,6 +18,7 @@ class Place {
   void keep_rows(int64_t first, int64_t count);
 
   int64_t block() const { return block_; }
+  int64_t first_row() const { return first_row_; }  // of those that are kept
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t sets() const { return sets_; }
@@ -62,7 +63,7 @@ class Place {
   const int64_t slots_per_set_ = plan_.slots == plan_.sets ? 1 : plan_.slots / plan_.sets;
   int moving_ = 0;
   std::array<Start, kMaxDims + 1> starts_;  // the tile's axes, then the block's
-  int64_t block_ = 0, visit_ = 0;
+  int64_t block_ = 0, first_row_ = 0, visit_ = 0;
   int64_t rows_ = 0, cols_ = 0, sets_ = 0;
 };
 

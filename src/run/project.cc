@@ -58,7 +58,7 @@ class Projection {
 
       if (block.cols != cols) work_.kernels.widen(totals, cols, plan_.compute);
       cols = block.cols;
-      if (work_.counts_none() && work_.problem.mask_zeroes) continue;
+      if (work_.zeroes_all()) continue;
       block.weighted = !plan_.shares_sums;
       block.dy_factor = dy_factor;
       if (plan_.shares_sums || projects_) work_.kernels.sum_gradients(block, block.slots, totals);

@@ -11,6 +11,7 @@
 #include "run/norm.h"
 #include "run/ranks.h"
 #include "run/reduction.h"
+#include "run/runs.h"
 #include "run/statistics.h"
 #include "run/team.h"
 
@@ -122,7 +123,7 @@ class Schedule {
     const int64_t end = plan_.tiles.first_of(cell + 1);
     for (int64_t tile = plan_.tiles.first_of(cell); tile < end; ++tile) {
       work.go_to_tile(tile);
-      visit();
+      for_each_run(work, visit);
     }
   }
 

@@ -116,6 +116,13 @@ bool needs_moments(Workspace& work) {
   if (work.problem.kind == Kind::kStandard) read_sets(work, kSetMean, saved[kMeans]);
   work.saved_means = saved[kMeans];
   read_sets(work, kSetSpread, saved[kSpreads]);
+  if (work.plan.masks_rows) {
+    // No result depends on the statistics of a hidden row, so any that pass the check will do.
+    const RowMask mask = work.row_mask();
+    for (int64_t r = 0; r < n; ++r) {
+      if (mask.hides(r)) saved[kMeans][r] = 0, saved[kSpreads][r] = 1;
+    }
+  }
   return !work.kernels.saved_are_exact(saved[kMeans], saved[kSpreads], n);
 }
 
@@ -181,12 +188,14 @@ void scale_short_sets(Workspace& work) {
   }
 }
 
+bool counts_differ(const Workspace& work) { return work.problem.masked() && !work.plan.masks_rows; }
+
 void set_shares(Workspace& work) {
   if (work.problem.kind == Kind::kL2) return;  // whose shares come with its factors
   const double* const counts = work.sets.sums[kTerms];
   double* const shares = work.sets.stats[kShare];
   const int64_t n = work.place.sets();
-  if (!work.problem.masked()) {
+  if (!counts_differ(work)) {
     std::fill_n(shares, n + work.plan.lanes - 1, 1 / std::max(counts[0], 1.0));
     return;
   }

@@ -12,6 +12,8 @@ bool needs_moments(Workspace& work);
 void set_scales(Workspace& work, bool measured);
 // In place of both, and of measuring, if the plan has short sets.
 void scale_short_sets(Workspace& work);
+// Whether a mask leaves the sets that matter with different numbers of elements.
+bool counts_differ(const Workspace& work);
 // Sets the shares from the counts among the sets' sums. set_slopes() does that too.
 void set_shares(Workspace& work);
 void set_slopes(Workspace& work);

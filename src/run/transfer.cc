@@ -190,11 +190,36 @@ bool is_rows(const Region& region, Rows& rows) {
          (col_rank == 0 || (col_rank == 1 && region.strides[region.row_rank] == 1));
 }
 
+// Whether the columns end with an axis that repeats each element often enough to leave room in
+// `spare` for all the distinct ones in a wider type, and for them in their own.
+bool repeats_narrow(const Region& region, Type wider) {
+  const int last = region.rank - 1;
+  const int64_t size = size_of(region.type);
+  return last >= region.row_rank && region.strides[last] == 0 && size < size_of(wider) &&
+         (region.extents[last] - 1) * size >= size_of(wider);
+}
+
+// Converts each element once, as for a mask that all channels share.
+void gather_repeated(const Kernels& kernels, const Region& from, Rows to, Type to_type,
+                     double offset, std::byte* spare) {
+  const Region distinct = from.distinct();
+  gather(kernels, distinct, {spare, 0}, to_type, offset, spare + distinct.cols * size_of(to_type));
+  Region converted = from;
+  converted.data = spare, converted.type = to_type, converted.ahead = 0;
+  for (int64_t axis = from.rank - 1, stride = 1; axis >= 0; --axis) {
+    if (from.strides[axis] != 0)
+      converted.strides[axis] = std::exchange(stride, stride * from.extents[axis]);
+  }
+  BoxCopy(kernels, converted, to, true).run();
+}
+
 }  // namespace
 
 void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, double offset,
             std::byte* spare) {
   if (from.type == to_type && offset == 0) return BoxCopy(kernels, from, to, true).run();
+  if (repeats_narrow(from, to_type))
+    return gather_repeated(kernels, from, to, to_type, offset, spare);
   Rows dense;
   if (!is_rows(from, dense)) {
     dense = {spare, from.cols * size_of(from.type)};

@@ -32,6 +32,15 @@ struct Region {
     cols *= extent;
   }
 
+  // One row with each element once, whatever axes repeat it.
+  Region distinct() const {
+    Region once(data, type);
+    for (int axis = 0; axis < rank; ++axis) {
+      if (strides[axis] != 0) once.add_column_axis(extents[axis], strides[axis]);
+    }
+    return once;
+  }
+
   // Calls visit(offset, index, n, stride) for each line along the last axis, in order.
   template <class Visit>
   void for_each_line(const Visit& visit) const;

@@ -103,17 +103,20 @@ void Workspace::go_to_tile(int64_t tile) {
   first_gate_ = end_gate_ = 0;
 }
 
+void Workspace::keep_rows(int64_t first, int64_t count) {
+  place.keep_rows(first, count);
+  has_units = false;
+  first_gate_ = end_gate_ = 0;
+}
+
+RowMask Workspace::row_mask() const { return {stages_[kMask].own_rows(staging)}; }
+
 Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
 }
 
 bool Workspace::mask_is_uniform() const {
-  const Region block_mask = place.block_of(problem.views[kMask]);
-  Region distinct(block_mask.data, Type::kBool);
-  for (int axis = 0; axis < block_mask.rank; ++axis) {
-    if (block_mask.strides[axis] != 0)
-      distinct.add_column_axis(block_mask.extents[axis], block_mask.strides[axis]);
-  }
+  const Region distinct = place.block_of(problem.views[kMask]).distinct();
   const bool keeps = *distinct.data != std::byte{};
   bool uniform = true;
   distinct.for_each_line([&](int64_t offset, int64_t /*index*/, int64_t n, int64_t stride) {
@@ -217,8 +220,9 @@ void Workspace::load_parameters() {
   block.clamps = is_clamp(problem.activation) && !plan.gates;
   block.irregular = irregular;
 
-  const bool guards =
-      irregular || (problem.forward() ? zeroes && !plan.activates : hides_ || problem.frozen);
+  // In forward, an activation's step clears what is masked, and whole rows need no loop for it.
+  const bool clears = zeroes && !plan.activates && !plan.masks_rows && !counts_none_;
+  const bool guards = irregular || (problem.forward() ? clears : hides_ || problem.frozen);
   const bool fuses = block.clamps || problem.has(addend);
   block.extras = guards ? Extras::kGuarded : (fuses ? Extras::kFused : Extras::kNone);
   if (guards) unmix();

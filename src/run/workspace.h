@@ -16,6 +16,11 @@ enum class Use : uint8_t {
   kReserve,   // a loop will put it in scratch
 };
 
+// A mask with one flag for each row.
+struct RowMask : Rows {
+  bool hides(int64_t r) const { return *row(r) == std::byte{}; }
+};
+
 class Workspace {
  public:
   Workspace(const Job& shared, Arena& arena);
@@ -48,8 +53,14 @@ class Workspace {
   bool is_narrow(Operand data) const { return block.mixed && plan.narrow.has(data); }
   // Whether the mask hides all of this block.
   bool counts_none() const { return counts_none_; }
+  // And whether its outputs are then 0.
+  bool zeroes_all() const { return counts_none_ && problem.mask_zeroes; }
+  // From the first row of the place on, if the plan masks rows.
+  RowMask row_mask() const;
 
   void go_to_tile(int64_t tile);
+  // As in Place.
+  void keep_rows(int64_t first, int64_t count);
   // Goes to a block, and sets its size, x and `counted`. Its extras are the least that these need.
   void load_input(int64_t index, Use sum_use);
   // After that: the parameters, `kept`, and the extras that normalizing needs.

@@ -1,5 +1,5 @@
 // The pass that writes y or dx, and the epilogue of steps that follows its loop.
-#include <bitset>
+#include <cstring>
 
 #include "run/hints.h"
 #include "run/passes.h"
@@ -33,6 +33,22 @@ void aim_at_output(Workspace& work) {
   // Streaming to lines that have just been fetched is slower than either alone.
   if (hints.fetches_for_out && !in_place && !out.streamed())
     block.out_ahead = from_copy(kOut, block.out);
+}
+
+void clear_row(const Workspace& work, int64_t r) {
+  const Type type = work.is_narrow(kOut) ? Type::kBF16 : work.plan.storage;
+  std::memset(work.block.out.row(r), 0, static_cast<size_t>(work.block.cols * size_of(type)));
+}
+
+// A block that is masked whole reads no input, unless that is dsum.
+void write_block(Workspace& work) {
+  aim_at_output(work);
+  const bool forward = work.problem.forward();
+  if (work.zeroes_all() && (forward || !work.problem.has(kDsum))) {
+    for (int64_t r = 0; r < work.block.rows; ++r) clear_row(work, r);
+    return;
+  }
+  (forward ? work.kernels.write_output : work.kernels.write_gradient)(work.block);
 }
 
 void activate(Workspace& work) {
@@ -112,8 +128,7 @@ void finish_output(Workspace& work) {
 void compute_output(Workspace& work, int64_t index, Use sum_use) {
   work.load_input(index, sum_use);
   work.load_parameters();
-  aim_at_output(work);
-  work.kernels.write_output(work.block);
+  write_block(work);
   activate(work);
 }
 
@@ -137,8 +152,19 @@ void write_forward(Workspace& work, int64_t first, int64_t end) {
   }
 }
 
+// The row kernel knows no masks. Taking a few rows back costs less than going around them.
+void undo_hidden_rows(Workspace& work) {
+  const RowMask mask = work.row_mask();
+  for (int64_t r = 0; r < work.place.rows(); ++r) {
+    if (!mask.hides(r)) continue;
+    clear_row(work, r);
+    work.sets.stats[kCentre][r] = work.sets.stats[kFactor][r] = 0;
+  }
+}
+
 // What follows the row kernel.
 void finish_rows(Workspace& work) {
+  if (work.plan.masks_rows) undo_hidden_rows(work);
   publish(work);
   activate(work);
   if (work.problem.has(kYScale)) {
@@ -151,36 +177,19 @@ void finish_rows(Workspace& work) {
 
 // The passes can guard and mask rows.
 void normalize_in_passes(Workspace& work) {
-  work.has_units = false;
   measure(work, 0, work.sets.moments, /*sum_stored=*/true);
   set_scales(work, /*measured=*/true);
   publish(work);
   write(work, 0, 1);
 }
 
-// Takes the rows that the place has kept, which are those from `first` to `end` of its tile.
-void normalize_run(Workspace& work, int64_t first, int64_t end, Use sum_use) {
-  for (;; sum_use = Use::kReadBack) {
-    work.irregular = work.has_units = false;
-    const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
-    if (!adds_itself) work.load_input(0, sum_use);
-    work.load_parameters();
-    aim_at_output(work);
-    const Summands summands = adds_itself ? work.summands() : Summands{};
-    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
-                                                     adds_itself ? &summands : nullptr);
-    if (done > 0) {
-      work.block.off_centre =
-          work.plan.compute == Type::kF32 && work.block.scales.row<float>(kPivot)[done - 1] != 0;
-      if (first + done < end) work.place.keep_rows(first, done);
-      finish_rows(work);
-    }
-    if ((first += done) == end) return;
-    work.place.keep_rows(first, 1);
-    normalize_in_passes(work);
-    if (++first == end) return;
-    work.place.keep_rows(first, end - first);
-  }
+// How many of the rows that the place has kept are hidden, from the first on.
+int64_t leading_hidden(const Workspace& work) {
+  if (!work.plan.masks_rows) return 0;
+  const RowMask mask = work.row_mask();
+  int64_t count = 0;
+  while (count < work.place.rows() && mask.hides(count)) ++count;
+  return count;
 }
 
 void load_backward(Workspace& work, int64_t index) {
@@ -195,8 +204,7 @@ void write_backward(Workspace& work, int64_t first, int64_t end) {
   for (int64_t index = first; index < end; ++index) {
     load_backward(work, index);
     if (!work.problem.has(kOut)) continue;
-    aim_at_output(work);
-    work.kernels.write_gradient(work.block);
+    write_block(work);
     finish_output(work);
   }
 }
@@ -212,25 +220,48 @@ void write(Workspace& work, int64_t first, int64_t end) {
 }
 
 void normalize_rows(Workspace& work) {
-  const int64_t rows = work.place.rows();
-  if (!work.problem.has(kMask)) return normalize_run(work, 0, rows, Use::kStore);
-
-  work.load_input(0, Use::kStore);
-  std::bitset<kMostShortRows> counts;
-  for (int64_t r = 0; r < rows; ++r) counts[r] = *work.block.counted.row(r) != std::byte{};
-  for (int64_t first = 0, end = 0; first < rows; first = end) {
-    while (end < rows && counts[end] == counts[first]) ++end;
-    work.place.keep_rows(first, end - first);
-    counts[first] ? normalize_run(work, first, end, Use::kReadBack) : normalize_in_passes(work);
+  if (leading_hidden(work) == work.place.rows()) {
+    work.load_input(0, Use::kStore);
+    return normalize_in_passes(work);
+  }
+  int64_t first = work.place.first_row();
+  const int64_t end = first + work.place.rows();
+  for (Use sum_use = Use::kStore;; sum_use = Use::kReadBack) {
+    work.irregular = false;
+    const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
+    if (!adds_itself) work.load_input(0, sum_use);
+    work.load_parameters();
+    aim_at_output(work);
+    const Summands summands = adds_itself ? work.summands() : Summands{};
+    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
+                                                     adds_itself ? &summands : nullptr);
+    if (done > 0) {
+      work.block.off_centre =
+          work.plan.compute == Type::kF32 && work.block.scales.row<float>(kPivot)[done - 1] != 0;
+      if (first + done < end) work.keep_rows(first, done);
+      finish_rows(work);
+    }
+    if ((first += done) == end) return;
+    work.keep_rows(first, end - first);
+    // If hidden rubbish has stopped the kernel, the next hidden rows are likely to hold more.
+    const int64_t count = std::max<int64_t>(leading_hidden(work), 1);
+    work.keep_rows(first, count);
+    normalize_in_passes(work);
+    if ((first += count) == end) return;
+    work.keep_rows(first, end - first);
   }
 }
 
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
   load_backward(work, 0);
+  if (work.zeroes_all()) {
+    write_block(work);
+    return finish_output(work);
+  }
   const Table sums = work.sets.sums;
-  const bool masked = work.problem.masked();
-  std::fill_n(sums[kTerms], work.block.rows, masked ? 0 : static_cast<double>(work.block.cols));
-  if (masked) work.kernels.count(work.block, sums[kTerms]);
+  const bool counts = counts_differ(work);
+  std::fill_n(sums[kTerms], work.block.rows, counts ? 0 : static_cast<double>(work.block.cols));
+  if (counts) work.kernels.count(work.block, sums[kTerms]);
   set_shares(work);
 
   ColumnSums* const columns = parameter_sums.for_columns();

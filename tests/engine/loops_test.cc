@@ -128,24 +128,50 @@ TEST_CASE("a small call takes parameters for each sample", "[loops]") {
   }
 }
 
-TEST_CASE("long rows are right between runs of masked ones", "[loops]") {
+// Runs of flags that are each one row long, a few rows, or about as long as makes a gap.
+Values runs_of_rows(int64_t rows, int64_t width, Random& random) {
+  const int64_t gap = (4096 + width - 1) / width;
+  Values flags;
+  for (bool keeps = random.one_in(2); static_cast<int64_t>(flags.size()) < rows; keeps = !keeps) {
+    const auto length = random.pick<int64_t>({1, 1, 3, gap - 1, gap, gap + 1, 3 * gap});
+    flags.insert(flags.end(), static_cast<size_t>(length), keeps ? 1 : 0);
+  }
+  return flags;
+}
+
+TEST_CASE("rows are right among hidden ones, and between gaps", "[loops]") {
   Random random(8);
-  const Values masks[] = {{1}, {0}, {0, 1}, {1, 1, 1, 1, 1, 0, 0}, {0, 0, 0, 1, 1}};
-  for (const Values& mask : masks) {
-    for (int i = 0; i < 12; ++i) {
+  for (const int64_t width : {16, 50, 128, 400, 777, 4096}) {
+    for (int i = 0; i < 14; ++i) {
+      const Function function = i % 2 == 0 ? kForward : kBackward;
+      const int64_t rows = 15'000 / width + 2;
       const axn_op op = random.one_in(2) ? axn_layer_norm(1, kEps) : axn_rms_norm(1, kEps);
-      Case c = Case::plain(kForward, op, {3, 23, random.pick({512, 777})},
-                           random.pick({AXN_F32, AXN_BF16, AXN_F16}));
-      c.add({kGamma, kBeta, kMean, kRstd}).set(kMask, mask);
-      c.operands.at(kMask).layout = dense({random.pick({1, 3}), 23, 1}, AXN_BOOL);
-      c.op.mask_mode = random.pick<axn_mask_mode>({AXN_MASK_ZERO, AXN_MASK_STATS_ONLY});
+      Case c =
+          Case::plain(function, op, {2, rows, width}, random.pick({AXN_F32, AXN_BF16, AXN_F16}));
+      c.add({kGamma, kMask}).set(kMask, i < 2 ? Values{0} : runs_of_rows(2 * rows, width, random));
+      const int64_t samples = random.pick({1, 2, 2});  // with masks of their own
+      c.operands.at(kMask).layout = dense({samples, rows, 1}, AXN_BOOL);
+      c.junk_under_mask = random.one_in(2);
       c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU, AXN_SILU});
-      if (i % 4 == 1) c.add({kResidual});
-      if (i % 4 == 2) c.add({kResidual, kSum, kPostAdd});
-      if (i % 4 != 3) {
-        check_with_variations(c, "rows-kernel", random);
-      } else if (sampled()) {
-        expect_right(c.retype(kY, AXN_I8).add({kYScale}));
+      const auto maybe = [&](std::initializer_list<Role> roles) {
+        if (random.one_in(3)) c.add(roles);
+      };
+      maybe({kBeta}), maybe({kPostAdd});
+      if (i % 3 != 0) c.add({kMean, kRstd});
+      if (function == kForward) {
+        maybe({kResidual}), maybe({kResidual, kSum});
+      } else {
+        c.add({kDgamma}), maybe({kDbeta}), maybe({kDsum}), maybe({kDpostAdd});
+      }
+      if (function == kForward && random.one_in(4)) {
+        if (random.one_in(2)) c.retype(kY, AXN_I8).add({kYScale});
+        if (!c.has(kYScale)) c.retype(kY, AXN_BF16);
+        if (sampled()) expect_right(c);
+      } else {
+        // Where an ISA must widen them, the longest rows are summed in pieces. A tile of backward
+        // may span the samples that share a mask, and then has no runs.
+        const bool in_runs = width < 4096 && (function == kForward || samples == 2);
+        check_with_variations(c, in_runs ? "masks-rows" : "", random);
       }
     }
   }

@@ -24,7 +24,9 @@ TEST_CASE("transformer rows take the row kernels, in place", "[plan]") {
   Case masked = forward(layer, {64, 768}).add({kMask});
   expect_plan(masked, "passes by-row !pilots");
   masked.operands.at(kMask).layout = dense({64, 1}, AXN_BOOL);
-  expect_plan(masked, "rows-kernel");
+  expect_plan(masked, "rows-kernel masks-rows");
+  masked.op.mask_mode = AXN_MASK_STATS_ONLY;
+  expect_plan(masked, "passes !masks-rows");
   expect_plan(forward(layer, {1, 200'000}), "passes by-row tiles=1 chunks pilots");
   expect_plan(forward(layer, {1000, 3}), "passes by-column staged:x !spare-slots");
 }
@@ -47,6 +49,17 @@ TEST_CASE("feature maps go by row or by column as they lie", "[plan]") {
   expect_plan(forward(group, {2, 80, 32, 32}, kChannelsLast).add({kGamma}),
               "by-column spare-slots !staged:x");
   expect_plan(forward(group, {256, 128, 2, 2}).add({kGamma}), "rows-kernel !staged:x");
+}
+
+TEST_CASE("an activation can change the best layout", "[plan]") {
+  Case small_maps = backward(axn_batch_norm(1, kEps), {32, 512, 3, 5});
+  small_maps.op.activation = AXN_RELU;
+  expect_plan(small_maps, "by-column !staged:x");
+
+  // With a row of each of many groups in a block, the gated dy of a tile would not fit the scratch.
+  Case narrow = Case::plain(kBackward, axn_group_norm(1, 32, kEps), {2, 2048, 16, 16}, AXN_BF16);
+  narrow.add({kGamma}).op.activation = AXN_SILU;
+  expect_plan(narrow, "keeps-gates");
 }
 
 TEST_CASE("a kernel samples the pivots wherever a slot is a set and nothing is masked", "[plan]") {

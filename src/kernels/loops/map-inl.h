@@ -183,8 +183,9 @@ AXN_LOOP void map_columns(const Block& block) {
   const PairStores<Output<F, kPass>> stores;
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
-  const int64_t grouped = !F::kInGroups ? 0 : (last % n == 0 ? block.cols : last) & -(kGroup * n);
-  Bundles bundles(block);
+  const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
+  // In cache, 16-bit rows are written a twentieth faster in order.
+  Bundles bundles(block, /*in_strands=*/sizeof(typename F::S) > 2 || reach.far);
   const int64_t step = bundles.step();
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
@@ -218,10 +219,11 @@ AXN_LOOP void map_columns(const Block& block) {
 
 template <class F, Pass kPass>
 void map_block(const Block& block) {
-  if constexpr (F::kSlots == By::kRow) {
+  // A guarded loop has too many operands to gain by holding some of them in registers.
+  if constexpr (F::kSlots == By::kRow || F::kGuarded) {
     with_vectors<F, kPass, most_unrolled_in_passes<F, kPass>()>(
         block, [&](auto vectors) AXN_ALWAYS { map_each_row<F, kPass, vectors>(block); });
-  } else if (F::kGuarded || shares_parameters(block)) {
+  } else if (shares_parameters(block)) {
     map_columns<F, kPass>(block);
   } else {
     for (int64_t r = 0; r < block.rows; ++r) map_columns<F, kPass>(block.row_slice(r, 1));

@@ -345,9 +345,9 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
 class Bundles {
  public:
   // Every such loop would otherwise have a copy.
-  HWY_NOINLINE explicit Bundles(const Block& block)
+  HWY_NOINLINE explicit Bundles(const Block& block, bool in_strands = true)
       : rows_(block.rows), count_((rows_ + kChain - 1) / kChain) {
-    if (!has_strands(rows_, block.cols)) return;
+    if (!in_strands || !has_strands(rows_, block.cols)) return;
     // An odd length keeps long strands from sharing the same few sets of L1.
     if (rows_ > 8 * kChain) count_ |= 1;
     step_ = count_, spacing_ = 1;
