@@ -43,6 +43,8 @@ add_library(
   run/float_mode.cc
   run/hints.cc
   run/measure.cc
+  run/one_block.cc
+  run/output.cc
   run/place.cc
   run/project.cc
   run/ranks.cc

@@ -53,6 +53,10 @@ class ParameterSums {
 
 // y, or dx and dpost_add, in chunks [first, end).
 void write(Workspace& work, int64_t first, int64_t end);
+// Loads a block for dx, and writes its dpost_add.
+void load_backward(Workspace& work, int64_t index);
+
+// one_block.cc
 
 // For a run of Route::kRows: all of forward, and all of backward once the scales are set.
 void normalize_rows(Workspace& work);

@@ -1,0 +1,116 @@
+// The shorter ways through a tile that is one block: those of the row kernels, and of short sets.
+#include "run/output.h"
+#include "run/passes.h"
+#include "run/statistics.h"
+
+namespace axn {
+namespace {
+
+// The row kernel knows no masks. Taking a few rows back costs less than going around them.
+void undo_hidden_rows(Workspace& work) {
+  const RowMask mask = work.row_mask();
+  for (int64_t r = 0; r < work.place.rows(); ++r) {
+    if (!mask.hides(r)) continue;
+    clear_row(work, r);
+    work.sets.stats[kCentre][r] = work.sets.stats[kFactor][r] = 0;
+  }
+}
+
+// What follows the row kernel.
+void finish_rows(Workspace& work) {
+  if (work.plan.masks_rows) undo_hidden_rows(work);
+  publish(work);
+  activate(work);
+  if (work.problem.has(kYScale)) {
+    fill(work.slot_sums, 1, work.place.rows(), work.plan.lanes);
+    find_largest(work);
+    publish_y_scale(work);
+  }
+  finish_output(work);
+}
+
+// The passes can guard and mask rows.
+void normalize_in_passes(Workspace& work) {
+  measure(work, 0, work.sets.moments, /*sum_stored=*/true);
+  set_scales(work, /*measured=*/true);
+  publish(work);
+  write(work, 0, 1);
+}
+
+// How many of the rows that the place has kept are hidden, from the first on.
+int64_t leading_hidden(const Workspace& work) {
+  if (!work.plan.masks_rows) return 0;
+  const RowMask mask = work.row_mask();
+  int64_t count = 0;
+  while (count < work.place.rows() && mask.hides(count)) ++count;
+  return count;
+}
+
+}  // namespace
+
+void normalize_rows(Workspace& work) {
+  if (leading_hidden(work) == work.place.rows()) {
+    work.load_input(0, Use::kStore);
+    return normalize_in_passes(work);
+  }
+  int64_t first = work.place.first_row();
+  const int64_t end = first + work.place.rows();
+  for (Use sum_use = Use::kStore;; sum_use = Use::kReadBack) {
+    work.irregular = false;
+    const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
+    if (!adds_itself) work.load_input(0, sum_use);
+    work.load_parameters();
+    aim_at_output(work);
+    const Summands summands = adds_itself ? work.summands() : Summands{};
+    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
+                                                     adds_itself ? &summands : nullptr);
+    if (done > 0) {
+      work.block.off_centre =
+          work.plan.compute == Type::kF32 && work.block.scales.row<float>(kPivot)[done - 1] != 0;
+      if (first + done < end) work.keep_rows(first, done);
+      finish_rows(work);
+    }
+    if ((first += done) == end) return;
+    work.keep_rows(first, end - first);
+    // If hidden rubbish has stopped the kernel, the next hidden rows are likely to hold more.
+    const int64_t count = std::max<int64_t>(leading_hidden(work), 1);
+    work.keep_rows(first, count);
+    normalize_in_passes(work);
+    if ((first += count) == end) return;
+    work.keep_rows(first, end - first);
+  }
+}
+
+void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
+  if (leading_hidden(work) == work.place.rows()) return write(work, 0, 1);
+  load_backward(work, 0);
+  const Table sums = work.sets.sums;
+  const bool counts = counts_differ(work);
+  std::fill_n(sums[kTerms], work.block.rows, counts ? 0 : static_cast<double>(work.block.cols));
+  if (counts) work.kernels.count(work.block, sums[kTerms]);
+  set_shares(work);
+
+  ColumnSums* const columns = parameter_sums.for_columns();
+  if (columns == nullptr) parameter_sums.add_block();
+  aim_at_output(work);
+  work.kernels.differentiate_rows(work.block, work.sets.stats[kShare],
+                                  work.problem.kind == Kind::kStandard, columns);
+  finish_output(work);
+}
+
+void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
+  Block& block = work.block;
+  load_backward(work, 0);
+  block.ahead = 0;
+  parameter_sums.add_block();
+  if (!work.problem.has(kOut)) return;
+  ColumnSums totals{nullptr, nullptr, work.chains, 0};
+  block.weighted = true;
+  work.kernels.sum_gradients(block, By::kColumn, totals);
+  work.kernels.slope_short_sets(block, work.job.norm, work.chains);
+  aim_at_output(work);
+  work.kernels.write_gradient(block);
+  finish_output(work);
+}
+
+}  // namespace axn

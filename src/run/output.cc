@@ -1,0 +1,116 @@
+#include "run/output.h"
+
+#include <cstring>
+
+#include "run/hints.h"
+#include "run/quantize.h"
+#include "run/statistics.h"
+
+namespace axn {
+namespace {
+
+// Divides the block in `out` by its sets' scales, and delivers it.
+template <typename T>
+void quantize(Workspace& work) {
+  Block step = work.step();
+  step.x = step.out;
+  step.rows = work.place.rows();
+  const View& y = work.problem.views[kOut];
+  const int64_t n = work.place.sets();
+  const double* const largest = work.values[0];
+  const auto scale = [&](Type to, const auto& factor) {
+    // Forward has no other use for this row of the scales.
+    T* const factors = work.sets.scales.row<T>(kMeanG);
+    for (int64_t set = 0; set < n; ++set) factors[set] = static_cast<T>(factor(largest[set]));
+    work.spread_scales(kMeanG, kMeanG);
+    work.kernels.scale(step, step.scales.row(kMeanG), to);
+  };
+  if (std::any_of(largest, largest + n, [](double size) { return lift<T>(size) != 1; })) {
+    scale(work.plan.compute, lift<T>);
+  }
+  Stage& out = work.stage(kOut);
+  const bool direct = sizeof(T) == 4 && step.slots == By::kRow && out.lies_in_rows();
+  if (direct) step.out = out.own_rows(work.staging);
+  scale(direct ? y.type : work.plan.compute,
+        [&](double size) { return quantizing_factor(size * lift<T>(size), y.type); });
+  if (!direct) out.flush(work.staging);
+}
+
+}  // namespace
+
+void aim_at_output(Workspace& work) {
+  Block& block = work.block;
+  const Hints& hints = work.job.hints;
+  Stage& out = work.stage(kOut);
+  const bool in_place = out.in_place() || work.is_narrow(kOut);
+  block.out = in_place ? out.own_rows(work.staging) : out.scratch(work.staging);
+  block.streams = hints.streams && in_place && (block.out.starts_lines() || hints.streams_ragged);
+  // An activation reads what the loop wrote, and so does the streaming itself.
+  work.streams_activation = work.plan.activates && block.streams;
+  if (work.streams_activation) block.out = out.scratch(work.staging);
+  block.streams &= !work.plan.activates;
+  block.takes_turns = hints.takes_turns;
+  block.ahead = hints.writing.inputs;
+  const bool writes_memory = in_place && !block.streams && !work.streams_activation;
+  block.out_ahead = writes_memory ? hints.writing.out : 0;
+  const auto from_copy = [&](Operand operand, const Rows& copy) {
+    return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
+           reinterpret_cast<intptr_t>(copy.data);
+  };
+  if (hints.fetches_for_x)
+    block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);
+  // Streaming to lines that have just been fetched is slower than either alone.
+  if (hints.fetches_for_out && !in_place && !out.streamed())
+    block.out_ahead = from_copy(kOut, block.out);
+}
+
+void clear_row(const Workspace& work, int64_t r) {
+  const Type type = work.is_narrow(kOut) ? Type::kBF16 : work.plan.storage;
+  std::memset(work.block.out.row(r), 0, static_cast<size_t>(work.block.cols * size_of(type)));
+}
+
+void activate(Workspace& work) {
+  if (!work.plan.activates) return;
+  Block step = work.step();
+  step.x = step.out;
+  step.rows = work.place.rows();
+  if (work.streams_activation) {
+    step.out = work.stage(kOut).own_rows(work.staging);
+    step.streams = true, step.upcoming[1] = {};
+  }
+  if (work.job.hints.activating != 0)
+    step.upcoming[0] = work.block.x.moved(work.job.hints.activating);
+  work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);
+}
+
+void find_largest(Workspace& work) {
+  Block step = work.step();
+  step.counted = work.numbers();
+  step.x = step.out;
+  step.rows = work.place.rows();
+  work.kernels.find_largest(step, work.slot_sums[kSum]);
+}
+
+void publish_y_scale(Workspace& work) {
+  const int64_t n = work.place.sets();
+  double *const largest = work.values[0], *const scales = work.values[1];
+  std::fill_n(largest, n, 0.0);
+  work.place.sets_by_slot(nullptr, Type::kF64)
+      .for_each_line([&](int64_t set, int64_t slot, int64_t count, int64_t stride) {
+        for (int64_t i = 0; i < count; ++i) {
+          double& most = largest[set + i * stride];
+          most = std::max(most, work.slot_sums[kSum][slot + i]);
+        }
+      });
+  for (int64_t set = 0; set < n; ++set)
+    scales[set] = y_scale(largest[set], work.problem.views[kOut].type);
+  write_sets(work, kYScale, scales);
+}
+
+void finish_output(Workspace& work) {
+  if (work.is_narrow(kOut)) return;
+  if (!work.problem.has(kYScale)) return work.stage(kOut).flush(work.staging);
+  work.plan.compute == Type::kF64 ? quantize<double>(work) : quantize<float>(work);
+}
+
+}  // namespace axn
