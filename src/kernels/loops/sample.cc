@@ -25,8 +25,12 @@ AXN_LOOP void sample_rows_as(Rows x, int64_t count, int64_t vectors, int64_t spa
       hn::Store(sum, d, partials + i * n);
     }
   };
-  // The row kernel's usual sample is short enough for a loop's own cost to show.
-  vectors == kRowSample / n ? add_up(kRowSample / n) : add_up(vectors);
+  // The row kernel's samples are short enough for a loop's own cost to show, by a tenth of a call.
+  const auto is = [&](int64_t constant) AXN_ALWAYS {
+    if (vectors == constant) add_up(constant);
+    return vectors == constant;
+  };
+  if (!is(kRowSample / n) && (kFrugal || (!is(2) && !is(3) && !is(4)))) add_up(vectors);
   fold_in_place(partials, count);
   const auto share = hn::Set(d, 1 / static_cast<T>(vectors * n));
   for (int64_t i = 0; i < count; i += n) {
