@@ -76,11 +76,14 @@ std::vector<Suite> features() {
   const auto suite = [](const char* name, const Cases& cases) {
     return Suite{name, Question::kPlain, centred(both_directions(cases))};
   };
-  return {suite("features:relu", cross(norms, {"relu"})),
-          suite("features:mask", cross(norms, {"masked"})),
+  return {suite("features:relu", cross(norms + Cases{"batch f32 32x512x5x5"}, {"relu"})),
+          suite("features:mask", cross(norms + Cases{"layer f32 8x512x128"}, {"masked"}) +
+                                     cross(norms, {"speckled"})),
           suite("features:residual", cross(norms, {"add"})),
           suite("features:types", cross(norms, {"y=bf16"}) + widened),
-          suite("features:silu", cross(norms, {"silu"}) + Cases{"group bf16 4x256x32x32 silu"})};
+          suite("features:silu",
+                cross(norms, {"silu"}) +
+                    cross({"group bf16 4x256x32x32", "group bf16 8x128x32x32 nhwc"}, {"silu"}))};
 }
 
 std::vector<Suite> small() {

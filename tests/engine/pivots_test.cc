@@ -13,7 +13,8 @@ void counted_sums(const axn::Block& block, axn::ColumnSums& totals) {
   real_kernels->sum_deviations(block, totals);
 }
 
-void expect_summed_once(const Case& c) {
+// A pilot that sums adds up to this share of the elements.
+void expect_summed_once(const Case& c, double pilot = 0) {
   const Trial trial(c);
   for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
     if (!(*isa)->has_loops(problem_of(trial.call).views[axn::kX].type)) continue;
@@ -24,7 +25,9 @@ void expect_summed_once(const Case& c) {
     axn::Problem problem = problem_of(trial.call);
     REQUIRE(axn::execute(problem, kernels, exec_on((*isa)->name, 1), axn::Streaming::kIfItPays) ==
             AXN_OK);
-    CHECK(summed_elements == problem.sets * problem.set_size);
+    const int64_t elements = problem.sets * problem.set_size;
+    CHECK(summed_elements >= elements);
+    CHECK(static_cast<double>(summed_elements - elements) <= pilot * static_cast<double>(elements));
   }
 }
 
@@ -50,6 +53,9 @@ TEST_CASE("a batch whose images differ in their means is summed once", "[pivots]
       x[i] = static_cast<Real>(image + i % 2);
     }
     expect_summed_once(c.set(kX, x));
+    c.add({kMask}).set(kMask, {1, 1, 1, 1, 0}).operands.at(kMask).layout =
+        dense({images, 1, 784}, AXN_BOOL);
+    expect_summed_once(c, 0.2);
   }
 }
 

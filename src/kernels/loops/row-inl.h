@@ -227,7 +227,7 @@ class Row {
 
   static constexpr bool walks(int which) { return which < kGamma ? kScalesWalk : kParametersWalk; }
 
-  // Vectors whose length is not known cannot be kept in registers this way. Guarded loops take
+  // Vectors whose length is not known cannot be kept in registers this way. Guarded sums take
   // parameters that differ from row to row.
   static constexpr bool is_held(int which) {
     const bool read = kPass == Pass::kMeasure
