@@ -6,7 +6,7 @@
 namespace axn {
 namespace {
 
-// The row kernel knows no masks. Taking a few rows back costs less than going around them.
+// The row kernel writes hidden rows too. Taking a few back costs less than going around them.
 void undo_hidden_rows(Workspace& work) {
   const RowMask mask = work.row_mask();
   for (int64_t r = 0; r < work.place.rows(); ++r) {
@@ -37,19 +37,18 @@ void normalize_in_passes(Workspace& work) {
   write(work, 0, 1);
 }
 
-// How many of the rows that the place has kept are hidden, from the first on.
-int64_t leading_hidden(const Workspace& work) {
-  if (!work.plan.masks_rows) return 0;
+bool hides_all_rows(const Workspace& work) {
+  if (!work.plan.masks_rows) return false;
   const RowMask mask = work.row_mask();
-  int64_t count = 0;
-  while (count < work.place.rows() && mask.hides(count)) ++count;
-  return count;
+  int64_t r = 0;
+  while (r < work.place.rows() && mask.hides(r)) ++r;
+  return r == work.place.rows();
 }
 
 }  // namespace
 
 void normalize_rows(Workspace& work) {
-  if (leading_hidden(work) == work.place.rows()) {
+  if (hides_all_rows(work)) {
     work.load_input(0, Use::kStore);
     return normalize_in_passes(work);
   }
@@ -71,18 +70,15 @@ void normalize_rows(Workspace& work) {
       finish_rows(work);
     }
     if ((first += done) == end) return;
-    work.keep_rows(first, end - first);
-    // If hidden rubbish has stopped the kernel, the next hidden rows are likely to hold more.
-    const int64_t count = std::max<int64_t>(leading_hidden(work), 1);
-    work.keep_rows(first, count);
+    work.keep_rows(first, 1);
     normalize_in_passes(work);
-    if ((first += count) == end) return;
+    if (++first == end) return;
     work.keep_rows(first, end - first);
   }
 }
 
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
-  if (leading_hidden(work) == work.place.rows()) return write(work, 0, 1);
+  if (hides_all_rows(work)) return write(work, 0, 1);
   load_backward(work, 0);
   const Table sums = work.sets.sums;
   const bool counts = counts_differ(work);

@@ -59,5 +59,33 @@ TEST_CASE("a batch whose images differ in their means is summed once", "[pivots]
   }
 }
 
+int64_t row_kernel_stops;
+
+int64_t counted_rows(const axn::Block& block, const axn::Norm& norm, const axn::Sets& sets,
+                     const axn::Summands* summands) {
+  const int64_t done = real_kernels->normalize_rows(block, norm, sets, summands);
+  row_kernel_stops += done < block.rows ? 1 : 0;
+  return done;
+}
+
+TEST_CASE("rubbish in hidden rows does not stop the row kernel", "[pivots]") {
+  for (const int64_t width : {64, 768}) {
+    Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {100, width});
+    c.add({kMask}).set(kMask, {1, 1, 0}).operands.at(kMask).layout = dense({100, 1}, AXN_BOOL);
+    c.junk_under_mask = true;
+    expect_plan(c, "masks-rows");
+    const Trial trial(c);
+    for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+      axn::Kernels kernels = *(real_kernels = *isa);
+      kernels.normalize_rows = counted_rows;
+      row_kernel_stops = 0;
+      axn::Problem problem = problem_of(trial.call);
+      REQUIRE(axn::execute(problem, kernels, exec_on((*isa)->name, 1), axn::Streaming::kIfItPays) ==
+              AXN_OK);
+      CHECK(row_kernel_stops == 0);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace axn_test

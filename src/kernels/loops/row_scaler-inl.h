@@ -62,6 +62,7 @@ class RowScaler {
         kCentring == Centring::kNone ? hn::Zero(d) : across(d, hn::Load(Doubles(), row.sums));
     const auto squares = across(d, hn::Load(Doubles(), row.dots));
     if (HWY_LIKELY(try_to_scale<kCentring>(pivots, sum, squares, r, 1))) return true;
+    if (is_hidden(r)) return true;
     return kCentring != Centring::kShift &&
            start_one_over(row, kCentring == Centring::kPivot && pivots == kZeros, r);
   }
@@ -72,6 +73,9 @@ class RowScaler {
   // Far more than the rounding errors by which sums around two pivots can disagree.
   static constexpr double kMargin = 1.01;
   static constexpr T kZeros[RowSums<T>::kBatch] = {};
+
+  // Such a row may hold anything, and any scales will do for it.
+  HWY_INLINE bool is_hidden(int64_t r) const { return *block_.kept.row(r) == std::byte{}; }
 
   // Squares within these limits, and an eps that is, leave nothing near the ends of T. Those of
   // padding are 0, and then is_near() holds only if the sum is too.
@@ -216,7 +220,9 @@ class RowScaler {
       sum_around(pivots, sums, first, count);
     }
     int64_t done = 0;
-    while (done < count && (rights[done] != 0 || scale_with_care(first + done))) ++done;
+    while (done < count &&
+           (rights[done] != 0 || is_hidden(first + done) || scale_with_care(first + done)))
+      ++done;
     return done;
   }
 
