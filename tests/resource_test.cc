@@ -161,6 +161,23 @@ TEST_CASE("scratch stays in bounds where a gated dy or a second type waits in it
   check_scratch(c);
 }
 
+TEST_CASE("scratch stays in bounds where long rows have many operands and few parameters",
+          "[resources]") {
+  for (const Shape& shape : {Shape{3, 256, 64}, {4, 4096, 2}, {3, 2500, 3}, {2, 5, 16'384}}) {
+    for (const Function function : {kForward, kBackward}) {
+      Case c = with_all_fusions(Case::plain(function, axn_layer_norm(2, kEps), shape, AXN_BF16));
+      c.add({kMask});
+      for (auto& [role, operand] : c.operands) {
+        if (is_parameter(role)) operand.layout = dense({shape[0], 1, shape[2] > 64 ? 1 : shape[2]});
+      }
+      if (sampled()) check_scratch(c);
+      c.op.skip_nan = 0;
+      c.operands.erase(kMask), c.operands.erase(kDsum), c.operands.erase(kDpostAdd);
+      if (sampled()) check_scratch(c);
+    }
+  }
+}
+
 TEST_CASE("a failed allocation gives a status, and nothing is written", "[resources]") {
   std::vector<Case> cases = {
       with_all_operands(Case::plain(kBackward, axn_batch_norm(1, kEps), {40, 9001}))};

@@ -31,8 +31,8 @@ struct Features {
   bool saved = false;                // forward stores its statistics
   bool masked = false;
   bool speckled = false;  // the mask hides positions at random, not the end of each sample
-  bool add = false;  // a residual and the sum; in backward, dsum
-  Shape residual;    // a residual of this shape, and no sum
+  bool add = false;       // a residual and the sum; in backward, dsum
+  Shape residual;         // a residual of this shape, and no sum
   bool bias = false;
   bool post_add = false;
   bool accumulate = false;  // backward adds to dx, dgamma and dbeta

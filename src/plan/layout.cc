@@ -103,7 +103,13 @@ class Chooser {
   int64_t longest_row() const {
     if (f64()) return kLongestF64Vectors * lanes_;
     // A row that could be a small call is cut as it would be there, so as to have the same bits.
-    return limits_.widens && problem_.set_size <= kNearBlock ? kWidenedBlock : kLongestRow;
+    if (limits_.widens && problem_.set_size <= kNearBlock) return kWidenedBlock;
+    return can_copy(kLongestRow) ? kLongestRow : kLongestRow / 2;
+  }
+  // Whether the scratch has room for every operand of a block of so many elements.
+  bool can_copy(int64_t elements) const {
+    const int64_t bytes = elements * size_of(compute_type(limits_.storage));
+    return most_copies(problem_, /*shares_sums=*/false) * bytes <= kCopiedBytes;
   }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
 
@@ -268,7 +274,8 @@ class Chooser {
         most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares));
       }
       // Backward takes whole rows in pairs.
-      const bool pairs = whole_sets && problem_.backward() && rows.elements == 1;
+      const bool pairs = whole_sets && problem_.backward() && rows.elements == 1 &&
+                         (!near || can_copy(2 * cols.elements));
       take(rows, place, most, pairs ? 2 : 1);
       if (whole_sets && limits_.one_pass) break;
     }
@@ -455,6 +462,14 @@ class Chooser {
 };
 
 }  // namespace
+
+int64_t most_copies(const Problem& problem, bool shares_sums) {
+  int64_t copies = 4;  // gamma and beta, even if they are absent, a step's result and a spare
+  for ([[maybe_unused]] const Operand operand : problem.present& Operands::up_to(kMask)) ++copies;
+  if (problem.skips_nan) copies += 2;
+  if (problem.has_any(kGradients) && !shares_sums) copies += 6;  // two chains, and their doubles
+  return copies;
+}
 
 Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints& constraints) {
   return Chooser(problem, nest, constraints).choose();

@@ -134,8 +134,12 @@ inline constexpr int64_t kElementsPerThread = 28672;
 // From this many elements of f32 on, an output bypasses the caches on most CPUs that gain by it.
 inline constexpr int64_t kLeastStreamed = 3 << 19;
 
-// A tile's gated dy may take half the scratch that is promised.
-inline constexpr int64_t kKeptGateBytes = 512 << 10;
+// Of the scratch that is promised, what copies of blocks may take, and among them a tile's gated
+// dy. The rest is for tables.
+inline constexpr int64_t kCopiedBytes = 896 << 10, kKeptGateBytes = 512 << 10;
+
+// How many times a block's size the scratch may have to hold, whatever the strides.
+int64_t most_copies(const Problem& problem, bool shares_sums);
 
 // The most rows in a tile of a tensor that threads may share, beside which an allocation is free.
 inline constexpr int64_t kMostShortRows = 512;

@@ -29,6 +29,8 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLongestShortSet = 24;
 // The gated dy of a tensor with fewer elements could be what keeps the call off the stack.
 constexpr int64_t kLeastKeptGates = 4096;
+// What a slot's tables take beyond the 128 bytes that its set or its parameter is allowed.
+constexpr int64_t kTableBytesPerSlot = 192;
 
 // Rounds a number of parts down, so that two or four threads get as many each.
 int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
@@ -246,9 +248,15 @@ class Planner {
     if (plan_.short_sets) plan_.shares_sums = false;
 
     plan_.stashes = plan_.gates && plan_.blocks.size > 1 && reuses_gates() && can_stash();
-    const bool fits = plan_.blocks.size <= kKeptGateBytes / plan_.block_bytes();
-    if (plan_.gates && !plan_.stashes && fits && size_ > kLeastKeptGates)
+    if (plan_.gates && !plan_.stashes && size_ > kLeastKeptGates && has_room_for_gates())
       plan_.kept_gates = plan_.blocks.size;
+  }
+
+  bool has_room_for_gates() const {
+    const int64_t block = plan_.block_bytes(),
+                  taken = most_copies(problem_, plan_.shares_sums) * block +
+                          plan_.slots * kTableBytesPerSlot;
+    return plan_.blocks.size <= std::min(kKeptGateBytes, kCopiedBytes - taken) / block;
   }
 
   // Group norm's gamma changes with every channel, but its moments need not stop there.
