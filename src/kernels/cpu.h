@@ -16,6 +16,10 @@ bool cpu_streams_well();
 // Whether one core can fill most of a link to memory that its neighbours use too, as on AMD's.
 bool cpu_shares_way_to_memory();
 
+// Whether its caches and memory serve one run of addresses up to a tenth faster than several that
+// take turns, as AMD's do.
+bool cpu_prefers_order();
+
 // Whether a store waits until it is the oldest before it asks for its line, as on Intel's.
 bool cpu_stores_late();
 

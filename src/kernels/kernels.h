@@ -51,6 +51,7 @@ struct Block {
   bool mixed = false;        // y or dy is bf16 beside f32, or f32 beside bf16; in plain loops only
   bool off_centre = false;   // a guess that whole rows need pivots, which changes no bit
   bool takes_turns = false;  // the row kernel writes a row before it sums the next, not meanwhile
+  bool in_order = false;     // columns are written without strands, which changes no bit
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;
@@ -80,9 +81,14 @@ struct Block {
 };
 
 // Loops that go down columns take this many rows at a time. In a large block they come from as many
-// strands of rows. Strands shorter than a page of f32 would only confuse the hardware's prefetcher.
+// strands of rows. Strands shorter than a page of f32 would only confuse the hardware's prefetcher,
+// and rows that lie a page apart are as many streams already.
 inline constexpr int64_t kStrands = 8;
-constexpr bool has_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
+constexpr bool fills_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
+constexpr bool has_strands(int64_t rows, int64_t cols, int64_t pitch) {
+  constexpr int64_t kPageBytes = 4096;
+  return fills_strands(rows, cols) && -kPageBytes < pitch && pitch < kPageBytes;
+}
 
 // What forward's input is the sum of. Either of the last two may be absent.
 struct Summands {

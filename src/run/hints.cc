@@ -42,7 +42,8 @@ int64_t step_of(const Grid& grid, const View& view) {
 }
 
 // Bytes from a place in an operand to one that the loops will reach soon, or 0 if it is staged.
-int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t bytes) {
+int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t bytes,
+                 bool in_order = false) {
   const View& view = problem.views[data];
   const Addressing lie = plan.layout.addressing(problem, view);
   if (!lie.is_rows() || view.type != plan.type_in_loops(data)) return 0;
@@ -50,8 +51,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   int64_t lead = ceil_div(bytes, row);
   if (plan.layout.slots == By::kColumn) {
-    lead = has_strands(rows, plan.layout.cols()) ? ceil_div(kAheadBytes / kStrands, row)
-                                                 : round_up(lead, kStrands);
+    const bool in_strands = !in_order && has_strands(rows, plan.layout.cols(), pitch);
+    lead = in_strands ? ceil_div(kAheadBytes / kStrands, row) : round_up(lead, kStrands);
   }
   const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess. A block of columns has nothing
@@ -63,6 +64,12 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   }
   const bool contiguous = rows == 1 || pitch == row;
   return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
+}
+
+int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, bool in_order) {
+  const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes, in_order);
+  return ahead == 0 && problem.backward() ? ahead_in(problem, plan, kDy, kAheadBytes, in_order)
+                                          : ahead;
 }
 
 // Bytes from x to the next tile's, if that can load while this one is written from the cache. It
@@ -125,7 +132,7 @@ bool writes_whole_lines(const Problem& problem, const Plan& plan) {
 // That keeps memory busy in both passes, and gains 15 to 30%.
 void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile, Hints& hints) {
   // Strands are many streams already. Where stores are late, more hold them up by a quarter.
-  if (plan.layout.slots == By::kColumn && has_strands(plan.layout.rows(), plan.layout.cols()) &&
+  if (plan.layout.slots == By::kColumn && fills_strands(plan.layout.rows(), plan.layout.cols()) &&
       plan.storage == plan.compute && !hints.streams && cpu_stores_late()) {
     hints.summing.inputs = hints.writing.inputs = 0;
     if (hints.writing.out != 0) hints.writing.out = kOutAheadBytes / kStrands;
@@ -149,6 +156,8 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
 
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming) {
   Hints hints;
+  // The sums must keep their strands, or bits would differ between CPUs.
+  hints.in_order = cpu_prefers_order();
   int64_t bytes = 0;
   for (const Operand operand : problem.present& kData)
     bytes += size_of(problem.views[operand].type);
@@ -165,11 +174,10 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   }
 
   hints.far = true;
-  int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes);
-  if (ahead == 0 && problem.backward()) ahead = ahead_in(problem, plan, kDy, kAheadBytes);
-  hints.summing.inputs = hints.writing.inputs = ahead;
+  const int64_t ahead = hints.summing.inputs = ahead_in_inputs(problem, plan, /*in_order=*/false);
   if (!problem.has(kOut)) return hints;
-  hints.writing.out = ahead_in(problem, plan, kOut, kOutAheadBytes);
+  hints.writing = {ahead_in_inputs(problem, plan, hints.in_order),
+                   ahead_in(problem, plan, kOut, kOutAheadBytes, hints.in_order)};
 
   // Steps prefetch for themselves, and a quantized y has far fewer lines than its copy.
   const auto is_one_stretch = [&](Operand operand) {

@@ -22,6 +22,7 @@ struct Hints {
   bool streams = false;         // the output may bypass the caches, where its rows start lines
   bool streams_ragged = false;  // or even where they do not
   bool takes_turns = false;     // as in Block
+  bool in_order = false;        // likewise
 };
 
 struct Job {

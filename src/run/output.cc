@@ -49,7 +49,7 @@ void aim_at_output(Workspace& work) {
   work.streams_activation = work.plan.activates && block.streams;
   if (work.streams_activation) block.out = out.scratch(work.staging);
   block.streams &= !work.plan.activates;
-  block.takes_turns = hints.takes_turns;
+  block.takes_turns = hints.takes_turns, block.in_order = hints.in_order;
   block.ahead = hints.writing.inputs;
   const bool writes_memory = in_place && !block.streams && !work.streams_activation;
   block.out_ahead = writes_memory ? hints.writing.out : 0;

@@ -9,13 +9,16 @@ namespace {
 const axn::Kernels* real_kernels;
 int64_t streamed_blocks;
 bool transposition_streamed;
+bool in_order;  // which the library also leaves to the CPU
 
 template <auto kEntry, class... Rest>
 auto watched(const axn::Block& block, Rest... rest) {
   streamed_blocks += block.streams ? 1 : 0;
   // Fetching lines that will be streamed is slower than either alone.
   if (transposition_streamed) CHECK(block.out_ahead == 0);
-  return (real_kernels->*kEntry)(block, rest...);
+  axn::Block ordered = block;
+  ordered.in_order = in_order;
+  return (real_kernels->*kEntry)(ordered, rest...);
 }
 
 bool watched_transpose(const axn::Lines& from, const axn::Lines& to, int64_t size, bool streams) {
@@ -43,12 +46,15 @@ void check_streamed(Case c, int64_t misalignment) {
     kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
     kernels.activate = watched<&Kernels::activate>;
     kernels.transpose = watched_transpose;
-    streamed_blocks = 0, transposition_streamed = false;
-    trial.reset();
-    axn::Problem problem = problem_of(trial.call);
-    REQUIRE(axn::execute(problem, kernels, exec, axn::Streaming::kAlways) == AXN_OK);
-    CHECK(streamed_blocks > 0);
-    expect_no_fault(differences(trial.bits(), ordinary));
+    for (const bool order : {false, true}) {
+      in_order = order;
+      streamed_blocks = 0, transposition_streamed = false;
+      trial.reset();
+      axn::Problem problem = problem_of(trial.call);
+      REQUIRE(axn::execute(problem, kernels, exec, axn::Streaming::kAlways) == AXN_OK);
+      CHECK(streamed_blocks > 0);
+      expect_no_fault(differences(trial.bits(), ordinary));
+    }
   }
 }
 

@@ -185,7 +185,8 @@ AXN_LOOP void map_columns(const Block& block) {
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
   // In cache, 16-bit rows are written a twentieth faster in order.
-  Bundles bundles(block, /*in_strands=*/sizeof(typename F::S) > 2 || reach.far);
+  const bool in_strands = !block.in_order && (sizeof(typename F::S) > 2 || reach.far);
+  Bundles bundles(block, in_strands);
   const int64_t step = bundles.step();
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
@@ -219,6 +220,11 @@ AXN_LOOP void map_columns(const Block& block) {
 
 template <class F, Pass kPass>
 void map_block(const Block& block) {
+  // Streamed stores gain another tenth from going row by row. Only f32 is quick enough to show it.
+  if constexpr (F::kSlots == By::kColumn && F::kPlain && !kFrugal &&
+                std::is_same_v<typename F::S, float> && std::is_same_v<typename F::Y, float>) {
+    if (block.in_order && block.streams) return map_each_row<F, kPass, 0>(block);
+  }
   // A guarded loop has too many operands to gain by holding some of them in registers.
   if constexpr (F::kSlots == By::kRow || F::kGuarded) {
     with_vectors<F, kPass, most_unrolled_in_passes<F, kPass>()>(
