@@ -64,6 +64,7 @@ constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
 constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
 constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
 constexpr double kPerSecondGate = 0.75;  // where its gated dy outgrows the scratch
+constexpr double kPerUnshared = 0.25;    // for idle cores, if one block is the whole tensor
 constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
 
 class Chooser {
@@ -416,6 +417,19 @@ class Chooser {
     return vectors <= 8 ? kPerUnrolledRow : kPerSummedRow;
   }
 
+  // For each element of a block whose slots are columns.
+  double column_cost(int64_t rows, int64_t cols) const {
+    const int64_t block = rows * cols;
+    double cycles = kPerColumnElement + kPerColumnSum / static_cast<double>(rows);
+    // Threads share no block. Below this size, they would gain less than narrow rows lose.
+    if (size_ >= 2 * kSharedTensor && size_ < 4 * block)
+      cycles += kPerUnshared * static_cast<double>(block) / static_cast<double>(size_);
+    // The next tile and the output should fit L2 beside it.
+    if (rows == problem_.set_size && 2 * block * size_of(limits_.storage) > kTileBytesInL2)
+      cycles += kPerSecondRead;
+    return cycles;
+  }
+
   double cost(const Layout& layout) const {
     const auto real = [](int64_t n) { return static_cast<double>(n); };
     const int64_t rows = layout.rows(), cols = layout.cols();
@@ -428,7 +442,7 @@ class Chooser {
     double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
                     row_cost(layout) / real(cols) +
                     kPerLane * real(round_up(cols, lanes_)) / real(cols);
-    if (!by_row) cycles += kPerColumnElement + kPerColumnSum / real(rows);
+    if (!by_row) cycles += column_cost(rows, cols);
     if (slots > sets) {
       cycles +=
           (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));

@@ -81,6 +81,15 @@ TEST_CASE("chunks share out evenly between two threads", "[plan]") {
   }
 }
 
+TEST_CASE("a batch that one block of columns could hold is cut for threads", "[plan]") {
+  const axn_op batch = axn_batch_norm(1, kEps);
+  for (const Shape& shape : {Shape{128, 1024}, {512, 512}, {256, 16, 8, 8}, {400, 100, 3, 3}}) {
+    expect_plan(forward(batch, shape).add({kGamma, kBeta}), "cells");
+    expect_plan(backward(batch, shape), "cells");
+  }
+  expect_plan(forward(batch, {64, 1024}), "tiles=1");
+}
+
 TEST_CASE("the tables of an empty call have room for its widest tile", "[plan]") {
   for (int64_t channels = 60; channels < 150; ++channels) {
     const Trial trial(forward(axn_batch_norm(1, kEps), {0, channels}).add({kMean}));
