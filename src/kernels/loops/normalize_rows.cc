@@ -22,6 +22,9 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+template <typename S, Centring kCentring, typename Y = S>
+using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
+
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
@@ -209,10 +212,15 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const int64_t rows = block.rows, row_bytes = block.cols * int64_t{sizeof(S)};
   const int64_t ahead = summands != nullptr ? 0 : block.ahead,
                 batch = RowSums<T>::batch_for(row_bytes);
-  const bool apart = block.takes_turns || streams_ragged(block);
+  // Instance norm has unrolled loops only for each pass alone. They gain small maps up to a third.
+  using Summed = Plain<S, F::kCentring>;
+  const bool unrolls_apart =
+      F::kParameters == By::kRow &&
+      block.cols <= most_unrolled<Summed, Pass::kMeasure>() * lanes_of(Tag<T>());
+  const bool apart = block.takes_turns || streams_ragged(block) || unrolls_apart;
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
-  const auto sum_alone = measure_batch_for<F>(block);
+  const auto sum_alone = measure_batch_for<Summed>(block);
   const auto both = with_vectors<F, Pass::kForward>(
       block, [](auto vectors) AXN_ALWAYS { return sum_and_write<F, vectors>; });
   RowScaler<T> scaler(block, norm, sets);
@@ -233,9 +241,6 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   if (!apart) write_rows<T>(block, std::max<int64_t>(r - lag, 0), scaled, block.ahead);
   return scaled;
 }
-
-template <typename S, Centring kCentring, typename Y = S>
-using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
 
 // Where two threads share a core, the lean loop is a tenth faster. Pivots and a second type are too
 // rare for its size.
