@@ -72,10 +72,13 @@ struct Block {
   AXN_NOINLINE Block row_slice(int64_t first, int64_t count) const {
     Block slice = *this;
     slice.rows = count;
-    const auto skip = [&](auto&... parts) { ((parts.data = parts.row(first)), ...); };
-    skip(slice.x, slice.dy, slice.addend, slice.out, slice.gamma, slice.beta, slice.counted,
-         slice.kept);
-    if (slots == By::kRow) slice.scales.data += first * size_of(compute_type(type));
+    // Reading the copy back would wait for its stores.
+    const auto skip = [&](auto... parts) {
+      (((slice.*parts).data = (this->*parts).row(first)), ...);
+    };
+    skip(&Block::x, &Block::dy, &Block::addend, &Block::out, &Block::gamma, &Block::beta,
+         &Block::counted, &Block::kept);
+    if (slots == By::kRow) slice.scales.data = scales.data + first * size_of(compute_type(type));
     return slice;
   }
 };
