@@ -84,8 +84,14 @@ TEST_CASE("chunks share out evenly between two threads", "[plan]") {
 TEST_CASE("a batch that one block of columns could hold is cut for threads", "[plan]") {
   const axn_op batch = axn_batch_norm(1, kEps);
   for (const Shape& shape : {Shape{128, 1024}, {512, 512}, {256, 16, 8, 8}, {400, 100, 3, 3}}) {
-    expect_plan(forward(batch, shape).add({kGamma, kBeta}), "cells");
-    expect_plan(backward(batch, shape), "cells");
+    for (const Case& c : {forward(batch, shape), backward(batch, shape)}) {
+      INFO(describe(c));
+      const Trial trial(c);
+      axn::Problem problem = problem_of(trial.call);
+      axn::Plan plan;
+      axn::make_plan(problem, **axn::available_kernels(), plan);
+      CHECK(plan.tiles.parts * plan.blocks.parts >= 2);
+    }
   }
   expect_plan(forward(batch, {64, 1024}), "tiles=1");
 }

@@ -71,6 +71,17 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
   }
 }
 
+TEST_CASE("columns are streamed with parameters that vary in any way", "[stores]") {
+  const int64_t axis = 0;
+  for (const Function function : {kForward, kBackward}) {
+    for (const Shape& parameters : {Shape{71, 1}, {1, 208}, {71, 208}}) {
+      Case c = Case::plain(function, axn_norm_over(&axis, 1, kEps), {71, 208}).add({kGamma});
+      c.operands.at(kGamma).layout = dense(parameters);
+      check_streamed(c, 0);
+    }
+  }
+}
+
 TEST_CASE("an activation streams what the loop left in scratch", "[stores]") {
   for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps),
