@@ -7,7 +7,7 @@
 // go in batches that fill the vectors that find their scales, and the batch before is written.
 // Rows of middling length count as short if they are off centre.
 // Either way a row has its residual and bias added just before it is summed. Where the block says
-// so, summing and writing take turns instead, a row or a batch at a time.
+// so, and for instance norm of small maps, summing and writing take turns instead.
 // row_scaler-inl.h leads from the sums to the scales.
 #include "kernels/targets.h"
 
