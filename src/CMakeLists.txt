@@ -3,6 +3,7 @@ set(kernels
   kernels/loops/differentiate_rows.cc
   kernels/loops/forward.cc
   kernels/loops/normalize_rows.cc
+  kernels/loops/ragged.cc
   kernels/loops/sample.cc
   kernels/sets/sets.cc
   kernels/sets/short_sets.cc
@@ -15,11 +16,13 @@ set(kernels
 # The sanitizer presets lighten their checks here, or the kernels would take a quarter of an hour to compile.
 set(AXNORM_KERNEL_OPTIONS "" CACHE STRING "More compile options for the kernels alone, as a list")
 mark_as_advanced(AXNORM_KERNEL_OPTIONS)
-# At -O3, compilers copy the loops around every flag and unroll the planner's, for no speed.
+# At -O3, compilers copy the loops around every flag and unroll those over dimensions, for no speed.
 set(level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Release>>:-O2>")
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
-set_source_files_properties(plan/layout.cc plan/plan.cc PROPERTIES COMPILE_OPTIONS "${level}")
+set_source_files_properties(
+  plan/layout.cc plan/plan.cc run/hints.cc run/output.cc run/schedule.cc run/workspace.cc
+  PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # With IPA-RA, GCC 12 can return with the wide registers in use, which slows any SSE code that follows.

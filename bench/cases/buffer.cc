@@ -11,19 +11,23 @@ namespace {
 // Every buffer starts a page, as large allocations do. Otherwise the distance between two buffers,
 // and with it their cache conflicts, would depend on which cases ran before.
 constexpr size_t kPageBytes = 4096;
+constexpr size_t kMallocHeaderBytes = 16;
 
 }  // namespace
 
-Buffer::Buffer(axn_dtype dtype, const Shape& shape, Layout layout) : size_(product(shape)) {
+Buffer::Buffer(axn_dtype dtype, const Shape& shape, Layout layout, bool misaligned)
+    : size_(product(shape)) {
   view_.dtype = dtype;
   view_.rank = static_cast<int32_t>(shape.size());
   const Shape steps = dense_strides(shape, order_of(layout, shape.size()));
   std::copy(shape.begin(), shape.end(), view_.shape);
   std::copy(steps.begin(), steps.end(), view_.strides);
 
-  view_.data = std::aligned_alloc(kPageBytes, (bytes() / kPageBytes + 1) * kPageBytes);
-  if (view_.data == nullptr) throw std::bad_alloc();
-  memory_.reset(view_.data, std::free);
+  const size_t lead = misaligned ? kMallocHeaderBytes : 0;
+  memory_.reset(std::aligned_alloc(kPageBytes, ((lead + bytes()) / kPageBytes + 1) * kPageBytes),
+                std::free);
+  if (memory_ == nullptr) throw std::bad_alloc();
+  view_.data = static_cast<char*>(memory_.get()) + lead;
   poison();
 }
 

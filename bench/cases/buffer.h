@@ -15,8 +15,9 @@ namespace bench {
 class Buffer {
  public:
   Buffer() = default;
-  // Starts out poisoned.
-  Buffer(axn_dtype dtype, const Shape& shape, Layout layout = Layout::kRowMajor);
+  // Starts out poisoned. A misaligned one starts where glibc's large allocations do.
+  Buffer(axn_dtype dtype, const Shape& shape, Layout layout = Layout::kRowMajor,
+         bool misaligned = false);
 
   explicit operator bool() const { return memory_ != nullptr; }
   const axn_tensor* view() const { return memory_ ? &view_ : nullptr; }

@@ -15,8 +15,8 @@ namespace {
 constexpr const char* kGrammar =
     "A case is: layer|rms|batch|group|instance|axes [backward|eval|stats] [f32|f64|f16|bf16] "
     "AxBx...\n"
-    "  [groups=N] [over=A,B] [mean=M] [padded] [nhwc|transposed] [within=AxBx...] "
-    "[y=nchw|nhwc|transposed]\n"
+    "  [groups=N] [over=A,B] [mean=M] [padded] [misaligned] [nhwc|transposed]\n"
+    "  [within=AxBx...] [y=nchw|nhwc|transposed]\n"
     "  [y=f32|f64|f16|bf16|i8|u8|f8] [scaled] [heads=N] [gamma=AxBx...] [offset] [saved] "
     "[masked|speckled]\n"
     "  [add|add=AxBx...] [bias] [post_add] [accumulate] "
@@ -91,6 +91,8 @@ void read_word(const std::string& word, Case& c, std::optional<Layout>& y_layout
     c.*kSwitches.at(word) = true;
   } else if (word == "padded") {
     c.padded = true;
+  } else if (word == "misaligned") {
+    c.misaligned = true;
   } else if (word == "speckled") {
     c.masked = c.speckled = true;
   } else if (!look_up(word, kPasses, c.pass) && !look_up(word, kFloats, c.dtype) &&

@@ -44,8 +44,10 @@ Buffer make_activations(const Case& c, Buffer buffer, size_t first_draw) {
   return buffer;
 }
 
-Buffer like_x(const Case& c, const Shape& shape) { return {c.dtype, shape, c.layout}; }
-Buffer like_y(const Case& c, axn_dtype dtype) { return {dtype, c.shape, c.y_layout}; }
+Buffer like_x(const Case& c, const Shape& shape) {
+  return {c.dtype, shape, c.layout, c.misaligned};
+}
+Buffer like_y(const Case& c, axn_dtype dtype) { return {dtype, c.shape, c.y_layout, c.misaligned}; }
 
 // Multiples of `scale` / 64 within `scale` / 2 of `centre`, which every float type holds exactly.
 Buffer make_parameter(axn_dtype dtype, const Shape& shape, float centre, float scale = 1) {

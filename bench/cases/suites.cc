@@ -54,7 +54,8 @@ Cases extra_cases() {
       "layer f32 512x128 mean=0 padded",  "batch stats f32 32x256x256 nhwc",
       "axes f32 8x96x56x56 over=1",       "axes f32 32x16x64x64 over=1,3",
       "instance f32 64x256x7x7",          "rms bf16 512x4096 add",
-      "group f32 2x320x64x64 silu",
+      "group f32 2x320x64x64 silu",       "layer f32 8192x768 misaligned",
+      "batch f32 32x256x27x27",           "layer f16 16384x768",
   };
 }
 

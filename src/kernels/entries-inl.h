@@ -20,8 +20,10 @@ void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vecto
 void sum_deviations(const Block& block, ColumnSums& totals);
 void sum_gradients(const Block& whole, By by, ColumnSums& totals);
 void widen_chains(ColumnSums& totals, int64_t cols, Type compute);
-void write_output(const Block& whole);
-void write_gradient(const Block& whole);
+void write_output(const Block& block);
+void write_gradient(const Block& block);
+// What those two do if the block has seams.
+void stream_ragged(const Block& block, bool forward);
 int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands);
 void differentiate_rows(const Block& block, const double* shares, bool centred,

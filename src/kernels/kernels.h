@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "kernels/seams.h"
 #include "kernels/types.h"
 #include "platform.h"
 
@@ -56,6 +57,7 @@ struct Block {
   int64_t cols = 0;
   Rows x, dy, addend, out;
   Rows gamma, beta, scales;
+  Seams* seams = nullptr;  // in place of `streams`, if the rows of out share cache lines
   // Lanes of all ones or all zeros: what is part of the statistics, and what has an output.
   Field counted, kept;
   double ceiling = 0;

@@ -20,9 +20,9 @@ constexpr int64_t kNearBytes = 3 << 19;
 // idle. Threads that share their way to memory gain later.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kSharedStreamBytes = 20 << 20;
-// The ends of a row that share their lines with other rows take ordinary stores, and changing
-// between the two kinds takes 400 ns on Zen 4. A row this long pays for that.
-constexpr int64_t kStreamRowBytes = 12 << 10;
+// Shorter rows would spend on their ends what streaming saves. The second is for CPUs that gain
+// less by it.
+constexpr int64_t kSeamedRowBytes = 768, kLongSeamedRowBytes = 12 << 10;
 // Beside loads from memory, rows this long stream at two thirds of their speed.
 constexpr int64_t kStreamedTurnBytes = 8192;
 // Two such tiles of x and one of y about fit L2.
@@ -106,12 +106,6 @@ bool streaming_pays(int64_t bytes, int64_t tasks) {
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
-  // Of bf16, only whole groups of vectors are streamed, and short rows have none.
-  const int64_t cols = plan.layout.cols(), group = 4 * plan.lanes;
-  const Type out = plan.type_in_loops(kOut);
-  const bool in_groups =
-      out == Type::kBF16 && cols > group && (cols % group == 0 || 2 * cols >= kStreamRowBytes);
-  if (out != plan.compute && !in_groups) return false;
   if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
   for (const Operand input : problem.present& kData) {
     if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
@@ -119,13 +113,31 @@ bool can_stream(const Problem& problem, const Plan& plan) {
   return true;
 }
 
+int64_t row_bytes(const Plan& plan) {
+  return plan.layout.cols() * size_of(plan.type_in_loops(kOut));
+}
+
 // Judged by the first block. A transposition looks at the addresses for itself.
-bool writes_whole_lines(const Problem& problem, const Plan& plan) {
+bool writes_whole_units(const Problem& problem, const Plan& plan) {
   const View& out = problem.views[kOut];
   const Addressing lie = plan.layout.addressing(problem, out);
   const Rows rows{out.data, lie.pitch * size_of(out.type)};
-  return plan.layout.cols() * size_of(plan.type_in_loops(kOut)) % kCacheLine == 0 &&
+  // Rows of one group have loops of their own, which do not stream 16-bit types.
+  const bool grouped =
+      plan.type_in_loops(kOut) == plan.compute || plan.layout.cols() > 4 * plan.lanes;
+  return grouped && row_bytes(plan) % streamed_unit(plan) == 0 &&
          (!lie.is_rows() || rows.starts_lines());
+}
+
+// For an output that has no whole units. Streaming it all the same gains 1.1 to 2 times on Zen 5.
+bool seams_pay(const Problem& problem, const Plan& plan, Streaming streaming) {
+  // The backward row kernel leaves such rows to write_gradient, which is quick only for plain ones.
+  const bool plain = !plan.narrow.any() && !problem.has(kDsum) && !is_clamp(problem.activation);
+  if (plan.activates || (plan.route == Route::kRows && problem.backward() && !plain)) return false;
+  // A seam is a cache line wide, and no loop takes less than a vector.
+  if (plan.lanes * size_of(plan.compute) > kCacheLine) return false;
+  const bool gains_much = streaming == Streaming::kAlways || cpu_shares_way_to_memory();
+  return row_bytes(plan) >= (gains_much ? kSeamedRowBytes : kLongSeamedRowBytes);
 }
 
 // The next tile loads while this one is written, and a y that is not streamed while it is summed.
@@ -190,13 +202,10 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   hints.streams = (streaming == Streaming::kAlways || streaming_pays(bytes, tasks)) &&
                   can_stream(problem, plan);
-  // Long rows find their own first line. Columns share theirs, and so does the backward row kernel.
-  const int64_t row = plan.layout.cols() * size_of(plan.type_in_loops(kOut));
-  hints.streams_ragged = row >= kStreamRowBytes && plan.layout.slots == By::kRow &&
-                         !plan.activates && !(plan.route == Route::kRows && problem.backward());
-  hints.streams &= hints.streams_ragged || writes_whole_lines(problem, plan);
-  hints.takes_turns =
-      hints.streams && row >= kStreamedTurnBytes && !plan.activates && hints.writing.out != 0;
+  if (hints.streams && !writes_whole_units(problem, plan))
+    hints.streams = hints.has_seams = hints.writing.out != 0 && seams_pay(problem, plan, streaming);
+  hints.takes_turns = hints.streams && row_bytes(plan) >= kStreamedTurnBytes && !plan.activates &&
+                      hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
   return hints;

@@ -28,6 +28,12 @@ inline bool takes_turns_in_l2(int64_t out_ahead, int64_t row_bytes) {
   return out_ahead != 0 && row_bytes >= kCrowdingBytes;
 }
 
+// The bytes that the loops stream at once: a cache line, or for 16-bit types a group of vectors.
+inline int64_t streamed_unit(const Plan& plan) {
+  const int64_t size = size_of(plan.type_in_loops(kOut));
+  return std::max(kCacheLine, size == 2 ? 4 * plan.lanes * size : 0);
+}
+
 // Bytes from a block of an operand to the next, or 0 if that is not worth prefetching.
 int64_t to_next_block(const Job& job, const View& view);
 

@@ -8,6 +8,7 @@ namespace {
 
 // The row kernel writes hidden rows too. Taking a few back costs less than going around them.
 void undo_hidden_rows(Workspace& work) {
+  if (work.seams != nullptr) work.seams->close();
   const RowMask mask = work.row_mask();
   for (int64_t r = 0; r < work.place.rows(); ++r) {
     if (!mask.hides(r)) continue;

@@ -44,14 +44,16 @@ void aim_at_output(Workspace& work) {
   Stage& out = work.stage(kOut);
   const bool in_place = out.in_place() || work.is_narrow(kOut);
   block.out = in_place ? out.own_rows(work.staging) : out.scratch(work.staging);
-  block.streams = hints.streams && in_place && (block.out.starts_lines() || hints.streams_ragged);
+  block.streams = hints.streams && in_place && !hints.has_seams && block.out.starts_lines();
+  block.seams = in_place ? work.seams : nullptr;
   // An activation reads what the loop wrote, and so does the streaming itself.
   work.streams_activation = work.plan.activates && block.streams;
   if (work.streams_activation) block.out = out.scratch(work.staging);
   block.streams &= !work.plan.activates;
   block.takes_turns = hints.takes_turns, block.in_order = hints.in_order;
   block.ahead = hints.writing.inputs;
-  const bool writes_memory = in_place && !block.streams && !work.streams_activation;
+  const bool writes_memory =
+      in_place && !block.streams && !work.streams_activation && !hints.has_seams;
   block.out_ahead = writes_memory ? hints.writing.out : 0;
   const auto from_copy = [&](Operand operand, const Rows& copy) {
     return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
@@ -108,6 +110,7 @@ void publish_y_scale(Workspace& work) {
 }
 
 void finish_output(Workspace& work) {
+  if (work.seams != nullptr) work.seams->close();
   if (work.is_narrow(kOut)) return;
   if (!work.problem.has(kYScale)) return work.stage(kOut).flush(work.staging);
   work.plan.compute == Type::kF64 ? quantize<double>(work) : quantize<float>(work);

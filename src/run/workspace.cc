@@ -1,6 +1,7 @@
 #include "run/workspace.h"
 
 #include <cstring>
+#include <new>
 
 #include "run/hints.h"
 #include "run/norm.h"
@@ -93,6 +94,10 @@ void Workspace::prepare_stages(Arena& arena) {
   if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * plan.block_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
     masks_[i] = arena.take(plan.block_bytes());
+  }
+  if (job.hints.has_seams) {
+    std::byte* const room = arena.take(sizeof(Seams));
+    if (arena.fits()) seams = new (room) Seams(streamed_unit(plan));
   }
   staging.spare = arena.take(staging.spare_bytes);
 }
@@ -244,7 +249,7 @@ Rows Workspace::gated(Use use) {
 
   Block step = this->step();
   step.out = held;
-  step.streams = false;
+  step.streams = false, step.seams = nullptr;
   step.out_ahead = 0;
   if (problem.activation != Activation::kNone) {
     Block loop = step;

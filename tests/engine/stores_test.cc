@@ -13,7 +13,7 @@ bool in_order;  // which the library also leaves to the CPU
 
 template <auto kEntry, class... Rest>
 auto watched(const axn::Block& block, Rest... rest) {
-  streamed_blocks += block.streams ? 1 : 0;
+  streamed_blocks += block.streams || block.seams != nullptr ? 1 : 0;
   // Fetching lines that will be streamed is slower than either alone.
   if (transposition_streamed) CHECK(block.out_ahead == 0);
   axn::Block ordered = block;
@@ -34,6 +34,8 @@ void check_streamed(Case c, int64_t misalignment) {
     if (!(*isa)->has_loops(bound.views[axn::kX].type) ||
         !(*isa)->has_loops(bound.views[axn::kOut].type))
       continue;
+    // Seams are for vectors of up to a cache line.
+    if ((*isa)->lanes(axn::Type::kF32) * 4 > axn::kCacheLine) continue;
     INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
     const axn_exec exec = exec_on((*isa)->name, 1);
     const Bits ordinary = bits_after(trial, exec);
@@ -97,19 +99,14 @@ TEST_CASE("an activation streams what the loop left in scratch", "[stores]") {
   }
 }
 
-TEST_CASE("bf16 is streamed in whole groups of vectors", "[stores]") {
-  for (const Function function : {kForward, kBackward}) {
-    for (const axn_op& op :
-         {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
-      check_streamed(Case::plain(function, op, {71, 768}, AXN_BF16).add({kGamma}), 0);
+TEST_CASE("16-bit types are streamed in whole groups of vectors", "[stores]") {
+  for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
+    for (const Function function : {kForward, kBackward}) {
+      for (const axn_op& op :
+           {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+        check_streamed(Case::plain(function, op, {71, 768}, dtype).add({kGamma}), 0);
+      }
     }
-  }
-  for (const int64_t misalignment : {0, 1, 17, 31}) {
-    const auto ragged = [](Function function) {
-      return Case::plain(function, axn_layer_norm(1, kEps), {5, 6401}, AXN_BF16);
-    };
-    check_streamed(ragged(kForward).add({kGamma, kBeta}), misalignment);
-    check_streamed(ragged(kBackward), misalignment);
   }
 }
 
@@ -150,15 +147,46 @@ TEST_CASE("an output is streamed beside an input of the other type", "[stores]")
   }
 }
 
-TEST_CASE("long rows are streamed from their first whole line on", "[stores]") {
-  for (const int64_t width : {3200, 4099}) {
-    for (const int64_t misalignment : {0, 1, 7, 9, 15}) {
-      for (const Function function : {kForward, kBackward}) {
-        check_streamed(Case::plain(function, axn_layer_norm(1, kEps), {5, width}), misalignment);
+TEST_CASE("rows and columns that share cache lines are streamed through seams", "[stores]") {
+  for (const axn_dtype dtype : {AXN_F32, AXN_F64, AXN_BF16, AXN_F16}) {
+    for (const Function function : {kForward, kBackward}) {
+      for (const axn_op& op :
+           {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+        const auto plain = [&](const Shape& shape) {
+          return Case::plain(function, op, shape, dtype).add({kGamma, kBeta});
+        };
+        check_streamed(plain({35, 512}), 4);
+        check_streamed(plain({35, 417}), 0);
+        check_streamed(plain({3, 4099}), 63);
       }
-      check_streamed(
-          Case::plain(kForward, axn_layer_norm(1, kEps), {5, width}).add({kGamma, kBeta}),
-          misalignment);
+    }
+  }
+}
+
+TEST_CASE("seams leave the gaps between rows alone", "[stores]") {
+  for (const Function function : {kForward, kBackward}) {
+    for (const int64_t pitch : {301, 320, -320}) {
+      Case c = Case::plain(function, axn_layer_norm(1, kEps), {37, 300}).add({kGamma});
+      c.operands.at(function == kForward ? kY : kDx).layout.strides[0] = pitch;
+      check_streamed(c, 5);
+    }
+  }
+}
+
+TEST_CASE("seams serve masks, clamps, addends and rows that need guarding", "[stores]") {
+  for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps),
+                           axn_batch_norm(2, kEps), axn_group_norm(1, 2, kEps)}) {
+    for (const Function function : {kForward, kBackward}) {
+      Case c = Case::plain(function, op, {5, 8, 259}).add({kGamma, kBeta});
+      for (const Shape& shape : {Shape{5, 8, 1}, {5, 1, 259}}) {
+        Case masked = Case(c).add({kMask}).set(kMask, {1, 1, 0, 1, 0, 0, 1});
+        masked.operands.at(kMask).layout = dense(shape, AXN_BOOL);
+        check_streamed(masked, 3);
+      }
+      if (function == kForward) c.add({kResidual, kSum, kPostAdd}).op.activation = AXN_RELU;
+      check_streamed(c, 3);
+      c.poison = {1e38};
+      check_streamed(c, 3);
     }
   }
 }

@@ -78,16 +78,15 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
   });
 }
 
-void write_gradient(const Block& whole) {
-  with_aligned_rows<Pass::kBackward>(whole, [](const Block& block) HWY_ATTR {
-    with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
-      using S = decltype(s);
-      constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
-      with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
-        with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
-          map_block<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
-                    Pass::kBackward>(block);
-        });
+void write_gradient(const Block& block) {
+  if (block.seams != nullptr) return stream_ragged(block, /*forward=*/false);
+  with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
+    using S = decltype(s);
+    constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
+    with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
+      with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
+        map_block<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
+                  Pass::kBackward>(block);
       });
     });
   });

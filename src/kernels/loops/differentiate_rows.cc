@@ -108,6 +108,7 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const int64_t rows = std::max<int64_t>(block.rows & -2, 1);
   const int64_t row_bytes = block.cols * int64_t{sizeof(typename F::S)};
   const int64_t batch = std::max<int64_t>(RowSums<T>::batch_for(2 * row_bytes), 2);  // x and dy
+  constexpr bool kHasSeams = F::kPlain && std::is_same_v<typename F::S, typename F::Y>;
   const bool lags = row_bytes < kHurriedBytes;
   // From memory, dx needs the whole time of the sums to arrive.
   const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
@@ -129,8 +130,8 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
     }
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
     const int64_t ready = lags && first + count < rows ? first : first + count;
-    if constexpr (F::kGuarded) {
-      // Beside this long loop a call costs little, and a second copy of it much room.
+    // Beside the long guarded loop a call costs little, and a second copy of it much room.
+    if (F::kGuarded || (kHasSeams && HWY_UNLIKELY(block.seams != nullptr))) {
       Block batch_rows = block.row_slice(written, ready - written);
       batch_rows.out_ahead = reach.out_ahead;
       write_gradient(batch_rows);

@@ -78,31 +78,30 @@ void widen_chains(ColumnSums& totals, int64_t cols, Type compute) {
   });
 }
 
-void write_output(const Block& whole) {
-  with_aligned_rows<Pass::kForward>(whole, [](const Block& block) HWY_ATTR {
-    with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
-      using S = decltype(s);
-      constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
-      if constexpr (kSlots == By::kRow && kParameters == By::kColumn) {
-        if constexpr (!std::is_same_v<S, double>) {
-          using Scaled = Form<S, kSlots, kParameters, Extras::kOffset, Centring::kNone>;
-          using Pivoted = Form<S, kSlots, kParameters, Extras::kOffset>;
-          if (block.extras == Extras::kOffset) {
-            return (block.only_scales ? map_block<Scaled, Pass::kForward>
-                                      : map_block<Pivoted, Pass::kForward>)(block);
-          }
+void write_output(const Block& block) {
+  if (block.seams != nullptr) return stream_ragged(block, /*forward=*/true);
+  with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
+    using S = decltype(s);
+    constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
+    if constexpr (kSlots == By::kRow && kParameters == By::kColumn) {
+      if constexpr (!std::is_same_v<S, double>) {
+        using Scaled = Form<S, kSlots, kParameters, Extras::kOffset, Centring::kNone>;
+        using Pivoted = Form<S, kSlots, kParameters, Extras::kOffset>;
+        if (block.extras == Extras::kOffset) {
+          return (block.only_scales ? map_block<Scaled, Pass::kForward>
+                                    : map_block<Pivoted, Pass::kForward>)(block);
         }
-        // There is no beta to read, even where a guarded loop would otherwise stand in.
-        if (block.only_scales && block.extras == Extras::kNone)
-          return write_plain<S, kSlots, kParameters, Centring::kNone>(block);
       }
-      with_extras<S>(block, [&](auto extras) HWY_ATTR {
-        if constexpr (extras == Extras::kNone) {
-          write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
-        } else {
-          map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
-        }
-      });
+      // There is no beta to read, even where a guarded loop would otherwise stand in.
+      if (block.only_scales && block.extras == Extras::kNone)
+        return write_plain<S, kSlots, kParameters, Centring::kNone>(block);
+    }
+    with_extras<S>(block, [&](auto extras) HWY_ATTR {
+      if constexpr (extras == Extras::kNone) {
+        write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
+      } else {
+        map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
+      }
     });
   });
 }

@@ -236,36 +236,6 @@ void map_block(const Block& block) {
   }
 }
 
-// Calls loop(block) for pieces that can be streamed, which start at a cache line. Where a row does
-// not, its head is written in the ordinary way.
-template <Pass kPass, class Loop>
-HWY_INLINE void with_aligned_rows(const Block& block, const Loop& loop) {
-  if (!block.streams || block.out.starts_lines()) return loop(block);
-  const int64_t x_size = size_of(block.type), wide = size_of(compute_type(block.type));
-  const int64_t y_size =
-      block.mixed ? size_of(block.type == Type::kF32 ? Type::kBF16 : Type::kF32) : x_size;
-  const int64_t size = kPass == Pass::kForward ? y_size : x_size;
-  for (int64_t r = 0; r < block.rows; ++r) {
-    Block piece = block.row_slice(r, 1);
-    const auto head =
-        static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(piece.out.data)) % kCacheLine) / size;
-    piece.streams = false, piece.cols = std::max(kCacheLine, lanes_of(Tag<uint8_t>())) / size;
-    if (head > 0) loop(piece);
-    piece.streams = true, piece.cols = block.cols - head;
-    for (auto [rows, each] : {std::pair{&piece.x, x_size},
-                              {&piece.dy, y_size},
-                              {&piece.addend, x_size},
-                              {&piece.out, size}}) {
-      if (rows->data != nullptr) rows->data += head * each;
-    }
-    for (Field* mask : {&piece.counted, &piece.kept}) mask->data += head * wide & mask->columns;
-    for (Rows* rows : {&piece.gamma, &piece.beta}) {
-      if (block.parameters == By::kColumn) rows->data += head * wide;
-    }
-    loop(piece);
-  }
-}
-
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -31,11 +31,6 @@ constexpr int64_t kUnhurriedBytes = 8192;
 // The least number of rows from the one that is written to the one that is summed.
 constexpr int64_t lag_for(int64_t row_bytes) { return row_bytes < kUnhurriedBytes ? 2 : 1; }
 
-// Only write_output can stream rows that do not start at a line.
-HWY_INLINE bool streams_ragged(const Block& block) {
-  return block.streams && !block.out.starts_lines();
-}
-
 // While a row is written alone, what it prefetches counts from the next.
 HWY_INLINE int64_t past_next_row(const Block& block, int64_t ahead) {
   return ahead == 0 ? 0 : ahead + block.x.pitch;
@@ -217,7 +212,8 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const bool unrolls_apart =
       F::kParameters == By::kRow &&
       block.cols <= most_unrolled<Summed, Pass::kMeasure>() * lanes_of(Tag<T>());
-  const bool apart = block.takes_turns || streams_ragged(block) || unrolls_apart;
+  // Only write_output knows seams.
+  const bool apart = block.takes_turns || block.seams != nullptr || unrolls_apart;
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<Summed>(block);
@@ -271,7 +267,7 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
   using Scaled = Plain<S, Centring::kNone, Y>;
   using Pivoted = Plain<S, Centring::kPivot, Y>;
-  if (RowSums<float>::is_short(block.cols) || streams_ragged(block)) {
+  if (RowSums<float>::is_short(block.cols) || block.seams != nullptr) {
     return (block.only_scales ? normalize_batches<Scaled>
                               : normalize_batches<Pivoted>)(block, norm, sets, summands);
   }

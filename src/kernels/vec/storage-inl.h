@@ -228,9 +228,10 @@ class PairStores {
   // Two vectors of bf16 are rounded for the price of one, in 16-bit lanes.
   static constexpr bool kJoint = std::is_same_v<S, BF16> && HWY_TARGET != HWY_SCALAR;
 
-  // Only the types whose stores are whole vectors are streamed.
+  // Whether a vector can be streamed, or of bf16 a group of them. So can a group of f16.
   static constexpr bool kStreams =
       (kJoint || std::is_same_v<S, Compute<S>>)&&HWY_ARCH_X86 && !kPortable;
+  static constexpr bool kStreamsF16 = std::is_same_v<S, F16> && kNativeF16 && HWY_ARCH_X86;
 
   HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
 
@@ -239,6 +240,10 @@ class PairStores {
   static HWY_INLINE void stream(D d, hn::Vec<D> v, S* to) {
     if constexpr (kStreams && std::is_same_v<S, hn::TFromD<D>>) {
       hn::Stream(v, d, to);
+    } else if constexpr (kStreamsF16 && sizeof(hn::TFromD<D>) == 4) {
+      const hn::Rebind<uint16_t, D> d16;
+      const auto halves = hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v);
+      hn::Stream(hn::BitCast(d16, halves), d16, reinterpret_cast<uint16_t*>(to));
     } else {
       store(d, v, to);
     }
@@ -283,7 +288,7 @@ class PairStores {
       return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, bits + 2 * n);
     }
 #endif
-    if (kStreams && bypass) {
+    if ((kStreams || kStreamsF16) && bypass) {
       stream(d, v0, to), stream(d, v1, to + n), stream(d, v2, to + 2 * n),
           stream(d, v3, to + 3 * n);
     } else {
