@@ -59,6 +59,7 @@ class Stage {
 
  private:
   Rows fetch(const Staging& staging);
+  void prefetch_next(const Job& job, Region& block) const;
 
   const View* view_;
   Type type_;

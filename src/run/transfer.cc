@@ -45,6 +45,19 @@ class BoxCopy {
     copy_segments(size_);
   }
 
+  // In place of run(): asks for what lies ahead of the source, if that has long stretches.
+  void prefetch() {
+    // Of shorter ones, the copy or the transposition asks for enough by itself.
+    constexpr int64_t kLongBytes = 1024;
+    int64_t bytes = size_;
+    for (int axis = 0; (axis = find(from_steps_, bytes)) >= 0;) bytes *= remove(axis).n;
+    if (bytes < kLongBytes) return;
+    for_each([&](std::byte* from, std::byte* /*to*/) {
+      const uintptr_t start = reinterpret_cast<uintptr_t>(from) + ahead_;
+      for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<Cache::kL2>(start + at);
+    });
+  }
+
   bool streamed() const { return streamed_; }
 
  private:
@@ -241,6 +254,10 @@ bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to
   BoxCopy copy(kernels, to, from, false);
   copy.run();
   return copy.streamed();
+}
+
+void prefetch_ahead(const Kernels& kernels, const Region& region) {
+  BoxCopy(kernels, region, {region.data, 0}, true).prefetch();
 }
 
 void add_to(const Kernels& kernels, Region to, const double* values) {

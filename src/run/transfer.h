@@ -85,6 +85,8 @@ void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, d
 // Returns whether it bypassed the caches.
 bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
              std::byte* spare = nullptr);
+// Asks for the lines of a region like this one that lies `ahead` of it.
+void prefetch_ahead(const Kernels& kernels, const Region& region);
 
 // Adds dense values to a region of doubles, whose strides may be 0.
 void add_to(const Kernels& kernels, Region to, const double* values);
