@@ -122,11 +122,11 @@ bool writes_whole_units(const Problem& problem, const Plan& plan) {
   const View& out = problem.views[kOut];
   const Addressing lie = plan.layout.addressing(problem, out);
   const Rows rows{out.data, lie.pitch * size_of(out.type)};
-  // Rows of one group have loops of their own, which do not stream 16-bit types.
-  const bool grouped =
-      plan.type_in_loops(kOut) == plan.compute || plan.layout.cols() > 4 * plan.lanes;
-  return grouped && row_bytes(plan) % streamed_unit(plan) == 0 &&
-         (!lie.is_rows() || rows.starts_lines());
+  // 16-bit rows of one group are faster in their own loops, which do not stream.
+  if (plan.layout.slots == By::kRow && plan.type_in_loops(kOut) != plan.compute &&
+      plan.layout.cols() <= 4 * plan.lanes)
+    return false;
+  return row_bytes(plan) % streamed_unit(plan) == 0 && (!lie.is_rows() || rows.starts_lines());
 }
 
 // For an output that has no whole units. Streaming it all the same gains 1.1 to 2 times on Zen 5.

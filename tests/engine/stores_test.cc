@@ -73,6 +73,34 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
   }
 }
 
+TEST_CASE("the short last piece of a long row may end anywhere in a line", "[stores]") {
+  for (const Function function : {kForward, kBackward}) {
+    for (const int64_t rest : {20, 40}) {
+      check_streamed(Case::plain(function, axn_layer_norm(1, kEps), {1, 70 * 4096 + rest}), 0);
+    }
+  }
+}
+
+// The library leaves most of these unstreamed, but they all take the hints for far memory.
+TEST_CASE("no call's bits depend on how it approaches memory", "[stores]") {
+  const auto check = [](const Case& c) {
+    const Trial trial(c);
+    for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+      INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
+      const axn_exec exec = exec_on((*isa)->name, 2);
+      const Bits ordinary = bits_after(trial, exec);
+      trial.reset();
+      axn::Problem problem = problem_of(trial.call);
+      REQUIRE(axn::execute(problem, **isa, exec, axn::Streaming::kAlways) == AXN_OK);
+      expect_no_fault(differences(trial.bits(), ordinary));
+    }
+  };
+  for (const Function function : {kForward, kBackward}) {
+    for_random_cases(function, kMedium, 300, check);
+    for_random_cases(function, kLarge, 20, check);
+  }
+}
+
 TEST_CASE("columns are streamed with parameters that vary in any way", "[stores]") {
   const int64_t axis = 0;
   for (const Function function : {kForward, kBackward}) {
@@ -104,8 +132,10 @@ TEST_CASE("16-bit types are streamed in whole groups of vectors", "[stores]") {
     for (const Function function : {kForward, kBackward}) {
       for (const axn_op& op :
            {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
-        check_streamed(Case::plain(function, op, {71, 768}, dtype).add({kGamma}), 0);
+        for (const int64_t width : {128, 768})
+          check_streamed(Case::plain(function, op, {71, width}, dtype).add({kGamma}), 0);
       }
+      check_streamed(Case::plain(function, axn_batch_norm(1, kEps), {71, 64}, dtype), 0);
     }
   }
 }

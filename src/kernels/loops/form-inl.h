@@ -117,7 +117,10 @@ constexpr int most_unrolled_in_passes() {
 template <class F, Pass kPass, int kMost = most_unrolled<F, kPass>(), int kVectors = 1, class Use>
 HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
   if constexpr (kVectors <= kMost) {
-    if (kVectors == 1 && !shares_parameters(block)) return f(Constant<0>());
+    // A second way to store would slow the 16-bit ones by a tenth, so the others stream for them.
+    constexpr bool kCannotStream = kPass == Pass::kForward && sizeof(typename F::S) == 2;
+    if (kVectors == 1 && (!shares_parameters(block) || (kCannotStream && block.streams)))
+      return f(Constant<0>());
     if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
     return with_vectors<F, kPass, kMost, kVectors + 1>(block, f);
   } else {

@@ -83,7 +83,7 @@ class RowWriter {
       if (c > 0) stores_.store_both(d, value(0), value(n), out);
       stores_.store_apart(d, c < last ? value(c) : end, end, out + std::min(c, last), out + last);
     } else {
-      const bool bypasses = PairStores<S>::kStreams && HWY_UNLIKELY(streams) && last % n == 0;
+      const bool bypasses = PairStores<S>::kStreamsOne && HWY_UNLIKELY(streams) && last % n == 0;
       for (int64_t c = 0; c < last; c = opaque(c) + n) {
         const V v = value(c);
         bypasses ? stores_.stream(d, v, out + c) : store(d, v, out + c);
@@ -92,13 +92,13 @@ class RowWriter {
     }
   }
 
-  // For a Row that holds its kVectors. One that is streamed must be whole lines.
+  // For a Row that holds its kVectors. The last piece of a streamed row may have fewer columns.
   template <int kVectors, class Value>
   HWY_INLINE void write_unrolled(S* out, int64_t cols, const Value& value, bool streams) const {
     const D d;
     const int64_t n = lanes_of(d), last = cols - n, before = (kVectors - 2) * n;
     const auto end = value((kVectors - 1) * n);
-    if (PairStores<S>::kStreams && !PairStores<S>::kJoint && HWY_UNLIKELY(streams)) {
+    if (PairStores<S>::kStreamsOne && HWY_UNLIKELY(streams) && cols == kVectors * n) {
       HWY_UNROLL(8)
       for (int k = 0; k + 1 < kVectors; ++k) stores_.stream(d, value(k * n), out + k * n);
       return stores_.stream(d, end, out + last);
@@ -207,7 +207,7 @@ AXN_LOOP void map_columns(const Block& block) {
         one.begin(), two.begin();
         if (reach.far) reach.prefetch<kPass, 2>(one);
         const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);
-        if (stores.kStreams && !stores.kJoint && HWY_UNLIKELY(reach.streams) && last % n == 0) {
+        if (stores.kStreamsOne && HWY_UNLIKELY(reach.streams) && last % n == 0) {
           stores.stream(d, some, one.out.get()), stores.stream(d, more, two.out.get());
         } else {
           stores.store_apart(d, some, more, one.out.get(), two.out.get());

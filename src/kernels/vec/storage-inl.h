@@ -228,19 +228,20 @@ class PairStores {
   // Two vectors of bf16 are rounded for the price of one, in 16-bit lanes.
   static constexpr bool kJoint = std::is_same_v<S, BF16> && HWY_TARGET != HWY_SCALAR;
 
-  // Whether a vector can be streamed, or of bf16 a group of them. So can a group of f16.
-  static constexpr bool kStreams =
-      (kJoint || std::is_same_v<S, Compute<S>>)&&HWY_ARCH_X86 && !kPortable;
-  static constexpr bool kStreamsF16 = std::is_same_v<S, F16> && kNativeF16 && HWY_ARCH_X86;
+  // Whether store_four() can bypass the caches, and whether a single vector is worth that.
+  static constexpr bool kStreamsFour =
+      HWY_ARCH_X86 && !kPortable &&
+      (kJoint || std::is_same_v<S, Compute<S>> || (std::is_same_v<S, F16> && kNativeF16));
+  static constexpr bool kStreamsOne = kStreamsFour && std::is_same_v<S, Compute<S>>;
 
   HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
 
   // Stores past the caches, where it can. `to` must be aligned.
   template <class D>
   static HWY_INLINE void stream(D d, hn::Vec<D> v, S* to) {
-    if constexpr (kStreams && std::is_same_v<S, hn::TFromD<D>>) {
+    if constexpr (kStreamsOne && std::is_same_v<S, hn::TFromD<D>>) {
       hn::Stream(v, d, to);
-    } else if constexpr (kStreamsF16 && sizeof(hn::TFromD<D>) == 4) {
+    } else if constexpr (kStreamsFour && std::is_same_v<S, F16> && sizeof(hn::TFromD<D>) == 4) {
       const hn::Rebind<uint16_t, D> d16;
       const auto halves = hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v);
       hn::Stream(hn::BitCast(d16, halves), d16, reinterpret_cast<uint16_t*>(to));
@@ -283,12 +284,12 @@ class PairStores {
         low = round_in_halves(d16, v0, v1), high = round_in_halves(d16, v2, v3);
       }
       auto* const bits = reinterpret_cast<uint16_t*>(to);
-      if (kStreams && bypass)
+      if (kStreamsFour && bypass)
         return hn::Stream(low, d16, bits), hn::Stream(high, d16, bits + 2 * n);
       return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, bits + 2 * n);
     }
 #endif
-    if ((kStreams || kStreamsF16) && bypass) {
+    if (kStreamsFour && bypass) {
       stream(d, v0, to), stream(d, v1, to + n), stream(d, v2, to + 2 * n),
           stream(d, v3, to + 3 * n);
     } else {
