@@ -119,8 +119,8 @@ HWY_INLINE auto with_vectors(const Block& block, const Use& f) {
   if constexpr (kVectors <= kMost) {
     // A second way to store would slow the 16-bit ones by a tenth, so the others stream for them.
     constexpr bool kCannotStream = kPass == Pass::kForward && sizeof(typename F::S) == 2;
-    if (kVectors == 1 && (!shares_parameters(block) || (kCannotStream && block.streams)))
-      return f(Constant<0>());
+    const bool cannot_hold = kPass != Pass::kMeasure && !shares_parameters(block);
+    if (kVectors == 1 && (cannot_hold || (kCannotStream && block.streams))) return f(Constant<0>());
     if (block.cols <= kVectors * lanes_of(Tag<typename F::T>())) return f(Constant<kVectors>());
     return with_vectors<F, kPass, kMost, kVectors + 1>(block, f);
   } else {
