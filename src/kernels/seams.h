@@ -13,18 +13,18 @@ class Seams {
   // So many rows share the cost of the two calls that write their ends.
   static constexpr int64_t kRows = 32;
 
-  // A *unit* is the bytes that the loops stream at once: a cache line, or two.
-  explicit Seams(int64_t unit) : unit_(unit) {}
+  // A *grain* is the bytes that the loops stream at once: a cache line, or two.
+  explicit Seams(int64_t grain) : grain_(grain) {}
 
-  int64_t unit() const { return unit_; }
-  int64_t to_boundary(const std::byte* at) const { return -past_boundary(at) & (unit_ - 1); }
+  int64_t grain() const { return grain_; }
+  int64_t to_boundary(const std::byte* at) const { return -past_boundary(at) & (grain_ - 1); }
 
-  // Room for a unit's worth of each row's first elements, and for as many of its last.
-  Rows starts() { return {bytes_ + unit_, 2 * unit_}; }
-  Rows ends() { return {bytes_ + 2 * unit_, 2 * unit_}; }
+  // Room for a grain's worth of each row's first elements, and for as many of its last.
+  Rows starts() { return {bytes_ + grain_, 2 * grain_}; }
+  Rows ends() { return {bytes_ + 2 * grain_, 2 * grain_}; }
 
-  // Takes those to some rows of the output, with stream(from, to, unit) wherever two rows meet. The
-  // last row's end waits for the next call.
+  // Takes those to some rows of the output, with stream(from, to, grain) wherever two rows meet.
+  // The last row's end waits for the next call.
   template <class Stream>
   void deliver(Rows out, int64_t rows, int64_t row_bytes, const Stream& stream) {
     for (int64_t r = 0; r < rows; ++r) {
@@ -34,11 +34,11 @@ class Seams {
         store_end(from);
         std::memcpy(to, from, static_cast<size_t>(to_boundary(to)));
       } else if (before != 0) {
-        stream(from - before, to - before, unit_);
+        stream(from - before, to - before, grain_);
       }
       waiting_ = to + row_bytes;
     }
-    std::memcpy(bytes_, ends().row(rows - 1), kLargestUnit);
+    std::memcpy(bytes_, ends().row(rows - 1), kLargestGrain);
   }
 
   // Must come before anything else touches the output.
@@ -48,10 +48,10 @@ class Seams {
   }
 
  private:
-  static constexpr int64_t kLargestUnit = 2 * kCacheLine;
+  static constexpr int64_t kLargestGrain = 2 * kCacheLine;
 
   int64_t past_boundary(const std::byte* at) const {
-    return static_cast<int64_t>(reinterpret_cast<uintptr_t>(at) & (unit_ - 1));
+    return static_cast<int64_t>(reinterpret_cast<uintptr_t>(at) & (grain_ - 1));
   }
 
   void store_end(const std::byte* seam) const {
@@ -59,9 +59,9 @@ class Seams {
     if (n != 0) std::memcpy(waiting_ - n, seam - n, static_cast<size_t>(n));
   }
 
-  const int64_t unit_;
+  const int64_t grain_;
   std::byte* waiting_ = nullptr;  // where the latest row ended
-  alignas(kCacheLine) std::byte bytes_[(kRows + 1) * 2 * kLargestUnit];
+  alignas(kCacheLine) std::byte bytes_[(kRows + 1) * 2 * kLargestGrain];
 };
 
 }  // namespace axn

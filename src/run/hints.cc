@@ -118,7 +118,7 @@ int64_t row_bytes(const Plan& plan) {
 }
 
 // Judged by the first block. A transposition looks at the addresses for itself.
-bool writes_whole_units(const Problem& problem, const Plan& plan) {
+bool writes_whole_grains(const Problem& problem, const Plan& plan) {
   const View& out = problem.views[kOut];
   const Addressing lie = plan.layout.addressing(problem, out);
   const Rows rows{out.data, lie.pitch * size_of(out.type)};
@@ -126,10 +126,10 @@ bool writes_whole_units(const Problem& problem, const Plan& plan) {
   if (plan.layout.slots == By::kRow && plan.type_in_loops(kOut) != plan.compute &&
       plan.layout.cols() <= 4 * plan.lanes)
     return false;
-  return row_bytes(plan) % streamed_unit(plan) == 0 && (!lie.is_rows() || rows.starts_lines());
+  return row_bytes(plan) % streamed_grain(plan) == 0 && (!lie.is_rows() || rows.starts_lines());
 }
 
-// For an output that has no whole units. Streaming it all the same gains 1.1 to 2 times on Zen 5.
+// For an output that has no whole grains. Streaming it all the same gains 1.1 to 2 times on Zen 5.
 bool seams_pay(const Problem& problem, const Plan& plan, Streaming streaming) {
   // The backward row kernel leaves such rows to write_gradient, which is quick only for plain ones.
   const bool plain = !plan.narrow.any() && !problem.has(kDsum) && !is_clamp(problem.activation);
@@ -202,7 +202,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   hints.streams = (streaming == Streaming::kAlways || streaming_pays(bytes, tasks)) &&
                   can_stream(problem, plan);
-  if (hints.streams && !writes_whole_units(problem, plan))
+  if (hints.streams && !writes_whole_grains(problem, plan))
     hints.streams = hints.has_seams = hints.writing.out != 0 && seams_pay(problem, plan, streaming);
   hints.takes_turns = hints.streams && row_bytes(plan) >= kStreamedTurnBytes && !plan.activates &&
                       hints.writing.out != 0;

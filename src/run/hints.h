@@ -29,7 +29,7 @@ inline bool takes_turns_in_l2(int64_t out_ahead, int64_t row_bytes) {
 }
 
 // The bytes that the loops stream at once: a cache line, or for 16-bit types a group of vectors.
-inline int64_t streamed_unit(const Plan& plan) {
+inline int64_t streamed_grain(const Plan& plan) {
   const int64_t size = size_of(plan.type_in_loops(kOut));
   return std::max(kCacheLine, size == 2 ? 4 * plan.lanes * size : 0);
 }

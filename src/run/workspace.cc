@@ -97,7 +97,7 @@ void Workspace::prepare_stages(Arena& arena) {
   }
   if (job.hints.has_seams) {
     std::byte* const room = arena.take(sizeof(Seams));
-    if (arena.fits()) seams = new (room) Seams(streamed_unit(plan));
+    if (arena.fits()) seams = new (room) Seams(streamed_grain(plan));
   }
   staging.spare = arena.take(staging.spare_bytes);
 }

@@ -38,9 +38,9 @@ HWY_NOINLINE void aim(Block& piece, const Block& block, const Sizes& sizes, int6
   piece.scales.data = block.scales.data + (block.slots == By::kRow ? r : c) * sizes.compute;
 }
 
-void stream_unit(const std::byte* from, std::byte* to, int64_t unit) {
+void stream_grain(const std::byte* from, std::byte* to, int64_t grain) {
   const hn::CappedTag<uint32_t, kCacheLine / 4> d;
-  for (int64_t at = 0; at < unit; at += 4 * lanes_of(d)) {
+  for (int64_t at = 0; at < grain; at += 4 * lanes_of(d)) {
     hn::Stream(hn::LoadU(d, reinterpret_cast<const uint32_t*>(from + at)), d,
                reinterpret_cast<uint32_t*>(to + at));
   }
@@ -52,7 +52,7 @@ void stream_ragged(const Block& block, bool forward) {
   const auto loop = forward ? write_output : write_gradient;
   const Sizes sizes = sizes_of(block, forward);
   Seams& seams = *block.seams;
-  const int64_t unit = seams.unit(), width = unit / sizes.out;
+  const int64_t grain = seams.grain(), width = grain / sizes.out;
   const int shift = hwy::Num0BitsBelowLS1Bit_Nonzero32(static_cast<uint32_t>(sizes.out));
   const auto head_of = [&](int64_t r) { return seams.to_boundary(block.out.row(r)); };
   Block middle = block;
@@ -69,8 +69,8 @@ void stream_ragged(const Block& block, bool forward) {
       loop(ends);
     }
     seams.deliver({block.out.row(first), block.out.pitch}, ends.rows, block.cols * sizes.out,
-                  stream_unit);
-    middle.rows = block.out.pitch % unit == 0 ? ends.rows : 1;
+                  stream_grain);
+    middle.rows = block.out.pitch % grain == 0 ? ends.rows : 1;
     for (int64_t r = first; r < first + ends.rows; r += middle.rows) {
       const int64_t head = head_of(r) >> shift;
       aim(middle, block, sizes, r, head);
