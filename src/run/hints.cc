@@ -36,9 +36,16 @@ const Grid& fastest_grid(const Plan& plan) {
   return plan.blocks.rank > 0 ? plan.blocks : plan.tiles;
 }
 
-int64_t step_of(const Grid& grid, const View& view) {
-  const Axis& axis = grid.axes[grid.rank - 1];
+int64_t step_of(const Axis& axis, const View& view) {
   return axis.step * view.strides[axis.dim] * size_of(view.type);
+}
+int64_t step_of(const Grid& grid, const View& view) {
+  return step_of(grid.axes[grid.rank - 1], view);
+}
+
+bool steps_by_lines(const Grid& grid, const View& view) {
+  return std::all_of(grid.axes.begin(), grid.axes.begin() + grid.rank,
+                     [&](const Axis& axis) { return step_of(axis, view) % kCacheLine == 0; });
 }
 
 // Bytes from a place in an operand to one that the loops will reach soon, or 0 if it is staged.
@@ -117,7 +124,7 @@ int64_t row_bytes(const Plan& plan) {
   return plan.layout.cols() * size_of(plan.type_in_loops(kOut));
 }
 
-// Judged by the first block. A transposition looks at the addresses for itself.
+// The last block of a row may not. A transposition looks at the addresses for itself.
 bool writes_whole_grains(const Problem& problem, const Plan& plan) {
   const View& out = problem.views[kOut];
   const Addressing lie = plan.layout.addressing(problem, out);
@@ -126,7 +133,9 @@ bool writes_whole_grains(const Problem& problem, const Plan& plan) {
   if (plan.layout.slots == By::kRow && plan.type_in_loops(kOut) != plan.compute &&
       plan.layout.cols() <= 4 * plan.lanes)
     return false;
-  return row_bytes(plan) % streamed_grain(plan) == 0 && (!lie.is_rows() || rows.starts_lines());
+  return row_bytes(plan) % streamed_grain(plan) == 0 &&
+         (!lie.is_rows() || (rows.starts_lines() && steps_by_lines(plan.tiles, out) &&
+                             steps_by_lines(plan.blocks, out)));
 }
 
 // For an output that has no whole grains. Streaming it all the same gains 1.1 to 2 times on Zen 5.

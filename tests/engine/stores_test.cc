@@ -7,13 +7,13 @@ namespace axn_test {
 namespace {
 
 const axn::Kernels* real_kernels;
-int64_t streamed_blocks;
+int64_t streamed_blocks, ordinary_blocks;
 bool transposition_streamed;
 bool in_order;  // which the library also leaves to the CPU
 
 template <auto kEntry, class... Rest>
 auto watched(const axn::Block& block, Rest... rest) {
-  streamed_blocks += block.streams || block.seams != nullptr ? 1 : 0;
+  ++(block.streams || block.seams != nullptr ? streamed_blocks : ordinary_blocks);
   // Fetching lines that will be streamed is slower than either alone.
   if (transposition_streamed) CHECK(block.out_ahead == 0);
   axn::Block ordered = block;
@@ -26,7 +26,7 @@ bool watched_transpose(const axn::Lines& from, const axn::Lines& to, int64_t siz
   return transposition_streamed = real_kernels->transpose(from, to, size, streams);
 }
 
-void check_streamed(Case c, int64_t misalignment) {
+void check_streamed(Case c, int64_t misalignment, bool every_block = false) {
   c.operands.at(c.function == kForward ? kY : kDx).placement.misalignment = misalignment;
   const Trial trial(c);
   for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
@@ -50,11 +50,12 @@ void check_streamed(Case c, int64_t misalignment) {
     kernels.transpose = watched_transpose;
     for (const bool order : {false, true}) {
       in_order = order;
-      streamed_blocks = 0, transposition_streamed = false;
+      streamed_blocks = ordinary_blocks = 0, transposition_streamed = false;
       trial.reset();
       axn::Problem problem = problem_of(trial.call);
       REQUIRE(axn::execute(problem, kernels, exec, axn::Streaming::kAlways) == AXN_OK);
       CHECK(streamed_blocks > 0);
+      if (every_block) CHECK(ordinary_blocks == 0);
       expect_no_fault(differences(trial.bits(), ordinary));
     }
   }
@@ -191,6 +192,12 @@ TEST_CASE("rows and columns that share cache lines are streamed through seams", 
       }
     }
   }
+}
+
+TEST_CASE("every piece of long rows is streamed, though only the first starts a line", "[stores]") {
+  const Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {16, 16385}).add({kGamma});
+  expect_plan(c, "tiles=16");
+  check_streamed(c, 0, /*every_block=*/true);
 }
 
 TEST_CASE("seams leave the gaps between rows alone", "[stores]") {
