@@ -231,6 +231,8 @@ std::string fault_of(const Call& call, const axn_exec& exec, const Arena& arena)
   if (arena.changed_outside(outputs)) return "a byte outside the outputs changed\n";
   // No forward call made the saved statistics, so the header does not say what comes of them.
   if (call.function == kBackward && (call.find(kMean) || call.find(kRstd))) return "";
+  // Zero channels divide into any number of groups, and the reference would keep a record of each.
+  if (call.op.sets == AXN_PER_GROUP && call.op.count > kMostElements) return "";
 
   const Bytes result = arena.buffer().bytes();
   arena.reset();

@@ -46,6 +46,18 @@ TEST_CASE("axn_dense is row-major", "[api]") {
   CHECK(axn_dense(&shape, AXN_F32, 0, nullptr).rank == 0);
 }
 
+TEST_CASE("zero channels divide into any number of groups, which take no memory", "[api]") {
+  const Shape shape = {2, 0, 3};
+  const axn_tensor empty = axn_dense(nullptr, AXN_F32, 3, shape.data());
+  const axn_op op = axn_group_norm(1, int64_t{1} << 40, kEps);
+  axn_forward_args forward{};
+  forward.x = forward.y = &empty;
+  CHECK(axn_forward(&op, &forward, nullptr) == AXN_OK);
+  axn_backward_args backward{};
+  backward.x = backward.dy = backward.dx = &empty;
+  CHECK(axn_backward(&op, &backward, nullptr) == AXN_OK);
+}
+
 TEST_CASE("entries past the rank, and the strides of single elements, do not matter", "[api]") {
   Trial trial(with_all_operands(Case::plain(kForward, axn_layer_norm(1, kEps), {3, 1, 20})));
   for (auto& [role, view] : trial.call.views) {
