@@ -16,6 +16,9 @@ bool cpu_streams_well();
 // Whether one core can fill most of a link to memory that its neighbours use too, as on AMD's.
 bool cpu_shares_way_to_memory();
 
+// Whether that link is narrow beside a fast L3, as on AMD's before AVX-512.
+bool cpu_favours_l3();
+
 // Whether its caches and memory serve one run of addresses up to a tenth faster than several that
 // take turns, as AMD's do.
 bool cpu_prefers_order();

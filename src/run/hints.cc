@@ -13,6 +13,9 @@ namespace {
 
 // Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
+// Zen 3's L3 needs no prefetching up to this much either, which saves 10 to 25%. Two threads that
+// streamed sooner would be no faster than one.
+constexpr int64_t kFavouredBytes = 16 << 20, kSharedFavouredBytes = 28 << 20;
 // Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
@@ -105,6 +108,20 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
     hints.writing.out = kOutAheadBytes;
 }
 
+// As a slice has. The hardware's prefetcher stumbles at each.
+bool has_holes(const Problem& problem, const View& view) {
+  int64_t span = 1;
+  for (int dim = 0; dim < problem.rank; ++dim)
+    span += (problem.extents[dim] - 1) * std::abs(view.strides[dim]);
+  return span > problem.sets * problem.set_size;
+}
+
+bool is_far(const Problem& problem, int64_t bytes, int64_t tasks) {
+  if (bytes <= kFarBytes) return false;
+  return !cpu_favours_l3() || bytes > (tasks > 1 ? kSharedFavouredBytes : kFavouredBytes) ||
+         has_holes(problem, problem.views[kX]);
+}
+
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(int64_t bytes, int64_t tasks) {
@@ -183,7 +200,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   for (const Operand operand : problem.present& kData)
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
-  if (bytes <= kFarBytes && streaming == Streaming::kIfItPays) {
+  if (!is_far(problem, bytes, tasks) && streaming == Streaming::kIfItPays) {
     hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);
