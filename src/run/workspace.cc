@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "run/hints.h"
 #include "run/norm.h"
@@ -9,11 +10,11 @@
 namespace axn {
 
 Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(problem, plan) {
+  block.only_scales = problem.kind != Kind::kStandard && !problem.has_any({kBeta, kDbeta});
   take_tables(arena);
   if (plan.blocks.size > 0) prepare_stages(arena);
   block.slots = plan.layout.slots;
   block.parameters = plan.parameters;
-  block.only_scales = problem.kind != Kind::kStandard && !problem.has_any({kBeta, kDbeta});
   block.keeps_nan = problem.skips_nan;
   block.ceiling = ceiling_of(problem.activation);
   block.counted = block.kept = all_lanes();
@@ -90,6 +91,11 @@ void Workspace::prepare_stages(Arena& arena) {
     result_.prepare(staging, arena,
                     stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
                     plan.storage, Width::kColumns, 0, holds);
+  }
+  if (plan.splits_parameters) {
+    const int64_t bytes = plan.layout.cols() * size_of(plan.compute);
+    block.split_gamma = block.split_beta = arena.take(bytes);
+    if (problem.forward() && !block.only_scales) block.split_beta = arena.take(bytes);
   }
   if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * plan.block_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
@@ -238,6 +244,18 @@ void Workspace::load_parameters() {
   if (problem.forward() ? !plain_rms : problem.activation != Activation::kNone) {
     block.beta = stages_[kBeta].read(staging);
   }
+  if (plan.splits_parameters) split_parameters();
+}
+
+void Workspace::split_parameters() {
+  const auto offset = [&](Operand operand) {
+    return problem.has(operand) ? place.offset(problem.views[operand]) : 0;
+  };
+  const std::array offsets{offset(kGamma), offset(kBeta)};
+  if (std::exchange(split_offsets_, offsets) == offsets) return;
+  kernels.split(block.gamma.data, block.split_gamma, block.cols);
+  if (block.split_beta != block.split_gamma)
+    kernels.split(block.beta.data, block.split_beta, block.cols);
 }
 
 Rows Workspace::gated(Use use) {

@@ -100,7 +100,7 @@ AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, in
 }
 
 // Takes the rows that make pairs, or else one row as a pair with itself.
-template <class F>
+template <class F, class Written = F>
 AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool centred,
                                   ColumnSums* parameter_sums) {
   using T = typename F::T;
@@ -114,8 +114,9 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
   const Cut<T> cut(block.cols);
   const Reach reach(block.ahead, fetches_out ? 0 : block.out_ahead, block.streams);
-  const RowWriter<typename F::S> writer;
-  Row<F, Pass::kBackward> upper(block, 0), lower(block, rows > 1 ? 1 : 0), earlier(block, 0);
+  const WriterFor<Written, Pass::kBackward> writer;
+  Row<F, Pass::kBackward> upper(block, 0), lower(block, rows > 1 ? 1 : 0);
+  Row<Written, Pass::kBackward> earlier(block, 0);
   RowSums<T> sums;
   for (int64_t first = 0, written = 0; written < rows;) {
     const int64_t count = std::min(batch, rows - first);
@@ -230,7 +231,11 @@ void differentiate(const Block& block, const double* shares, bool centred,
     return vectors != 0;
   });
   if (is_short) return;
-  if (block.rows > 1) differentiate_pairs<F>(block, shares, centred, parameter_sums);
+  auto pairs = differentiate_pairs<F>;
+  if constexpr (F::kCanSplit && !F::kFused) {
+    if (block.split_gamma != nullptr) pairs = differentiate_pairs<F, Split<F>>;
+  }
+  if (block.rows > 1) pairs(block, shares, centred, parameter_sums);
   if (block.rows % 2 == 0) return;
   // An odd row cannot join the chains as a pair with itself.
   Block odd = block.row_slice(block.rows - 1, 1);

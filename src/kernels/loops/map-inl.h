@@ -48,7 +48,7 @@ HWY_INLINE void find_group(const RowValues<kPass, AnyRow>& values, V& v0, V& v1,
 }
 
 // Writes the parts of a row, where `value(c)` counts its columns from the start of the part.
-template <typename S>
+template <typename S, bool kSplit = false>
 class RowWriter {
  public:
   using T = Compute<S>;
@@ -64,7 +64,7 @@ class RowWriter {
     V v0, v1, v2, v3;
     find_group(value, v0, v1, v2, v3);
     if (far) fetch();
-    stores_.store_four(D(), v0, v1, v2, v3, out, far && streams);
+    stores_.template store_four<kSplit>(D(), v0, v1, v2, v3, out, far && streams);
   }
 
   // The last vector of a rest may overlap what is written before it, so this comes first in a row.
@@ -118,6 +118,9 @@ class RowWriter {
   const PairStores<S> stores_;
 };
 
+template <class F, Pass kPass>
+using WriterFor = RowWriter<Output<F, kPass>, F::kSplit>;
+
 // What a loop that writes does about memory beyond the caches.
 struct Reach {
   HWY_INLINE Reach(int64_t inputs, int64_t out, bool bypasses)
@@ -140,7 +143,7 @@ struct Reach {
 // Writes some rows, and leaves `row` at the next.
 template <class F, Pass kPass>
 HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
-                         const Reach& reach, const RowWriter<Output<F, kPass>>& writer) {
+                         const Reach& reach, const WriterFor<F, kPass>& writer) {
   const auto value = values_of<kPass>(row);
   const auto fetch = [&]() AXN_ALWAYS { reach.prefetch<kPass>(row); };
   for (; count != 0; --count, row.next_row(cut.grouped)) {
@@ -159,7 +162,7 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
 template <class F, Pass kPass, int kVectors>
 AXN_LOOP void map_each_row(const Block& block) {
   const Reach reach(block);
-  const RowWriter<Output<F, kPass>> writer;
+  const WriterFor<F, kPass> writer;
   const Cut<typename F::T> cut(block.cols, F::kInGroups);
   WholeRow<F, kPass, kVectors> row(block, 0);
   if constexpr (kVectors == 0) {
@@ -179,20 +182,24 @@ template <class F, Pass kPass>
 AXN_LOOP void map_columns(const Block& block) {
   const Tag<typename F::T> d;
   const int64_t n = lanes_of(d), last = block.cols - n;
-  const RowWriter<Output<F, kPass>> writer;
+  // Backward has too much to split, for what it would gain.
+  using Grouped = std::conditional_t<kPass == Pass::kForward, Split<F>, F>;
+  // Twice the rows halve the cost of splitting. More gain nothing where they lie a page apart.
+  constexpr int64_t kSplitBundle = 2 * kChain;
+  const WriterFor<Grouped, kPass> writer;
   const PairStores<Output<F, kPass>> stores;
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
   // In cache, 16-bit rows are written a twentieth faster in order.
   const bool in_strands = !block.in_order && (sizeof(typename F::S) > 2 || reach.far);
-  Bundles bundles(block, in_strands);
+  Bundles bundles(block, in_strands, Grouped::kSplit ? kSplitBundle : kChain);
   const int64_t step = bundles.step();
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     int64_t c = 0;
     for (; c < grouped; c = opaque(c) + kGroup * n) {
-      Row<F, kPass, kGroup> row(block, first, c);
+      Row<Grouped, kPass, kGroup> row(block, first, c);
       for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,

@@ -104,7 +104,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   const bool fetches = kLean ? kStoresLines<typename F::Y> : reach.far;
   const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<T> scaler(block, norm, sets);
-  const RowWriter<typename F::Y> writer;
+  const WriterFor<F, Pass::kForward> writer;
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
@@ -169,7 +169,7 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
   // Prefetching counts from the rows that are written.
   const Reach reach(ahead == 0 ? 0 : ahead + (r - earlier) * block.x.pitch, block.out_ahead,
                     block.streams);
-  const RowWriter<typename F::Y> writer;
+  const WriterFor<F, Pass::kForward> writer;
   WholeRow<F, Pass::kForward, kVectors> row(block, earlier);
   const auto output = values_of<Pass::kForward>(row);
   const auto fetch = [&]() AXN_ALWAYS {
@@ -217,8 +217,12 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<Summed>(block);
-  const auto both = with_vectors<F, Pass::kForward>(
-      block, [](auto vectors) AXN_ALWAYS { return sum_and_write<F, vectors>; });
+  const auto both = with_vectors<F, Pass::kForward>(block, [&](auto vectors) AXN_ALWAYS {
+    if constexpr (F::kCanSplit && F::kPlain && vectors == 0) {
+      if (block.split_gamma != nullptr) return sum_and_write<Split<F>, 0>;
+    }
+    return sum_and_write<F, vectors>;
+  });
   RowScaler<T> scaler(block, norm, sets);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
@@ -243,6 +247,9 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
+  if constexpr (F::kCanSplit && !F::kSplit) {
+    if (block.split_gamma != nullptr) return normalize_long<Split<F>>(block, norm, sets, summands);
+  }
   if constexpr (!F::kPivots && std::is_same_v<typename F::S, typename F::Y>) {
     const bool near =
         block.ahead == 0 && !block.streams && (block.out_ahead == 0 || kStoresLines<typename F::Y>);

@@ -112,8 +112,8 @@ class Row {
         out(block.out, r, c),
         counted_(block.counted, r, c),
         kept_(block.kept, r, c),
-        gamma_(block.gamma, r, kParametersWalk ? c : 0),
-        beta_(block.beta, r, kParametersWalk ? c : 0),
+        gamma_(kReadsSplit ? Rows{block.split_gamma, 0} : block.gamma, r, kParametersWalk ? c : 0),
+        beta_(kReadsSplit ? Rows{block.split_beta, 0} : block.beta, r, kParametersWalk ? c : 0),
         scales_({block.scales.data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r, kScalesWalk ? c : 0),
         scales_pitch_(block.scales.pitch),
         last_(block.cols - lanes_of(D())),
@@ -129,6 +129,10 @@ class Row {
         for (int k = 0; k < kHeld; ++k) {
           const V v = hn::LoadU(D(), source(which) + at(k * lanes_of(D())));
           hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which] + k * lanes_of(D()));
+        }
+        if constexpr (F::kSplit) {
+          T* const second = held_[which] + 2 * lanes_of(D());
+          split_pair(D(), held_[which], held_[which]), split_pair(D(), second, second);
         }
       }
     });
@@ -192,9 +196,9 @@ class Row {
     const auto each = [&](const auto& f) AXN_ALWAYS { update(first, f, dxs...); };
     xhat(first, dxs...);
     if (clamps_) {
-      each([&](int64_t c, V v) AXN_ALWAYS { return projected(through_clamp(v, c), v, c); });
+      each([&](auto c, V v) AXN_ALWAYS { return projected(through_clamp(v, c), v, c); });
     } else {
-      each([&](int64_t c, V v) AXN_ALWAYS { return projected(upstream(c), v, c); });
+      each([&](auto c, V v) AXN_ALWAYS { return projected(data(dy, c), v, c); });
     }
     if (HWY_UNLIKELY(irregular_)) {
       each([&](int64_t c, V dx) AXN_ALWAYS {
@@ -210,7 +214,7 @@ class Row {
   HWY_INLINE void gradient_terms(int64_t c, V& gradient, V& normalized) const {
     xhat(c, normalized);
     const bool clamps = F::kGuarded ? HWY_UNLIKELY(clamps_) : HWY_LIKELY(clamps_);
-    gradient = in_register(where(kept_, c, clamps ? through_clamp(normalized, c) : upstream(c)));
+    gradient = in_register(where(kept_, c, clamps ? through_clamp(normalized, c) : data(dy, c)));
     normalized = where(kept_, c, normalized);
   }
 
@@ -224,6 +228,24 @@ class Row {
   static constexpr int kGamma = kScaleRows, kBeta = kGamma + 1, kCoefficients = kBeta + 1;
   static constexpr bool kScalesWalk = F::kSlots == By::kColumn;
   static constexpr bool kParametersWalk = F::kParameters == By::kColumn;
+
+  static constexpr bool kReadsSplit = F::kSplit && kParametersWalk && kHeld == 0;
+
+  // Where a vector of a split group would start if it were not split.
+  struct SplitColumn {
+    HWY_INLINE operator int64_t() const { return c; }  // NOLINT(google-explicit-constructor)
+    int64_t c;
+  };
+
+  template <typename U>
+  HWY_INLINE V data(const Cursor<U>& from, int64_t c) const {
+    return load(D(), from.get() + at(c));
+  }
+  template <typename U>
+  HWY_INLINE V data(const Cursor<U>& from, SplitColumn column) const {
+    const int64_t odd = column & lanes_of(D());
+    return load_split(D(), from.get() + (column - odd), odd != 0);
+  }
 
   static constexpr bool walks(int which) { return which < kGamma ? kScalesWalk : kParametersWalk; }
 
@@ -296,19 +318,20 @@ class Row {
   // v = f(its column, v), for adjacent vectors from column c on.
   template <class Function, class... Vs>
   static HWY_INLINE void update(int64_t c, const Function& f, Vs&... vs) {
-    ((vs = f(c, vs), c += lanes_of(D())), ...);
+    using Column = std::conditional_t<F::kSplit && sizeof...(Vs) == kGroup, SplitColumn, int64_t>;
+    ((vs = f(Column{c}, vs), c += lanes_of(D())), ...);
   }
 
   HWY_INLINE auto is_flat(int64_t c) const { return hn::Eq(coefficient<kRstd>(c), hn::Zero(D())); }
 
   template <class... Vs>
   HWY_INLINE void xhat(int64_t first, Vs&... vs) const {
-    const auto input = [&](int64_t c) AXN_ALWAYS { return load(D(), x.get() + at(c)); };
-    const auto scaled = [&](int64_t c, V /*old*/) AXN_ALWAYS {
+    const auto input = [&](auto c) AXN_ALWAYS { return data(x, c); };
+    const auto scaled = [&](auto c, V /*old*/) AXN_ALWAYS {
       if constexpr (F::kOnlyScales) return hn::Mul(input(c), coefficient<kRstd>(c));
       return hn::MulAdd(off_pivot(input(c), c), coefficient<kRstd>(c), coefficient<kShift>(c));
     };
-    const auto zero_if_flat = [&](int64_t c, V v) AXN_ALWAYS {
+    const auto zero_if_flat = [&](auto c, V v) AXN_ALWAYS {
       const V kept_nan = keeps_nan_ ? input(c) : hn::Zero(D());
       return hn::IfThenZeroElse(hn::And(is_flat(c), hn::Eq(kept_nan, kept_nan)), v);
     };
@@ -319,18 +342,16 @@ class Row {
 
   template <class... Vs>
   HWY_INLINE void add_addend(int64_t first, Vs&... vs) const {
-    const auto add = [&](int64_t c, V v)
-                         AXN_ALWAYS { return hn::Add(v, load(D(), addend.get() + at(c))); };
+    const auto add = [&](auto c, V v) AXN_ALWAYS { return hn::Add(v, data(addend, c)); };
     if (adds()) update(first, add, vs...);
   }
 
-  HWY_INLINE V upstream(int64_t c) const { return load(D(), dy.get() + at(c)); }
-
-  HWY_INLINE V through_clamp(V xhat, int64_t c) const {
+  template <class Column>
+  HWY_INLINE V through_clamp(V xhat, Column c) const {
     const D d;
     const V z = affine(xhat, c);
     return hn::IfThenZeroElse(hn::Or(hn::Le(z, hn::Zero(d)), hn::Gt(z, hn::Set(d, last_open_))),
-                              upstream(c));
+                              data(dy, c));
   }
 
   // dy * gamma, less what the element changed through the statistics, if it counted towards them.

@@ -342,12 +342,16 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
 
 // Loops that go down columns take up to kChain rows in each *bundle*. In a large block they come
 // from as many *strands*, each read in order, which Intel's memory serves a third faster than one.
+// Without strands, a loop that adds nothing up may ask for another height.
 class Bundles {
  public:
   // Every such loop would otherwise have a copy.
-  HWY_NOINLINE explicit Bundles(const Block& block, bool in_strands = true)
+  HWY_NOINLINE explicit Bundles(const Block& block, bool in_strands = true, int64_t height = kChain)
       : rows_(block.rows), count_((rows_ + kChain - 1) / kChain) {
-    if (!in_strands || !has_strands(rows_, block.cols, block.x.pitch)) return;
+    if (!in_strands || !has_strands(rows_, block.cols, block.x.pitch)) {
+      spacing_ = taken_ = height, count_ = (rows_ + height - 1) / height;
+      return;
+    }
     // An odd length keeps long strands from sharing the same few sets of L1.
     if (rows_ > 8 * kChain) count_ |= 1;
     step_ = count_, spacing_ = 1;
