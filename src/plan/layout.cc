@@ -44,6 +44,9 @@ constexpr int64_t kMaskedRows = 128;
 // From this size on, threads may share a call, and its tiles should share out evenly.
 constexpr int64_t kSharedTensor = 2 * kElementsPerThread;
 constexpr int64_t kTileBytesInL2 = 512 << 10;
+// In a tensor that outgrows L2, a stretch this short costs double. Nothing has fetched it ahead,
+// and it often shares its cache sets with the others.
+constexpr int64_t kBeyondL2 = 1 << 18, kScatteredBytes = 2 * kCacheLine;
 
 // Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
 constexpr double kPerTile = 400, kPerBlock = 150;
@@ -376,7 +379,8 @@ class Chooser {
     const Addressing lie = layout.addressing(problem_, view);
     if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
     const int64_t length = layout.stretch(view);
-    const double touching = kPerStretch / static_cast<double>(length) +
+    const bool scattered = size_ >= kBeyondL2 && length * size_of(view.type) <= kScatteredBytes;
+    const double touching = (scattered ? 2 : 1) * kPerStretch / static_cast<double>(length) +
                             kPerRestart / static_cast<double>(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) return touching;
     if (layout.rank > 0 && layout.stride(view, layout.rank - 1) == 1) {
