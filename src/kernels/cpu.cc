@@ -131,6 +131,7 @@ bool cpu_runs(Isa isa) { return holds(fact(isa)); }
 bool cpu_streams_well() { return holds(kAmd) || holds(kHasVbmi); }
 bool cpu_shares_way_to_memory() { return holds(kAmd); }
 bool cpu_favours_l3() { return holds(kAmd) && !cpu_runs(Isa::kAvx512); }
+bool cpu_crowds_l1() { return cpu_favours_l3(); }
 bool cpu_prefers_order() { return holds(kAmd); }
 bool cpu_stores_late() { return HWY_ARCH_X86 && !holds(kAmd); }
 bool cpu_fetches_cheaply() { return holds(kHasVbmi); }

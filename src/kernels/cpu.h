@@ -19,6 +19,9 @@ bool cpu_shares_way_to_memory();
 // Whether that link is narrow beside a fast L3, as on AMD's before AVX-512.
 bool cpu_favours_l3();
 
+// Whether its loops on f32 slow down once they outgrow a 32 kB L1, as the same CPUs' do.
+bool cpu_crowds_l1();
+
 // Whether its caches and memory serve one run of addresses up to a tenth faster than several that
 // take turns, as AMD's do.
 bool cpu_prefers_order();

@@ -122,6 +122,17 @@ bool is_far(const Problem& problem, int64_t bytes, int64_t tasks) {
          has_holes(problem, problem.views[kX]);
 }
 
+// A row and its parameters that fit L1, but not beside the next row, gain up to a fifth on Zen 3.
+bool takes_turns_in_l1(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kL1Floats = 8192, kCrowdingFloats = 1536;
+  const int64_t cols = plan.layout.cols();
+  if (cols < kCrowdingFloats || plan.storage != Type::kF32 || plan.narrow.any() ||
+      plan.parameters != By::kColumn)
+    return false;
+  const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
+  return cols * (only_scales ? 2 : 3) <= kL1Floats && cpu_crowds_l1();
+}
+
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(int64_t bytes, int64_t tasks) {
@@ -208,6 +219,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       hints.takes_turns = takes_turns_in_l2(hints.writing.out,
                                             plan.layout.cols() * size_of(plan.type_in_loops(kX)));
     }
+    hints.takes_turns |= takes_turns_in_l1(problem, plan);
     return hints;
   }
 
