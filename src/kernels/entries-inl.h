@@ -45,7 +45,7 @@ void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
 bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams);
 void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
                 bool to_groups);
-void split(const std::byte* from, std::byte* to, int64_t cols);
+void unzip(const std::byte* from, std::byte* to, int64_t cols);
 
 // sets/
 int review(const Norm& norm, const Sets& sets, int64_t n, Table earlier);

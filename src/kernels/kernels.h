@@ -57,9 +57,9 @@ struct Block {
   int64_t cols = 0;
   Rows x, dy, addend, out;
   Rows gamma, beta, scales;
-  // For the row kernels, if the plan has them: what Kernels::split makes of the parameters' one
+  // For the row kernels, if the plan has them: what Kernels::unzip makes of the parameters' one
   // row.
-  std::byte *split_gamma = nullptr, *split_beta = nullptr;
+  std::byte *unzipped_gamma = nullptr, *unzipped_beta = nullptr;
   Seams* seams = nullptr;  // in place of `streams`, if the rows of out share cache lines
   // Lanes of all ones or all zeros: what is part of the statistics, and what has an output.
   Field counted, kept;
@@ -232,8 +232,8 @@ struct Kernels {
   // bytes.
   void (*interleave)(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
                      bool to_groups);
-  // Copies a row of whole vectors of f32, and splits its groups. Null unless bf16 gains by that.
-  void (*split)(const std::byte* from, std::byte* to, int64_t cols);
+  // Copies a row of whole vectors of f32, and unzips its groups. Null unless bf16 gains by that.
+  void (*unzip)(const std::byte* from, std::byte* to, int64_t cols);
 
   // The arithmetic done once for each of n sets. Those that return an int return Findings.
 

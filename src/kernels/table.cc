@@ -36,7 +36,7 @@ constexpr Kernels kKernels = {kName, lanes, has_loops,
                               // Steps.
                               add, activate, gate, scale, find_numbers, count, find_largest,
                               convert, copy, repeat, transpose, interleave,
-                              kSplitsBF16 ? split : nullptr,
+                              kUnzipsBF16 ? unzip : nullptr,
                               // Sets.
                               review, merge, saved_are_exact, standardize, set_scales,
                               scale_short_sets, slope_short_sets, set_slopes,

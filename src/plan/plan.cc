@@ -29,8 +29,8 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLongestShortSet = 24;
 // The gated dy of a tensor with fewer elements could be what keeps the call off the stack.
 constexpr int64_t kLeastKeptGates = 4096;
-// Splitting the parameters costs about a row, and their copies may take a call off the stack.
-constexpr int64_t kLeastSplitRows = 8, kLeastSplitElements = 16384;
+// Unzipping the parameters costs about a row, and their copies may take a call off the stack.
+constexpr int64_t kLeastUnzippedRows = 8, kLeastUnzippedElements = 16384;
 // What a slot's tables take beyond the 128 bytes that its set or its parameter is allowed.
 constexpr int64_t kTableBytesPerSlot = 192;
 
@@ -82,7 +82,7 @@ class Planner {
     choose_parameters();
     choose_route(one_pass);
     if (plan_.narrow.any() && !has_mixed_loops()) plan_.narrow = {};
-    plan_.splits_parameters = splitting_pays();
+    plan_.unzips_parameters = unzipping_pays();
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
     if (size_ >= kChunkElements) cut_grids();
   }
@@ -256,15 +256,16 @@ class Planner {
   }
 
   // The copies need no room of their own, as most_copies() counts bf16 data at the size of f32.
-  bool splitting_pays() const {
-    if (plan_.storage != Type::kBF16 || kernels_.split == nullptr || plan_.route != Route::kRows ||
+  bool unzipping_pays() const {
+    if (plan_.storage != Type::kBF16 || kernels_.unzip == nullptr || plan_.route != Route::kRows ||
         plan_.parameters != By::kColumn || layout_.cols() % plan_.lanes != 0 ||
         is_clamp(problem_.activation) || problem_.has(kPostAdd) || !problem_.has(kOut))
       return false;
     for (const Operand parameter : problem_.present& Operands{kGamma, kBeta}) {
       if (addressing(parameter).by_row) return false;
     }
-    return layout_.rows() * plan_.tiles.size >= kLeastSplitRows && size_ >= kLeastSplitElements;
+    return layout_.rows() * plan_.tiles.size >= kLeastUnzippedRows &&
+           size_ >= kLeastUnzippedElements;
   }
 
   bool has_room_for_gates() const {

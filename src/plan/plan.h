@@ -65,7 +65,7 @@ struct Plan {
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   bool masks_rows = false;  // on Route::kRows, the mask zeroes whole rows or keeps them
   By parameters = By::kRow;
-  bool splits_parameters = false;  // on Route::kRows, for the loops that write bf16
+  bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
 
   // Beside f32 storage, the plain loops take these in bf16, where they lie: y or dy, or else x and
   // dx. A block that needs guarding has them converted by steps.

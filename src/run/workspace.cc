@@ -92,10 +92,10 @@ void Workspace::prepare_stages(Arena& arena) {
                     stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
                     plan.storage, Width::kColumns, 0, holds);
   }
-  if (plan.splits_parameters) {
+  if (plan.unzips_parameters) {
     const int64_t bytes = plan.layout.cols() * size_of(plan.compute);
-    block.split_gamma = block.split_beta = arena.take(bytes);
-    if (problem.forward() && !block.only_scales) block.split_beta = arena.take(bytes);
+    block.unzipped_gamma = block.unzipped_beta = arena.take(bytes);
+    if (problem.forward() && !block.only_scales) block.unzipped_beta = arena.take(bytes);
   }
   if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * plan.block_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
@@ -244,18 +244,18 @@ void Workspace::load_parameters() {
   if (problem.forward() ? !plain_rms : problem.activation != Activation::kNone) {
     block.beta = stages_[kBeta].read(staging);
   }
-  if (plan.splits_parameters) split_parameters();
+  if (plan.unzips_parameters) unzip_parameters();
 }
 
-void Workspace::split_parameters() {
+void Workspace::unzip_parameters() {
   const auto offset = [&](Operand operand) {
     return problem.has(operand) ? place.offset(problem.views[operand]) : 0;
   };
   const std::array offsets{offset(kGamma), offset(kBeta)};
-  if (std::exchange(split_offsets_, offsets) == offsets) return;
-  kernels.split(block.gamma.data, block.split_gamma, block.cols);
-  if (block.split_beta != block.split_gamma)
-    kernels.split(block.beta.data, block.split_beta, block.cols);
+  if (std::exchange(unzipped_offsets_, offsets) == offsets) return;
+  kernels.unzip(block.gamma.data, block.unzipped_gamma, block.cols);
+  if (block.unzipped_beta != block.unzipped_gamma)
+    kernels.unzip(block.beta.data, block.unzipped_beta, block.cols);
 }
 
 Rows Workspace::gated(Use use) {

@@ -92,13 +92,14 @@ class Workspace {
   void take_tables(Arena& arena);
   Rows input(Use use);
   Rows gated(Use use);
-  void split_parameters();
+  void unzip_parameters();
   Rows mask_scratch(int index) const;
   bool mask_is_uniform() const;
 
   std::array<Stage, kBeta + 1> stages_;
-  std::array<View, 2> neutrals_;                         // for an absent gamma or beta
-  std::optional<std::array<int64_t, 2>> split_offsets_;  // of the gamma and beta that were split
+  std::array<View, 2> neutrals_;  // for an absent gamma or beta
+  // Of the gamma and beta that were last unzipped.
+  std::optional<std::array<int64_t, 2>> unzipped_offsets_;
   // Of the step's result, and where the place was when a sum was last computed.
   Stage result_;
   View own_view_;

@@ -49,6 +49,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.cell_copies * plan.chunk_copies > 1, "copies");
   say(problem.backward() && plan.shares_sums, "shared-sums");
   say(plan.narrow.any(), "mixed");
+  say(plan.unzips_parameters, "unzips");
   say(plan.kept_gates > 1, "keeps-gates");
   say(plan.adds, "adds");
   say(plan.activates, "activates");

@@ -232,8 +232,8 @@ void differentiate(const Block& block, const double* shares, bool centred,
   });
   if (is_short) return;
   auto pairs = differentiate_pairs<F>;
-  if constexpr (F::kCanSplit && !F::kFused) {
-    if (block.split_gamma != nullptr) pairs = differentiate_pairs<F, Split<F>>;
+  if constexpr (F::kCanUnzip && !F::kFused) {
+    if (block.unzipped_gamma != nullptr) pairs = differentiate_pairs<F, Unzipped<F>>;
   }
   if (block.rows > 1) pairs(block, shares, centred, parameter_sums);
   if (block.rows % 2 == 0) return;

@@ -34,16 +34,16 @@ struct Form {
   static constexpr Centring kCentring = kCentres;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta
-  // Whether the groups that are written are split. That is free if nothing varies by column.
-  static constexpr bool kCanSplit =
-      kSplitsBF16 && std::is_same_v<S, BF16> && std::is_same_v<Y, BF16> && !kGuarded;
-  static constexpr bool kSplit = kCanSplit && kSlots == By::kRow && kParameters == By::kRow;
+  // Whether the groups that are written are unzipped. That is free if nothing varies by column.
+  static constexpr bool kCanUnzip =
+      kUnzipsBF16 && std::is_same_v<S, BF16> && std::is_same_v<Y, BF16> && !kGuarded;
+  static constexpr bool kUnzipped = kCanUnzip && kSlots == By::kRow && kParameters == By::kRow;
 };
 
-// The same form, which splits what it holds of its columns, or else reads split parameters.
+// The same form, which unzips what it holds of its columns, or else reads unzipped parameters.
 template <class F>
-struct Split : F {
-  static constexpr bool kSplit = F::kCanSplit;
+struct Unzipped : F {
+  static constexpr bool kUnzipped = F::kCanUnzip;
 };
 
 template <class F, Pass kPass>

@@ -48,7 +48,7 @@ HWY_INLINE void find_group(const RowValues<kPass, AnyRow>& values, V& v0, V& v1,
 }
 
 // Writes the parts of a row, where `value(c)` counts its columns from the start of the part.
-template <typename S, bool kSplit = false>
+template <typename S, bool kUnzipped = false>
 class RowWriter {
  public:
   using T = Compute<S>;
@@ -64,7 +64,7 @@ class RowWriter {
     V v0, v1, v2, v3;
     find_group(value, v0, v1, v2, v3);
     if (far) fetch();
-    stores_.template store_four<kSplit>(D(), v0, v1, v2, v3, out, far && streams);
+    stores_.template store_four<kUnzipped>(D(), v0, v1, v2, v3, out, far && streams);
   }
 
   // The last vector of a rest may overlap what is written before it, so this comes first in a row.
@@ -119,7 +119,7 @@ class RowWriter {
 };
 
 template <class F, Pass kPass>
-using WriterFor = RowWriter<Output<F, kPass>, F::kSplit>;
+using WriterFor = RowWriter<Output<F, kPass>, F::kUnzipped>;
 
 // What a loop that writes does about memory beyond the caches.
 struct Reach {
@@ -182,10 +182,10 @@ template <class F, Pass kPass>
 AXN_LOOP void map_columns(const Block& block) {
   const Tag<typename F::T> d;
   const int64_t n = lanes_of(d), last = block.cols - n;
-  // Backward has too much to split, for what it would gain.
-  using Grouped = std::conditional_t<kPass == Pass::kForward, Split<F>, F>;
-  // Twice the rows halve the cost of splitting. More gain nothing where they lie a page apart.
-  constexpr int64_t kSplitBundle = 2 * kChain;
+  // Backward has too much to unzip, for what it would gain.
+  using Grouped = std::conditional_t<kPass == Pass::kForward, Unzipped<F>, F>;
+  // Twice the rows halve the cost of unzipping. More gain nothing where they lie a page apart.
+  constexpr int64_t kUnzippedBundle = 2 * kChain;
   const WriterFor<Grouped, kPass> writer;
   const PairStores<Output<F, kPass>> stores;
   const Reach reach(block);
@@ -193,7 +193,7 @@ AXN_LOOP void map_columns(const Block& block) {
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
   // In cache, 16-bit rows are written a twentieth faster in order.
   const bool in_strands = !block.in_order && (sizeof(typename F::S) > 2 || reach.far);
-  Bundles bundles(block, in_strands, Grouped::kSplit ? kSplitBundle : kChain);
+  Bundles bundles(block, in_strands, Grouped::kUnzipped ? kUnzippedBundle : kChain);
   const int64_t step = bundles.step();
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);

@@ -218,8 +218,8 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   const auto sum_alone = measure_batch_for<Summed>(block);
   const auto both = with_vectors<F, Pass::kForward>(block, [&](auto vectors) AXN_ALWAYS {
-    if constexpr (F::kCanSplit && F::kPlain && vectors == 0) {
-      if (block.split_gamma != nullptr) return sum_and_write<Split<F>, 0>;
+    if constexpr (F::kCanUnzip && F::kPlain && vectors == 0) {
+      if (block.unzipped_gamma != nullptr) return sum_and_write<Unzipped<F>, 0>;
     }
     return sum_and_write<F, vectors>;
   });
@@ -243,14 +243,15 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
 }
 
 // Where two threads share a core, the lean loop is a tenth faster. Pivots and a second type are too
-// rare for its size.
+// rare for its size, and AVX2's bf16 gains too little.
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
-  if constexpr (F::kCanSplit && !F::kSplit) {
-    if (block.split_gamma != nullptr) return normalize_long<Split<F>>(block, norm, sets, summands);
+  if constexpr (F::kCanUnzip && !F::kUnzipped) {
+    if (block.unzipped_gamma != nullptr)
+      return normalize_long<Unzipped<F>>(block, norm, sets, summands);
   }
-  if constexpr (!F::kPivots && std::is_same_v<typename F::S, typename F::Y>) {
+  if constexpr (!F::kPivots && std::is_same_v<typename F::S, typename F::Y> && !F::kCanUnzip) {
     const bool near =
         block.ahead == 0 && !block.streams && (block.out_ahead == 0 || kStoresLines<typename F::Y>);
     if (near && summands == nullptr && block.out.data != nullptr && !block.takes_turns)

@@ -112,8 +112,10 @@ class Row {
         out(block.out, r, c),
         counted_(block.counted, r, c),
         kept_(block.kept, r, c),
-        gamma_(kReadsSplit ? Rows{block.split_gamma, 0} : block.gamma, r, kParametersWalk ? c : 0),
-        beta_(kReadsSplit ? Rows{block.split_beta, 0} : block.beta, r, kParametersWalk ? c : 0),
+        gamma_(kReadsUnzipped ? Rows{block.unzipped_gamma, 0} : block.gamma, r,
+               kParametersWalk ? c : 0),
+        beta_(kReadsUnzipped ? Rows{block.unzipped_beta, 0} : block.beta, r,
+              kParametersWalk ? c : 0),
         scales_({block.scales.data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r, kScalesWalk ? c : 0),
         scales_pitch_(block.scales.pitch),
         last_(block.cols - lanes_of(D())),
@@ -130,9 +132,9 @@ class Row {
           const V v = hn::LoadU(D(), source(which) + at(k * lanes_of(D())));
           hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which] + k * lanes_of(D()));
         }
-        if constexpr (F::kSplit) {
+        if constexpr (F::kUnzipped) {
           T* const second = held_[which] + 2 * lanes_of(D());
-          split_pair(D(), held_[which], held_[which]), split_pair(D(), second, second);
+          unzip_pair(D(), held_[which], held_[which]), unzip_pair(D(), second, second);
         }
       }
     });
@@ -229,10 +231,10 @@ class Row {
   static constexpr bool kScalesWalk = F::kSlots == By::kColumn;
   static constexpr bool kParametersWalk = F::kParameters == By::kColumn;
 
-  static constexpr bool kReadsSplit = F::kSplit && kParametersWalk && kHeld == 0;
+  static constexpr bool kReadsUnzipped = F::kUnzipped && kParametersWalk && kHeld == 0;
 
-  // Where a vector of a split group would start if it were not split.
-  struct SplitColumn {
+  // Where a vector of an unzipped group would start if it were not unzipped.
+  struct UnzippedColumn {
     HWY_INLINE operator int64_t() const { return c; }  // NOLINT(google-explicit-constructor)
     int64_t c;
   };
@@ -242,9 +244,9 @@ class Row {
     return load(D(), from.get() + at(c));
   }
   template <typename U>
-  HWY_INLINE V data(const Cursor<U>& from, SplitColumn column) const {
+  HWY_INLINE V data(const Cursor<U>& from, UnzippedColumn column) const {
     const int64_t odd = column & lanes_of(D());
-    return load_split(D(), from.get() + (column - odd), odd != 0);
+    return load_unzipped(D(), from.get() + (column - odd), odd != 0);
   }
 
   static constexpr bool walks(int which) { return which < kGamma ? kScalesWalk : kParametersWalk; }
@@ -318,7 +320,8 @@ class Row {
   // v = f(its column, v), for adjacent vectors from column c on.
   template <class Function, class... Vs>
   static HWY_INLINE void update(int64_t c, const Function& f, Vs&... vs) {
-    using Column = std::conditional_t<F::kSplit && sizeof...(Vs) == kGroup, SplitColumn, int64_t>;
+    using Column =
+        std::conditional_t<F::kUnzipped && sizeof...(Vs) == kGroup, UnzippedColumn, int64_t>;
     ((vs = f(Column{c}, vs), c += lanes_of(D())), ...);
   }
 

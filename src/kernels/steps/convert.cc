@@ -101,12 +101,12 @@ void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int
   });
 }
 
-void split(const std::byte* from, std::byte* to, int64_t cols) {
+void unzip(const std::byte* from, std::byte* to, int64_t cols) {
   const Tag<float> d;
   const int64_t grouped = Cut<float>(cols).grouped;
   const auto* const source = reinterpret_cast<const float*>(from);
   auto* const target = reinterpret_cast<float*>(to);
-  for (int64_t c = 0; c < grouped; c += 2 * lanes_of(d)) split_pair(d, source + c, target + c);
+  for (int64_t c = 0; c < grouped; c += 2 * lanes_of(d)) unzip_pair(d, source + c, target + c);
   std::copy(source + grouped, source + cols, target + grouped);
 }
 

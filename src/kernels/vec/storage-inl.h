@@ -145,13 +145,13 @@ HWY_INLINE V16 round_high_halves(D16 d16, V16 cut, V16 kept) {
   return hn::Max(hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up)), kept);
 }
 
-// A *split* pair of vectors has the even elements in the first, and the odd ones in the second.
+// An *unzipped* pair of vectors has the even elements in the first, and the odd ones in the second.
 // bf16 is widened and narrowed that way without a shuffle across lanes, which makes AVX2's loops a
-// fifth faster. Its other operands must then be split too.
-inline constexpr bool kSplitsBF16 = HWY_TARGET == HWY_AVX2;
+// fifth faster. Its other operands must then be unzipped too.
+inline constexpr bool kUnzipsBF16 = HWY_TARGET == HWY_AVX2;
 
 template <class D>
-HWY_INLINE hn::Vec<D> load_split(D d, const BF16* pair, bool odd) {
+HWY_INLINE hn::Vec<D> load_unzipped(D d, const BF16* pair, bool odd) {
   const hn::RebindToUnsigned<D> du;
   const auto both = in_register(hn::BitCast(
       du, hn::LoadU(hn::Repartition<uint16_t, D>(), reinterpret_cast<const uint16_t*>(pair))));
@@ -159,7 +159,7 @@ HWY_INLINE hn::Vec<D> load_split(D d, const BF16* pair, bool odd) {
 }
 
 template <class D16, class V>
-HWY_INLINE hn::Vec<D16> round_split(D16 d16, V evens, V odds) {
+HWY_INLINE hn::Vec<D16> round_unzipped(D16 d16, V evens, V odds) {
   const hn::RebindToUnsigned<hn::DFromV<V>> du;
   const auto even = hn::BitCast(du, evens), odd = hn::BitCast(du, odds);
   const auto cut = hn::OddEven(hn::BitCast(d16, hn::ShiftLeft<16>(odd)), hn::BitCast(d16, even));
@@ -167,9 +167,9 @@ HWY_INLINE hn::Vec<D16> round_split(D16 d16, V evens, V odds) {
   return round_high_halves(d16, cut, kept);
 }
 
-// Splits two vectors of f32.
+// Unzips two vectors of f32.
 template <class D>
-HWY_INLINE void split_pair(D d, const float* from, float* to) {
+HWY_INLINE void unzip_pair(D d, const float* from, float* to) {
   hn::Vec<D> evens, odds;
   hn::LoadInterleaved2(d, from, evens, odds);
   hn::StoreU(evens, d, to), hn::StoreU(odds, d, to + lanes_of(d));
@@ -179,9 +179,9 @@ HWY_INLINE void split_pair(D d, const float* from, float* to) {
 template <class D>
 HWY_INLINE void add_bf16(D d, const BF16* some, const BF16* more, BF16* sum) {
   const hn::Repartition<uint16_t, D> d16;
-  const auto evens = hn::Add(load_split(d, some, false), load_split(d, more, false));
-  const auto odds = hn::Add(load_split(d, some, true), load_split(d, more, true));
-  hn::StoreU(round_split(d16, evens, odds), d16, reinterpret_cast<uint16_t*>(sum));
+  const auto evens = hn::Add(load_unzipped(d, some, false), load_unzipped(d, more, false));
+  const auto odds = hn::Add(load_unzipped(d, some, true), load_unzipped(d, more, true));
+  hn::StoreU(round_unzipped(d16, evens, odds), d16, reinterpret_cast<uint16_t*>(sum));
 }
 
 // Cuts doubles to 13 bits, the last of which is set if anything was cut. Such a value passes
@@ -291,7 +291,7 @@ class PairStores {
 
   // Two adjacent pairs, which share the tests of bf16. To `bypass` the caches, `to` must be
   // aligned.
-  template <bool kSplit = false, class D, class V>
+  template <bool kUnzipped = false, class D, class V>
   HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, S* to, bool bypass = false) const {
     const int64_t n = lanes_of(d);
 #if HWY_TARGET != HWY_SCALAR
@@ -299,8 +299,8 @@ class PairStores {
       const hn::Repartition<uint16_t, D> d16;
       auto low = hn::Zero(d16), high = low;
       if (HWY_LIKELY(native_bf16_)) convert_to_bf16(v0, v1, low), convert_to_bf16(v2, v3, high);
-      if constexpr (kSplit) {
-        low = round_split(d16, v0, v1), high = round_split(d16, v2, v3);
+      if constexpr (kUnzipped) {
+        low = round_unzipped(d16, v0, v1), high = round_unzipped(d16, v2, v3);
       } else if (!native_bf16_ || !have_no_zero(low, high)) {
         low = round_in_halves(d16, v0, v1), high = round_in_halves(d16, v2, v3);
       }

@@ -1,0 +1,72 @@
+// The row kernels' unzipped copies of gamma and beta, on the ISAs that have them.
+#include "engine/planned.h"
+#include "run/schedule.h"
+
+namespace axn_test {
+namespace {
+
+bool unzips(const Trial& trial, const axn::Kernels& kernels) {
+  return print_plan(trial.call, kernels).find(" unzips") != std::string::npos;
+}
+
+void check_unzipped(const Case& c, bool wanted = true) {
+  expect_right(c, 1);
+  const Trial trial(c);
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
+    CHECK(unzips(trial, **isa) == (wanted && (*isa)->unzip != nullptr));
+    if (!unzips(trial, **isa)) continue;
+    const axn_exec exec = exec_on((*isa)->name, 2);
+    const Bits unzipped = bits_after(trial, exec);
+    axn::Kernels without = **isa;
+    without.unzip = nullptr;
+    trial.reset();
+    axn::Problem problem = problem_of(trial.call);
+    REQUIRE(axn::execute(problem, without, exec) == AXN_OK);
+    expect_no_fault(differences(trial.bits(), unzipped));
+  }
+}
+
+template <class Check>
+void for_row_norms(const Shape& shape, const Check& check) {
+  for (const Function function : {kForward, kBackward}) {
+    check(Case::plain(function, axn_layer_norm(1, kEps), shape, AXN_BF16).add({kGamma, kBeta}));
+    check(Case::plain(function, axn_rms_norm(1, kEps), shape, AXN_BF16).add({kGamma}));
+  }
+}
+
+TEST_CASE("unzipping the parameters changes no bit", "[unzip]") {
+  for (const int64_t width : {40, 96, 136, 200, 768, 1048}) {
+    for_row_norms({(17'000 / width + 1) | 1, width}, [](Case c) {
+      check_unzipped(c);
+      c.operands.at(kX).data.centre = 3;
+      c.poison = {1e38, kNan};
+      c.op.gamma_offset = 1;
+      c.retype(kGamma, AXN_BF16);
+      check_unzipped(c.function == kForward ? c.add({kResidual, kSum}) : c.add({kDsum, kDgamma}));
+    });
+  }
+}
+
+TEST_CASE("parameters are unzipped again for each sample that has its own", "[unzip]") {
+  for_row_norms({3, 160, 256}, [](const Case& c) {
+    for (const Role parameter : {kGamma, kBeta}) {
+      Case own = Case(c).add({parameter});
+      own.operands.at(parameter).layout = dense({3, 1, 256});
+      check_unzipped(own);
+    }
+  });
+}
+
+TEST_CASE("parameters stay whole where a copy would be wrong or wasted", "[unzip]") {
+  // The last vector overlaps a group, and there are too few rows.
+  for (const Shape& shape : {Shape{80, 260}, {4, 8192}})
+    for_row_norms(shape, [](const Case& c) { check_unzipped(c, false); });
+  for_row_norms({80, 256}, [](Case c) {
+    c.operands.at(kGamma).layout = dense({80, 256});
+    check_unzipped(c, false);
+  });
+}
+
+}  // namespace
+}  // namespace axn_test
