@@ -135,6 +135,6 @@ bool cpu_crowds_l1() { return cpu_favours_l3(); }
 bool cpu_prefers_order() { return holds(kAmd); }
 bool cpu_stores_late() { return HWY_ARCH_X86 && !holds(kAmd); }
 bool cpu_fetches_cheaply() { return holds(kHasVbmi); }
-bool cpu_converts_to_bf16() { return holds(kConvertsToBf16); }
+bool cpu_converts_to_bf16(bool cheaply) { return holds(kConvertsToBf16 | (cheaply ? kAmd : 0)); }
 
 }  // namespace axn

@@ -32,7 +32,8 @@ bool cpu_stores_late();
 // Whether such a store gains by a prefetch of its line even from L2, as from Ice Lake on.
 bool cpu_fetches_cheaply();
 
-// Whether it runs AVX-512 with the BF16 extension.
-bool cpu_converts_to_bf16();
+// Whether it runs AVX-512 with the BF16 extension. Only AMD's convert `cheaply`: Intel's take three
+// operations.
+bool cpu_converts_to_bf16(bool cheaply);
 
 }  // namespace axn

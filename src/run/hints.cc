@@ -116,8 +116,13 @@ bool has_holes(const Problem& problem, const View& view) {
   return span > problem.sets * problem.set_size;
 }
 
-bool is_far(const Problem& problem, int64_t bytes, int64_t tasks) {
-  if (bytes <= kFarBytes) return false;
+bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
+  // Loops that convert ask for few lines at once, and Intel's L3 is slow to answer. Prefetching
+  // gains forward 5 to 15%.
+  if (bytes <= kFarBytes) {
+    return plan.storage != plan.compute && problem.forward() && !plan.adds &&
+           bytes > 2 * kNearBytes * tasks && cpu_stores_late() && cpu_fetches_cheaply();
+  }
   return !cpu_favours_l3() || bytes > (tasks > 1 ? kSharedFavouredBytes : kFavouredBytes) ||
          has_holes(problem, problem.views[kX]);
 }
@@ -136,7 +141,7 @@ bool takes_turns_in_l1(const Problem& problem, const Plan& plan) {
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(int64_t bytes, int64_t tasks) {
-  if (!cpu_shares_way_to_memory()) return cpu_streams_well();
+  if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
   return bytes >= (tasks > 1 ? kSharedStreamBytes : kStreamBytes);
 }
 
@@ -211,7 +216,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   for (const Operand operand : problem.present& kData)
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
-  if (!is_far(problem, bytes, tasks) && streaming == Streaming::kIfItPays) {
+  if (!is_far(problem, plan, bytes, tasks) && streaming == Streaming::kIfItPays) {
     hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);

@@ -14,7 +14,8 @@ void check_unzipped(const Case& c, bool wanted = true) {
   const Trial trial(c);
   for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
     INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
-    CHECK(unzips(trial, **isa) == (wanted && (*isa)->unzip != nullptr));
+    const bool whole_vectors = c.shape().back() % (*isa)->lanes(axn::Type::kF32) == 0;
+    CHECK(unzips(trial, **isa) == (wanted && whole_vectors && (*isa)->unzip != nullptr));
     if (!unzips(trial, **isa)) continue;
     const axn_exec exec = exec_on((*isa)->name, 2);
     const Bits unzipped = bits_after(trial, exec);
@@ -36,7 +37,7 @@ void for_row_norms(const Shape& shape, const Check& check) {
 }
 
 TEST_CASE("unzipping the parameters changes no bit", "[unzip]") {
-  for (const int64_t width : {40, 96, 136, 200, 768, 1048}) {
+  for (const int64_t width : {40, 48, 96, 136, 144, 200, 768, 1048, 1072}) {
     for_row_norms({(17'000 / width + 1) | 1, width}, [](Case c) {
       check_unzipped(c);
       c.operands.at(kX).data.centre = 3;
@@ -56,6 +57,31 @@ TEST_CASE("parameters are unzipped again for each sample that has its own", "[un
       check_unzipped(own);
     }
   });
+}
+
+TEST_CASE("unzipped stores round every tie to even, and keep every NaN", "[unzip]") {
+  // Rows of zeros become beta, which goes through each bf16's midpoint and its two neighbours.
+  constexpr uint32_t kRows = 8, kCols = 4096, kPatterns = 3 << 16;
+  const Shape shape = {kRows, kCols};
+  Trial trial(Case::plain(kForward, axn_layer_norm(1, kEps), shape, AXN_BF16).add({kBeta}));
+  const Buffer zeros(dense(shape, AXN_BF16), {0});
+  const Buffer beta(dense({kCols}));
+  trial.call.views[kX] = *zeros.view();
+  trial.call.views[kBeta] = *beta.view();
+  for (uint32_t first = 0; first < kPatterns; first += kCols) {
+    for (uint32_t i = first; i < first + kCols; ++i)
+      static_cast<uint32_t*>(beta.view()->data)[i - first] = ((i / 3) << 16) + 0x7FFF + i % 3;
+    Values row = beta.values(), rounded;
+    for (Real& value : row) value = round_to(AXN_BF16, value);
+    for (uint32_t r = 0; r < kRows; ++r) rounded.insert(rounded.end(), row.begin(), row.end());
+    for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+      if ((*isa)->unzip == nullptr) continue;
+      INFO("from pattern " << first << " on " << (*isa)->name);
+      REQUIRE(unzips(trial, **isa));
+      REQUIRE(trial.run(exec_on((*isa)->name)) == AXN_OK);
+      expect_near(trial.values(kY), rounded, 0);
+    }
+  }
 }
 
 TEST_CASE("parameters stay whole where a copy would be wrong or wasted", "[unzip]") {

@@ -100,7 +100,7 @@ AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, in
 }
 
 // Takes the rows that make pairs, or else one row as a pair with itself.
-template <class F, class Written = F>
+template <class F>
 AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool centred,
                                   ColumnSums* parameter_sums) {
   using T = typename F::T;
@@ -113,10 +113,12 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   // From memory, dx needs the whole time of the sums to arrive.
   const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
   const Cut<T> cut(block.cols);
-  const Reach reach(block.ahead, fetches_out ? 0 : block.out_ahead, block.streams);
-  const WriterFor<Written, Pass::kBackward> writer;
+  const int64_t out_ahead = fetches_out ? 0 : block.out_ahead;
+  auto write_rows = map_rows<F, Pass::kBackward>;
+  if constexpr (F::kCanUnzip && !F::kFused) {
+    if (block.unzipped_gamma != nullptr) write_rows = map_rows<Unzipped<F>, Pass::kBackward>;
+  }
   Row<F, Pass::kBackward> upper(block, 0), lower(block, rows > 1 ? 1 : 0);
-  Row<Written, Pass::kBackward> earlier(block, 0);
   RowSums<T> sums;
   for (int64_t first = 0, written = 0; written < rows;) {
     const int64_t count = std::min(batch, rows - first);
@@ -131,13 +133,13 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
     }
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
     const int64_t ready = lags && first + count < rows ? first : first + count;
-    // Beside the long guarded loop a call costs little, and a second copy of it much room.
+    // Only write_gradient knows seams. It also has guarded loops for every layout already.
     if (F::kGuarded || (kHasSeams && HWY_UNLIKELY(block.seams != nullptr))) {
       Block batch_rows = block.row_slice(written, ready - written);
-      batch_rows.out_ahead = reach.out_ahead;
+      batch_rows.out_ahead = out_ahead;
       write_gradient(batch_rows);
     } else {
-      map_rows(earlier, ready - written, cut, reach, writer);
+      write_rows(block, written, ready - written, block.ahead, out_ahead);
     }
     written = ready, first += count;
   }
@@ -219,7 +221,7 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
   const int64_t left = std::min(sums.batch(), block.rows);
   const Block rest = block.row_slice(block.rows - left, left);
   // No other caller would share unrolled loops that only scale.
-  (F::kOnlyScales ? map_each_row<F, Pass::kBackward, 0> : write_gradient)(rest);
+  F::kOnlyScales ? map_each_row<F, Pass::kBackward, 0>(rest) : write_gradient(rest);
 }
 
 template <class F>
@@ -231,11 +233,7 @@ void differentiate(const Block& block, const double* shares, bool centred,
     return vectors != 0;
   });
   if (is_short) return;
-  auto pairs = differentiate_pairs<F>;
-  if constexpr (F::kCanUnzip && !F::kFused) {
-    if (block.unzipped_gamma != nullptr) pairs = differentiate_pairs<F, Unzipped<F>>;
-  }
-  if (block.rows > 1) pairs(block, shares, centred, parameter_sums);
+  if (block.rows > 1) differentiate_pairs<F>(block, shares, centred, parameter_sums);
   if (block.rows % 2 == 0) return;
   // An odd row cannot join the chains as a pair with itself.
   Block odd = block.row_slice(block.rows - 1, 1);

@@ -38,6 +38,20 @@ struct Form {
   static constexpr bool kCanUnzip =
       kUnzipsBF16 && std::is_same_v<S, BF16> && std::is_same_v<Y, BF16> && !kGuarded;
   static constexpr bool kUnzipped = kCanUnzip && kSlots == By::kRow && kParameters == By::kRow;
+  static constexpr bool kSwapped = false;
+};
+
+// Whether plain sums of S take swapped vectors. Their lanes are put back before any two meet.
+template <typename S>
+inline constexpr bool kSumsSwapped = kSwapsBF16&& std::is_same_v<S, BF16>;
+
+// The same form for a loop that only sums. It swaps unless it would have to swap more than x and
+// dy.
+template <class F, Pass kPass, By kBy>
+struct Summing : F {
+  static constexpr bool kSwapped =
+      kSumsSwapped<typename F::S> && kSumsSwapped<typename F::Y> && !F::kGuarded &&
+      (kBy == By::kColumn || kPass == Pass::kMeasure || F::kParameters == By::kRow);
 };
 
 // The same form, which unzips what it holds of its columns, or else reads unzipped parameters.

@@ -64,7 +64,7 @@ class RowWriter {
     V v0, v1, v2, v3;
     find_group(value, v0, v1, v2, v3);
     if (far) fetch();
-    stores_.template store_four<kUnzipped>(D(), v0, v1, v2, v3, out, far && streams);
+    stores_.store_four(D(), v0, v1, v2, v3, out, far && streams);
   }
 
   // The last vector of a rest may overlap what is written before it, so this comes first in a row.
@@ -115,7 +115,7 @@ class RowWriter {
   }
 
  private:
-  const PairStores<S> stores_;
+  const PairStores<S, kUnzipped> stores_;
 };
 
 template <class F, Pass kPass>
@@ -142,8 +142,8 @@ struct Reach {
 
 // Writes some rows, and leaves `row` at the next.
 template <class F, Pass kPass>
-HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
-                         const Reach& reach, const WriterFor<F, kPass>& writer) {
+HWY_INLINE void map_onwards(Row<F, kPass>& row, int64_t count, const Cut<typename F::T>& cut,
+                            const Reach& reach, const WriterFor<F, kPass>& writer) {
   const auto value = values_of<kPass>(row);
   const auto fetch = [&]() AXN_ALWAYS { reach.prefetch<kPass>(row); };
   for (; count != 0; --count, row.next_row(cut.grouped)) {
@@ -158,22 +158,36 @@ HWY_INLINE void map_rows(Row<F, kPass>& row, int64_t count, const Cut<typename F
   }
 }
 
-// Writes some rows of kVectors vectors, or of any length if that is 0.
+// The same as a call, whose code the passes and the row kernels share.
+template <class F, Pass kPass>
+AXN_LOOP void map_rows(const Block& block, int64_t first, int64_t count, int64_t ahead,
+                       int64_t out_ahead) {
+  Row<F, kPass> row(block, first);
+  map_onwards(row, count, Cut<typename F::T>(block.cols, F::kInGroups),
+              Reach(ahead, out_ahead, block.streams), WriterFor<F, kPass>());
+}
+
 template <class F, Pass kPass, int kVectors>
-AXN_LOOP void map_each_row(const Block& block) {
+AXN_LOOP void map_unrolled_rows(const Block& block) {
   const Reach reach(block);
   const WriterFor<F, kPass> writer;
-  const Cut<typename F::T> cut(block.cols, F::kInGroups);
+  const int64_t cols = block.cols;
   WholeRow<F, kPass, kVectors> row(block, 0);
+  for (int64_t k = block.rows; k != 0; --k, row.next_row()) {
+    row.begin();
+    if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
+    writer.template write_unrolled<kVectors>(row.out.get(), cols, values_of<kPass>(row),
+                                             reach.streams);
+  }
+}
+
+// Writes all rows, which have kVectors vectors, or any length if that is 0.
+template <class F, Pass kPass, int kVectors>
+HWY_INLINE void map_each_row(const Block& block) {
   if constexpr (kVectors == 0) {
-    map_rows(row, block.rows, cut, reach, writer);
+    map_rows<F, kPass>(block, 0, block.rows, block.ahead, block.out_ahead);
   } else {
-    for (int64_t k = block.rows; k != 0; --k, row.next_row()) {
-      row.begin();
-      if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
-      writer.template write_unrolled<kVectors>(row.out.get(), cut.cols, values_of<kPass>(row),
-                                               reach.streams);
-    }
+    map_unrolled_rows<F, kPass, kVectors>(block);
   }
 }
 

@@ -25,6 +25,10 @@ namespace {
 template <typename S, Centring kCentring, typename Y = S>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
 
+template <class F>
+constexpr bool kConvertsNothing =
+    std::is_same_v<typename F::S, typename F::T>&& std::is_same_v<typename F::Y, typename F::T>;
+
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
@@ -67,7 +71,7 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
   Cursor<const float> x(of.x, r), residual(of.residual, r);
   Cursor<float> sum(block.x, r);
   const bool fetches = block.out_ahead != 0;
-  RowSums<float>::take_long<!F::kOnlyScales>(
+  RowSums<float>::take_long<!F::kOnlyScales, /*kSwapped=*/false>(
       cut,
       [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
         a = b = hn::Add(load(d, x.get() + c), load(d, residual.get() + c));
@@ -125,7 +129,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
     if (F::kPivots) pivots[r & 1] = scaler.pivot(r, summands != nullptr ? r + 1 : rows);
     const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
-    RowSums<T>::template take_long<!F::kOnlyScales>(
+    RowSums<T>::template take_long<!F::kOnlyScales, kSumsSwapped<S>>(
         cut,
         [&](int64_t c, auto& a, auto& b)
             AXN_ALWAYS { a = b = deviation<F::kCentring>(x, c, pivot); },
@@ -139,7 +143,12 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     if (!scaler.template scale_one<F::kCentring>(pivots[r & 1], waiting[r & 1], r)) break;
     if (!writes) continue;
     if (apart || summed == rows) {
-      map_rows(earlier, 1, cut, alone, writer);
+      // A call for each row costs f32 up to 7%. Conversions hide it.
+      if constexpr (kConvertsNothing<F>) {
+        map_onwards(earlier, 1, cut, alone, writer);
+      } else {
+        map_rows<F, Pass::kForward>(block, r, 1, alone.ahead, alone.out_ahead);
+      }
       continue;
     }
     earlier.begin();
@@ -242,8 +251,8 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
   return scaled;
 }
 
-// Where two threads share a core, the lean loop is a tenth faster. Pivots and a second type are too
-// rare for its size, and AVX2's bf16 gains too little.
+// Where two threads share a core, the lean loop is a tenth faster. Pivots are too rare for its
+// size, and conversions hide what it saves.
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
@@ -251,7 +260,7 @@ int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
     if (block.unzipped_gamma != nullptr)
       return normalize_long<Unzipped<F>>(block, norm, sets, summands);
   }
-  if constexpr (!F::kPivots && std::is_same_v<typename F::S, typename F::Y> && !F::kCanUnzip) {
+  if constexpr (!F::kPivots && kConvertsNothing<F>) {
     const bool near =
         block.ahead == 0 && !block.streams && (block.out_ahead == 0 || kStoresLines<typename F::Y>);
     if (near && summands == nullptr && block.out.data != nullptr && !block.takes_turns)

@@ -23,8 +23,11 @@ struct Cut {
   // Where the last vector starts, counted from the end of the groups.
   HWY_INLINE int64_t last() const { return cols - grouped - lanes_of(Tag<T>()); }
   // Its lanes that the one before it has too.
+  template <bool kSwapped = false>
   HWY_INLINE hn::Mask<Tag<T>> overlap() const {
-    return first_lanes(Tag<T>(), -cols & (lanes_of(Tag<T>()) - 1));
+    const Tag<T> d;
+    const auto lanes = first_lanes(d, -cols & (lanes_of(d) - 1));
+    return kSwapped ? hn::MaskFromVec(swap_if<kSwapped>(hn::VecFromMask(d, lanes))) : lanes;
   }
 
   const int64_t cols, grouped;
@@ -129,7 +132,7 @@ class Row {
       if constexpr (is_held(which)) {
         HWY_UNROLL(8)
         for (int k = 0; k < kHeld; ++k) {
-          const V v = hn::LoadU(D(), source(which) + at(k * lanes_of(D())));
+          const V v = read(source(which), k * lanes_of(D()));
           hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which] + k * lanes_of(D()));
         }
         if constexpr (F::kUnzipped) {
@@ -166,9 +169,7 @@ class Row {
 
   HWY_INLINE bool adds() const { return adds_; }
 
-  HWY_INLINE V deviation(int64_t c) const {
-    return where(counted_, c, off_pivot(load(D(), x.get() + at(c)), c));
-  }
+  HWY_INLINE V deviation(int64_t c) const { return where(counted_, c, off_pivot(data(x, c), c)); }
 
   HWY_INLINE V gamma(int64_t c) const {
     return F::kOffsets ? hn::Add(coefficient<kGamma>(c), hn::Set(D(), offset_))
@@ -240,8 +241,13 @@ class Row {
   };
 
   template <typename U>
+  HWY_INLINE V read(const U* from, int64_t c) const {
+    return load_swapped_if<F::kSwapped>(D(), from + at(c));
+  }
+
+  template <typename U>
   HWY_INLINE V data(const Cursor<U>& from, int64_t c) const {
-    return load(D(), from.get() + at(c));
+    return read(from.get(), c);
   }
   template <typename U>
   HWY_INLINE V data(const Cursor<U>& from, UnzippedColumn column) const {
@@ -302,7 +308,7 @@ class Row {
     if constexpr (!walks(kWhich))
       return HWY_HAVE_SCALABLE ? hn::Set(D(), held_[kWhich][0]) : hn::Load(D(), held_[kWhich]);
     if constexpr (is_held(kWhich)) return hn::Load(D(), held_[kWhich] + c);
-    const V v = hn::LoadU(D(), source(kWhich) + at(c));
+    const V v = read(source(kWhich), c);
     return kWhich == kPivot ? hn::Neg(v) : v;
   }
 

@@ -73,22 +73,22 @@ class RowSums {
 
   // Sums row i of the batch. `terms` counts its columns from where the loop is, and walk() must
   // move that on by a group.
-  template <bool kWantsSum, bool kCompact, class Terms, class Walk>
+  template <bool kWantsSum, bool kCompact, bool kSwapped, class Terms, class Walk>
   HWY_INLINE void take(int64_t i, const Cut<T>& cut, const Terms& terms, const Walk& walk) {
     V sum, dot;
     VecD total_sum, total_dot;
-    add_up<kCompact>(cut, terms, walk, sum, dot, total_sum, total_dot);
+    add_up<kCompact, kSwapped>(cut, terms, walk, sum, dot, total_sum, total_dot);
     if (is_short(cut.cols)) return keep_short<kWantsSum>(i, sum, dot);
     keep_long<kWantsSum>(i, add_widened(D(), sum, total_sum), add_widened(D(), dot, total_dot));
   }
 
   // The same for a long row on its own.
-  template <bool kWantsSum, class Terms, class Walk>
+  template <bool kWantsSum, bool kSwapped, class Terms, class Walk>
   static HWY_INLINE void take_long(const Cut<T>& cut, const Terms& terms, const Walk& walk,
                                    LongSums& into) {
     V sum, dot;
     VecD total_sum, total_dot;
-    add_up<false>(cut, terms, walk, sum, dot, total_sum, total_dot);
+    add_up<false, kSwapped>(cut, terms, walk, sum, dot, total_sum, total_dot);
     if (kWantsSum) hn::Store(add_widened(D(), sum, total_sum), Doubles(), into.sums);
     hn::Store(add_widened(D(), dot, total_dot), Doubles(), into.dots);
   }
@@ -108,10 +108,10 @@ class RowSums {
   // The same bits from less code, for a row of more than kVectors - 1 vectors and at most 2 groups.
   // `terms` is asked for whole multiples of a vector, and must move the last back to end with the
   // row.
-  template <bool kWantsSum, int kVectors, class Terms>
+  template <bool kWantsSum, int kVectors, bool kSwapped, class Terms>
   HWY_INLINE void take_unrolled(int64_t i, const Cut<T>& cut, const Terms& terms) {
     const int64_t n = lanes_of(D());
-    const auto seen = cut.overlap();
+    const auto seen = cut.template overlap<kSwapped>();
     const auto chain = [&](int first, int end, V& sum, V& dot) AXN_ALWAYS {
       HWY_UNROLL(4)
       for (int k = first; k < end; ++k) {
@@ -130,7 +130,7 @@ class RowSums {
       chain(kGroup, kVectors, rest_sum, rest_dot);
       sum = hn::Add(sum, rest_sum), dot = hn::Add(dot, rest_dot);
     }
-    keep_short<kWantsSum>(i, sum, dot);
+    keep_short<kWantsSum>(i, swap_if<kSwapped>(sum), swap_if<kSwapped>(dot));
   }
 
   // Follows the last take() of a batch.
@@ -171,7 +171,7 @@ class RowSums {
   }
 
   // A row's sums are `sum` and `dot`, plus what has been widened into the totals.
-  template <bool kCompact, class Terms, class Walk>
+  template <bool kCompact, bool kSwapped, class Terms, class Walk>
   static HWY_INLINE void add_up(const Cut<T>& cut, const Terms& terms, const Walk& walk, V& sum,
                                 V& dot, VecD& total_sum, VecD& total_dot) {
     // With the 3 additions within a group, this many make 9. The rest counts as a group.
@@ -186,9 +186,11 @@ class RowSums {
       }
       left = opaque(left) - kGroupsPerWidening;
       if (left < (cut.has_rest() ? 0 : 1)) break;
-      total_sum = add_widened(d, sum, total_sum), total_dot = add_widened(d, dot, total_dot);
+      total_sum = add_widened(d, swap_if<kSwapped>(sum), total_sum);
+      total_dot = add_widened(d, swap_if<kSwapped>(dot), total_dot);
     }
-    if (HWY_UNLIKELY(cut.has_rest())) add_rest(cut, terms, sum, dot);
+    if (HWY_UNLIKELY(cut.has_rest())) add_rest<kSwapped>(cut, terms, sum, dot);
+    sum = swap_if<kSwapped>(sum), dot = swap_if<kSwapped>(dot);
   }
 
   // Each group is a chain of its own, so that none waits for another.
@@ -209,15 +211,15 @@ class RowSums {
     sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
   }
 
-  template <class Terms>
+  template <bool kSwapped, class Terms>
   static HWY_INLINE void add_rest(const Cut<T>& cut, const Terms& terms, V& sum, V& dot) {
     V a, b, own_sum = hn::Zero(D()), own_dot = own_sum;
     for (int64_t c = 0; c < cut.last(); c = opaque(c) + lanes_of(D())) {
       terms(c, a, b), add_term(a, b, own_sum, own_dot);
     }
     terms(cut.last(), a, b);
-    add_term(hn::IfThenZeroElse(cut.overlap(), a), hn::IfThenZeroElse(cut.overlap(), b), own_sum,
-             own_dot);
+    const auto seen = cut.template overlap<kSwapped>();
+    add_term(hn::IfThenZeroElse(seen, a), hn::IfThenZeroElse(seen, b), own_sum, own_dot);
     sum = hn::Add(sum, own_sum), dot = hn::Add(dot, own_dot);
   }
 
@@ -238,7 +240,7 @@ AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* 
 
 template <Centring kCentring, typename S, class V>
 HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
-  const V v = load(Tag<Compute<S>>(), x.get() + c);
+  const V v = load_swapped_if<kSumsSwapped<S>>(Tag<Compute<S>>(), x.get() + c);
   if (kCentring == Centring::kPivot) return hn::Add(v, minus_pivot);
   return std::is_same_v<S, Compute<S>> ? in_register(v) : v;
 }
@@ -256,10 +258,10 @@ HWY_INLINE void measure_row(Cursor<const S>& x, const Cut<T>& cut, const T* pivo
         deviation<kCentring>(x, kVectors > 1 && c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
   };
   if constexpr (kVectors == 0) {
-    sums.template take<kWantsSum, false>(i, cut, terms,
-                                         [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); });
+    sums.template take<kWantsSum, false, kSumsSwapped<S>>(
+        i, cut, terms, [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); });
   } else {
-    sums.template take_unrolled<kWantsSum, kVectors>(i, cut, terms);
+    sums.template take_unrolled<kWantsSum, kVectors, kSumsSwapped<S>>(i, cut, terms);
   }
   x.next_row(kVectors == 0 ? cut.grouped : 0);
 }
@@ -322,13 +324,13 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
           if constexpr (kVectors == 0) {
             // Backward's guarded terms are too long to unroll.
             constexpr bool kCompact = F::kGuarded && (kPass != Pass::kMeasure || !F::kInGroups);
-            batch.template take<true, kCompact>(i, cut, of_row, [&]() AXN_ALWAYS {
+            batch.template take<true, kCompact, F::kSwapped>(i, cut, of_row, [&]() AXN_ALWAYS {
               if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
               row.walk(cut.group());
             });
             if (ahead != 0 && cut.has_rest()) prefetch_inputs<kPass>(row, ahead);
           } else {
-            batch.template take_unrolled<true, kVectors>(i, cut, of_row);
+            batch.template take_unrolled<true, kVectors, F::kSwapped>(i, cut, of_row);
             if (HWY_UNLIKELY(ahead != 0)) prefetch_inputs<kPass, kVectors>(row, ahead);
           }
         }
@@ -383,6 +385,10 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
   Bundles bundles(block);
   const int64_t step = bundles.step();
+  const auto keep = [&](int64_t c, auto sum, auto dot) AXN_ALWAYS {
+    add_to_chain(d, swap_if<F::kSwapped>(sum), sums + c);
+    add_to_chain(d, swap_if<F::kSwapped>(dot), dots + c);
+  };
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
@@ -401,10 +407,8 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
         terms(row, 3 * n, a, b), add_term(a, b, sum3, dot3);
         if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
       }
-      add_to_chain(d, sum0, sums + c), add_to_chain(d, dot0, dots + c);
-      add_to_chain(d, sum1, sums + c + n), add_to_chain(d, dot1, dots + c + n);
-      add_to_chain(d, sum2, sums + c + 2 * n), add_to_chain(d, dot2, dots + c + 2 * n);
-      add_to_chain(d, sum3, sums + c + 3 * n), add_to_chain(d, dot3, dots + c + 3 * n);
+      keep(c, sum0, dot0), keep(c + n, sum1, dot1);
+      keep(c + 2 * n, sum2, dot2), keep(c + 3 * n, sum3, dot3);
     }
     for (; c < cols; c = opaque(c) + n) {
       const int64_t at = std::min(c, cols - n);  // the last vector may overlap the one before it
@@ -416,8 +420,8 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
         if (ahead != 0) prefetch_inputs<kPass, 1>(row, ahead);
       }
       const auto seen = first_lanes(d, c - at);
-      add_to_chain(d, hn::IfThenZeroElse(seen, sum), sums + at);
-      add_to_chain(d, hn::IfThenZeroElse(seen, dot), dots + at);
+      add_to_chain(d, hn::IfThenZeroElse(seen, swap_if<F::kSwapped>(sum)), sums + at);
+      add_to_chain(d, hn::IfThenZeroElse(seen, swap_if<F::kSwapped>(dot)), dots + at);
     }
   }
 }
@@ -425,9 +429,9 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
 template <class F, Pass kPass, By kBy, int kVectors = 0, class Terms>
 HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms) {
   if constexpr (kBy == By::kRow) {
-    sum_rows<F, kPass, kVectors>(block, totals, terms);
+    sum_rows<Summing<F, kPass, kBy>, kPass, kVectors>(block, totals, terms);
   } else {
-    sum_columns<F, kPass>(block, totals, terms);
+    sum_columns<Summing<F, kPass, kBy>, kPass>(block, totals, terms);
   }
 }
 

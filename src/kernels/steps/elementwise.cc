@@ -32,7 +32,7 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
     x.prefetch(ahead);
     if (kResidual) residual.prefetch(ahead);
   };
-  [[maybe_unused]] const bool native = converts_to_bf16();
+  [[maybe_unused]] const bool native = converts_to_bf16(/*unzipped=*/true);
   const auto add_group = [&]() AXN_ALWAYS {
     if constexpr (PairStores<S>::kJoint && !kBias) {
       if (!native) {

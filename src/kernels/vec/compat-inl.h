@@ -158,60 +158,6 @@ HWY_INLINE V16 in_order(V16 halves) {
 }
 #endif
 
-// Whether the CPU converts to bf16 itself, which makes whole calls a sixth faster. Loops ask
-// beforehand, as the compiler would ask again at every store.
-HWY_INLINE bool converts_to_bf16() { return HWY_TARGET == HWY_AVX3 && cpu_converts_to_bf16(); }
-
-// Converts two vectors that way.
-template <class V, class V16>
-HWY_INLINE void convert_to_bf16([[maybe_unused]] V first, [[maybe_unused]] V second,
-                                [[maybe_unused]] V16& both) {
-#if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
-  // The intrinsic would need a whole target of its own.
-  asm volatile("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(first.raw), "v"(second.raw));
-#endif
-}
-
-// That instruction flushes subnormals to zero, so its results stand only if this is true.
-template <class V16>
-HWY_INLINE bool have_no_zero([[maybe_unused]] V16 some, [[maybe_unused]] V16 more) {
-#if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
-  const __m512i size = _mm512_set1_epi16(0x7FFF);
-  const __mmask32 both =
-      _mm512_mask_test_epi16_mask(_mm512_test_epi16_mask(some.raw, size), more.raw, size);
-  return HWY_LIKELY(_kortestc_mask32_u8(both, both));
-#else
-  return false;
-#endif
-}
-
-// Loads 16-bit elements as the high halves of 32-bit lanes.
-template <class D>
-HWY_INLINE hn::Vec<D> load_high_halves(D d, const uint16_t* from) {
-#if HWY_TARGET == HWY_AVX2
-  if constexpr (hn::MaxLanes(D()) == 8) {
-    // The load does the broadcast, which leaves one shuffle in place of a shuffle and a shift.
-    const hn::Repartition<uint16_t, D> d16;
-    const hn::RebindToUnsigned<D> du;
-    alignas(32) static constexpr uint32_t kOrder[] = {0x01008080, 0x03028080, 0x05048080,
-                                                      0x07068080, 0x09088080, 0x0B0A8080,
-                                                      0x0D0C8080, 0x0F0E8080};
-    const auto both = hn::BitCast(du, hn::LoadDup128(d16, from));
-    return hn::BitCast(d, hn::TableLookupBytesOr0(both, hn::Load(du, kOrder)));
-  }
-#elif HWY_TARGET == HWY_AVX3
-  if constexpr (hn::MaxLanes(D()) == 16) {
-    // One masked shuffle, which Highway has no name for.
-    const __m512i order = hn::ShiftLeft<16>(hn::Iota(hn::RebindToUnsigned<D>(), 0)).raw;
-    const __m512i all = _mm512_castsi256_si512(hn::LoadU(hn::Rebind<uint16_t, D>(), from).raw);
-    return {_mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, order, all))};
-  }
-#endif
-  const auto bits =
-      hn::PromoteTo(hn::RebindToSigned<D>(), hn::LoadU(hn::Rebind<uint16_t, D>(), from));
-  return hn::BitCast(d, hn::ShiftLeft<16>(bits));
-}
-
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

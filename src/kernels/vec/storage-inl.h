@@ -1,5 +1,5 @@
 // Storage: loads widen any element type to the lanes of a tag, and stores round once, to
-// nearest even. No other kernel code knows how a type is encoded.
+// nearest even. No kernel code above this knows how a type is encoded.
 #if defined(AXN_STORAGE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_STORAGE_INL_H
 #undef AXN_STORAGE_INL_H
@@ -7,13 +7,12 @@
 #define AXN_STORAGE_INL_H
 #endif
 
-#include "kernels/vec/compat-inl.h"
+#include "kernels/vec/bf16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
 enum class F16 : uint16_t {};
-enum class BF16 : uint16_t {};
 enum class F8 : uint8_t {};
 enum class Bool : uint8_t {};
 
@@ -123,67 +122,6 @@ HWY_INLINE void store_integer(D d, hn::Vec<D> v, S* to) {
   store_bits(di, hn::Sub(hn::BitCast(di, round_for_byte(d, v)), magic), to);
 }
 
-// Leaves the nearest bf16 in the top half of each lane. Highway truncates before 1.2.0.
-template <class D>
-HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> round_to_bf16(D d, hn::Vec<D> v) {
-  const hn::RebindToUnsigned<D> du;
-  const auto bits = hn::BitCast(du, v);
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
-  const auto rounded = hn::Add(hn::Add(bits, hn::Set(du, 0x7FFF)), odd);
-  // Rounding could carry a NaN's payload into its sign. All ones is a NaN too.
-  return hn::Or(rounded, hn::BitCast(du, hn::VecFromMask(d, hn::IsNaN(v))));
-}
-
-// The same in 16-bit lanes, from the low and the high halves of floats whose NaNs are quiet.
-template <class D16, class V16>
-HWY_INLINE V16 round_high_halves(D16 d16, V16 cut, V16 kept) {
-  const hn::RebindToSigned<D16> i16;
-  // -1 if what is cut is over half, or is half and the rest is odd.
-  const auto up = hn::ShiftRight<15>(
-      hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, hn::Set(d16, 1)))));
-  // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
-  return hn::Max(hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up)), kept);
-}
-
-// An *unzipped* pair of vectors has the even elements in the first, and the odd ones in the second.
-// bf16 is widened and narrowed that way without a shuffle across lanes, which makes AVX2's loops a
-// fifth faster. Its other operands must then be unzipped too.
-inline constexpr bool kUnzipsBF16 = HWY_TARGET == HWY_AVX2;
-
-template <class D>
-HWY_INLINE hn::Vec<D> load_unzipped(D d, const BF16* pair, bool odd) {
-  const hn::RebindToUnsigned<D> du;
-  const auto both = in_register(hn::BitCast(
-      du, hn::LoadU(hn::Repartition<uint16_t, D>(), reinterpret_cast<const uint16_t*>(pair))));
-  return hn::BitCast(d, odd ? hn::And(both, hn::Set(du, 0xFFFF0000U)) : hn::ShiftLeft<16>(both));
-}
-
-template <class D16, class V>
-HWY_INLINE hn::Vec<D16> round_unzipped(D16 d16, V evens, V odds) {
-  const hn::RebindToUnsigned<hn::DFromV<V>> du;
-  const auto even = hn::BitCast(du, evens), odd = hn::BitCast(du, odds);
-  const auto cut = hn::OddEven(hn::BitCast(d16, hn::ShiftLeft<16>(odd)), hn::BitCast(d16, even));
-  const auto kept = hn::OddEven(hn::BitCast(d16, odd), hn::BitCast(d16, hn::ShiftRight<16>(even)));
-  return round_high_halves(d16, cut, kept);
-}
-
-// Unzips two vectors of f32.
-template <class D>
-HWY_INLINE void unzip_pair(D d, const float* from, float* to) {
-  hn::Vec<D> evens, odds;
-  hn::LoadInterleaved2(d, from, evens, odds);
-  hn::StoreU(evens, d, to), hn::StoreU(odds, d, to + lanes_of(d));
-}
-
-// Adds two vectors' worth of bf16.
-template <class D>
-HWY_INLINE void add_bf16(D d, const BF16* some, const BF16* more, BF16* sum) {
-  const hn::Repartition<uint16_t, D> d16;
-  const auto evens = hn::Add(load_unzipped(d, some, false), load_unzipped(d, more, false));
-  const auto odds = hn::Add(load_unzipped(d, some, true), load_unzipped(d, more, true));
-  hn::StoreU(round_unzipped(d16, evens, odds), d16, reinterpret_cast<uint16_t*>(sum));
-}
-
 // Cuts doubles to 13 bits, the last of which is set if anything was cut. Such a value passes
 // through f32 unchanged and then rounds to a smaller type as the double would have.
 HWY_INLINE VecD round_to_odd(VecD v) {
@@ -211,10 +149,19 @@ HWY_INLINE hn::Vec<D> load(D d, const S* from) {
   } else if constexpr (std::is_same_v<S, F16>) {
     return load_f16(d, from);
   } else if constexpr (std::is_same_v<S, BF16>) {
-    return load_high_halves(d, reinterpret_cast<const uint16_t*>(from));
+    return load_bf16(d, from);
   } else {
     static_assert(std::is_integral_v<S>);
     return hn::ConvertTo(d, load_bits(d, from));
+  }
+}
+
+template <bool kSwapped, class D, typename S>
+HWY_INLINE hn::Vec<D> load_swapped_if(D d, const S* from) {
+  if constexpr (kSwapped && std::is_same_v<S, BF16>) {
+    return load_swapped_bf16(d, from);
+  } else {
+    return swap_if<kSwapped>(load(d, from));
   }
 }
 
@@ -241,7 +188,7 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
 }
 
 // Stores pairs of vectors. It asks the CPU once, as the compiler would ask again at each store.
-template <typename S>
+template <typename S, bool kUnzipped = false>
 class PairStores {
  public:
   // Two vectors of bf16 are rounded for the price of one, in 16-bit lanes.
@@ -253,7 +200,7 @@ class PairStores {
       (kJoint || std::is_same_v<S, Compute<S>> || (std::is_same_v<S, F16> && kNativeF16));
   static constexpr bool kStreamsOne = kStreamsFour && std::is_same_v<S, Compute<S>>;
 
-  HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16()) {}
+  HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16(kUnzipped)) {}
 
   // Stores past the caches, where it can. `to` must be aligned.
   template <class D>
@@ -289,9 +236,9 @@ class PairStores {
     store(d, second, to + lanes_of(d));
   }
 
-  // Two adjacent pairs, which share the tests of bf16. To `bypass` the caches, `to` must be
-  // aligned.
-  template <bool kUnzipped = false, class D, class V>
+  // Two adjacent pairs, which share the tests of bf16. Only these can be `kUnzipped`. To `bypass`
+  // the caches, `to` must be aligned.
+  template <class D, class V>
   HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, S* to, bool bypass = false) const {
     const int64_t n = lanes_of(d);
 #if HWY_TARGET != HWY_SCALAR
@@ -299,9 +246,11 @@ class PairStores {
       const hn::Repartition<uint16_t, D> d16;
       auto low = hn::Zero(d16), high = low;
       if (HWY_LIKELY(native_bf16_)) convert_to_bf16(v0, v1, low), convert_to_bf16(v2, v3, high);
-      if constexpr (kUnzipped) {
+      if (native_bf16_ && have_no_zero(low, high)) {
+        if constexpr (kUnzipped) low = zip_halves(low), high = zip_halves(high);
+      } else if constexpr (kUnzipped) {
         low = round_unzipped(d16, v0, v1), high = round_unzipped(d16, v2, v3);
-      } else if (!native_bf16_ || !have_no_zero(low, high)) {
+      } else {
         low = round_in_halves(d16, v0, v1), high = round_in_halves(d16, v2, v3);
       }
       auto* const bits = reinterpret_cast<uint16_t*>(to);
