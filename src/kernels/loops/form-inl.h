@@ -41,17 +41,17 @@ struct Form {
   static constexpr bool kSwapped = false;
 };
 
-// Whether plain sums of S take swapped vectors. Their lanes are put back before any two meet.
-template <typename S>
-inline constexpr bool kSumsSwapped = kSwapsBF16&& std::is_same_v<S, BF16>;
+// Whether plain sums of S take swapped vectors. Their lanes are put back before any two meet, which
+// the few vectors of an unrolled row would not repay.
+template <typename S, int kVectors = 0>
+inline constexpr bool kSumsSwapped = kSwapsBF16&& std::is_same_v<S, BF16>&& kVectors == 0;
 
-// The same form for a loop that only sums. It swaps unless it would have to swap more than x and
-// dy.
-template <class F, Pass kPass, By kBy>
+// The same form for a loop that only sums. Along a row it swaps only if no f32 walks with x and dy.
+template <class F, By kBy, int kVectors>
 struct Summing : F {
   static constexpr bool kSwapped =
-      kSumsSwapped<typename F::S> && kSumsSwapped<typename F::Y> && !F::kGuarded &&
-      (kBy == By::kColumn || kPass == Pass::kMeasure || F::kParameters == By::kRow);
+      kSumsSwapped<typename F::S, kVectors> && kSumsSwapped<typename F::Y> && !F::kGuarded &&
+      (kBy == By::kColumn || (F::kSlots == By::kRow && F::kParameters == By::kRow));
 };
 
 // The same form, which unzips what it holds of its columns, or else reads unzipped parameters.

@@ -170,7 +170,7 @@ AXN_LOOP void map_rows(const Block& block, int64_t first, int64_t count, int64_t
 template <class F, Pass kPass, int kVectors>
 AXN_LOOP void map_unrolled_rows(const Block& block) {
   const Reach reach(block);
-  const WriterFor<F, kPass> writer;
+  const RowWriter<Output<F, kPass>> writer;
   const int64_t cols = block.cols;
   WholeRow<F, kPass, kVectors> row(block, 0);
   for (int64_t k = block.rows; k != 0; --k, row.next_row()) {

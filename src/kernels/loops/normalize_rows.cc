@@ -132,7 +132,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     RowSums<T>::template take_long<!F::kOnlyScales, kSumsSwapped<S>>(
         cut,
         [&](int64_t c, auto& a, auto& b)
-            AXN_ALWAYS { a = b = deviation<F::kCentring>(x, c, pivot); },
+            AXN_ALWAYS { a = b = deviation<F::kCentring, kSumsSwapped<S>>(x, c, pivot); },
         [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); }, waiting[r & 1]);
     x.next_row(cut.grouped);
   };

@@ -108,10 +108,10 @@ class RowSums {
   // The same bits from less code, for a row of more than kVectors - 1 vectors and at most 2 groups.
   // `terms` is asked for whole multiples of a vector, and must move the last back to end with the
   // row.
-  template <bool kWantsSum, int kVectors, bool kSwapped, class Terms>
+  template <bool kWantsSum, int kVectors, class Terms>
   HWY_INLINE void take_unrolled(int64_t i, const Cut<T>& cut, const Terms& terms) {
     const int64_t n = lanes_of(D());
-    const auto seen = cut.template overlap<kSwapped>();
+    const auto seen = cut.overlap();
     const auto chain = [&](int first, int end, V& sum, V& dot) AXN_ALWAYS {
       HWY_UNROLL(4)
       for (int k = first; k < end; ++k) {
@@ -130,7 +130,7 @@ class RowSums {
       chain(kGroup, kVectors, rest_sum, rest_dot);
       sum = hn::Add(sum, rest_sum), dot = hn::Add(dot, rest_dot);
     }
-    keep_short<kWantsSum>(i, swap_if<kSwapped>(sum), swap_if<kSwapped>(dot));
+    keep_short<kWantsSum>(i, sum, dot);
   }
 
   // Follows the last take() of a batch.
@@ -238,9 +238,9 @@ AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* 
   });
 }
 
-template <Centring kCentring, typename S, class V>
+template <Centring kCentring, bool kSwapped, typename S, class V>
 HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
-  const V v = load_swapped_if<kSumsSwapped<S>>(Tag<Compute<S>>(), x.get() + c);
+  const V v = load_swapped_if<kSwapped>(Tag<Compute<S>>(), x.get() + c);
   if (kCentring == Centring::kPivot) return hn::Add(v, minus_pivot);
   return std::is_same_v<S, Compute<S>> ? in_register(v) : v;
 }
@@ -250,18 +250,18 @@ HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
 template <Centring kCentring, int kVectors, typename S, typename T, class Beside>
 HWY_INLINE void measure_row(Cursor<const S>& x, const Cut<T>& cut, const T* pivots,
                             RowSums<T>& sums, int64_t i, const Beside& beside) {
-  constexpr bool kWantsSum = kCentring != Centring::kNone;
+  constexpr bool kWantsSum = kCentring != Centring::kNone, kSwapped = kSumsSwapped<S, kVectors>;
   const int64_t n = lanes_of(Tag<T>());
   const auto pivot = hn::Neg(hn::Set(Tag<T>(), kCentring == Centring::kPivot ? pivots[i] : 0));
   const auto terms = [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
-    a = b =
-        deviation<kCentring>(x, kVectors > 1 && c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
+    a = b = deviation<kCentring, kSwapped>(
+        x, kVectors > 1 && c == (kVectors - 1) * n ? cut.cols - n : c, pivot);
   };
   if constexpr (kVectors == 0) {
-    sums.template take<kWantsSum, false, kSumsSwapped<S>>(
+    sums.template take<kWantsSum, false, kSwapped>(
         i, cut, terms, [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); });
   } else {
-    sums.template take_unrolled<kWantsSum, kVectors, kSumsSwapped<S>>(i, cut, terms);
+    sums.template take_unrolled<kWantsSum, kVectors>(i, cut, terms);
   }
   x.next_row(kVectors == 0 ? cut.grouped : 0);
 }
@@ -330,7 +330,7 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
             });
             if (ahead != 0 && cut.has_rest()) prefetch_inputs<kPass>(row, ahead);
           } else {
-            batch.template take_unrolled<true, kVectors, F::kSwapped>(i, cut, of_row);
+            batch.template take_unrolled<true, kVectors>(i, cut, of_row);
             if (HWY_UNLIKELY(ahead != 0)) prefetch_inputs<kPass, kVectors>(row, ahead);
           }
         }
@@ -429,9 +429,9 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
 template <class F, Pass kPass, By kBy, int kVectors = 0, class Terms>
 HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms) {
   if constexpr (kBy == By::kRow) {
-    sum_rows<Summing<F, kPass, kBy>, kPass, kVectors>(block, totals, terms);
+    sum_rows<Summing<F, kBy, kVectors>, kPass, kVectors>(block, totals, terms);
   } else {
-    sum_columns<Summing<F, kPass, kBy>, kPass>(block, totals, terms);
+    sum_columns<Summing<F, kBy, 0>, kPass>(block, totals, terms);
   }
 }
 

@@ -84,19 +84,12 @@ HWY_INLINE hn::Vec<hn::RebindToUnsigned<D>> round_to_bf16(D d, hn::Vec<D> v) {
 // The same in 16-bit lanes, from the low and the high halves of floats whose NaNs are quiet.
 template <class D16, class V16>
 HWY_INLINE V16 round_high_halves(D16 d16, V16 cut, V16 kept) {
-  // It goes up if what is cut is over half, or is half and the rest is odd.
-  const auto one = hn::Set(d16, 1);
-#if HWY_TARGET == HWY_AVX3
-  const auto up = hn::Gt(hn::OrAnd(cut, kept, one), hn::Set(d16, 0x8000));
-  const V16 rounded{_mm512_mask_adds_epi16(kept.raw, up.raw, kept.raw, one.raw)};
-#else
   const hn::RebindToSigned<D16> i16;
-  const auto down =
-      hn::ShiftRight<15>(hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, one))));
-  const V16 rounded = hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), down));
-#endif
+  // -1 if what is cut is over half, or is half and the rest is odd.
+  const auto up = hn::ShiftRight<15>(
+      hn::BitCast(i16, hn::SaturatedSub(cut, hn::AndNot(kept, hn::Set(d16, 1)))));
   // Saturating, and then Max, keep the NaNs 0x7FFF and 0xFFFF from wrapping.
-  return hn::Max(rounded, kept);
+  return hn::Max(hn::BitCast(d16, hn::SaturatedSub(hn::BitCast(i16, kept), up)), kept);
 }
 
 // An *unzipped* pair of vectors has the even elements in the first, and the odd ones in the second.
@@ -117,13 +110,17 @@ HWY_INLINE hn::Vec<D16> round_unzipped(D16 d16, V evens, V odds) {
 #if HWY_TARGET == HWY_AVX3
   hn::Vec<D16> cut, kept;
   split_halves(d16, evens, odds, cut, kept);
+  // A mask saves round_high_halves() an operation, on a port that only shuffles would crowd.
+  const auto one = hn::Set(d16, 1);
+  const auto up = hn::Gt(hn::OrAnd(cut, kept, one), hn::Set(d16, 0x8000));
+  return hn::Max(hn::Vec<D16>{_mm512_mask_adds_epi16(kept.raw, up.raw, kept.raw, one.raw)}, kept);
 #else
   const hn::RebindToUnsigned<hn::DFromV<V>> du;
   const auto even = hn::BitCast(du, evens), odd = hn::BitCast(du, odds);
   const auto cut = hn::OddEven(hn::BitCast(d16, hn::ShiftLeft<16>(odd)), hn::BitCast(d16, even));
   const auto kept = hn::OddEven(hn::BitCast(d16, odd), hn::BitCast(d16, hn::ShiftRight<16>(even)));
-#endif
   return round_high_halves(d16, cut, kept);
+#endif
 }
 
 // Unzips two vectors of f32.

@@ -245,8 +245,9 @@ class PairStores {
     if constexpr (kJoint && sizeof(hn::TFromD<D>) == 4) {
       const hn::Repartition<uint16_t, D> d16;
       auto low = hn::Zero(d16), high = low;
-      if (HWY_LIKELY(native_bf16_)) convert_to_bf16(v0, v1, low), convert_to_bf16(v2, v3, high);
-      if (native_bf16_ && have_no_zero(low, high)) {
+      const bool native = kUnzipped ? native_bf16_ : HWY_LIKELY(native_bf16_);
+      if (native) convert_to_bf16(v0, v1, low), convert_to_bf16(v2, v3, high);
+      if (native && have_no_zero(low, high)) {
         if constexpr (kUnzipped) low = zip_halves(low), high = zip_halves(high);
       } else if constexpr (kUnzipped) {
         low = round_unzipped(d16, v0, v1), high = round_unzipped(d16, v2, v3);
