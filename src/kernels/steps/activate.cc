@@ -53,11 +53,11 @@ struct Silu {
   template <class D, class V>
   static HWY_INLINE V gate(D d, V z, V dy, V) {
     const V limit = exp_limit(d), one = hn::Set(d, 1);
-    const V minus_z = at_most(hn::Neg(at_most(z, limit)), limit);
-    const V power = exp_minus(d, hn::Neg(minus_z), hn::Zero(d));
+    const V within = at_least(at_most(z, limit), hn::Neg(limit));
+    const V power = exp_minus(d, within, hn::Zero(d));
     const V sigmoid = hn::Div(one, hn::Add(one, power));
     // power * sigmoid is 1 - sigmoid, without the cancellation.
-    return hn::Mul(dy, hn::Mul(sigmoid, hn::NegMulAdd(minus_z, hn::Mul(power, sigmoid), one)));
+    return hn::Mul(dy, hn::Mul(sigmoid, hn::MulAdd(within, hn::Mul(power, sigmoid), one)));
   }
 };
 

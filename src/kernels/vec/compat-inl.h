@@ -62,6 +62,16 @@ HWY_INLINE V at_most(V v, V ceiling) {
   }
 }
 
+// The same for max(v, floor).
+template <class V>
+HWY_INLINE V at_least(V v, V floor) {
+  if constexpr (HWY_ARCH_X86 && !kPortable) {
+    return hn::Max(floor, v);
+  } else {
+    return hn::IfThenElse(hn::Lt(v, floor), floor, v);
+  }
+}
+
 // Makes GCC keep a loaded vector in a register. It would load it again for each use, and loads are
 // what limits a loop with several values for each column.
 template <class V>
