@@ -62,6 +62,7 @@ class Race {
     if (threads == 1 && (question == Question::kOneThread || question == Question::kPool)) return;
     const Pace pace = options_.pace(suite.pace);
     register_heat(suite.name, c.text, threads, pace.rounds, [=](benchmark::State& state) {
+      if (question == Question::kScaling) release_freed_memory();
       const Problem problem(c);
       std::vector<Contestant> contestants = line_up(question, problem, threads);
       contestants.push_back(copy_contestant(problem, threads));

@@ -56,6 +56,8 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, -1);
 }
 
+void release_freed_memory() { malloc_trim(0); }
+
 void note_machine() {
   note("CPU", join(matches_in("/proc/cpuinfo", R"((?:model name|CPU part)\s*: (.*))")));
   const std::set<std::string> runtimes =

@@ -14,6 +14,9 @@ void note(const std::string& key, const std::string& value);
 // Call it first. PyTorch allocates its outputs in every call, and would otherwise pay page faults.
 void keep_freed_memory();
 
+// Gives that memory back. The holes that one very large case leaves are of no use to the next.
+void release_freed_memory();
+
 // Notes the CPU and the OpenMP runtime. Throws std::runtime_error if two runtimes are loaded, since
 // one's idle workers would spin on the other's cores.
 void note_machine();
