@@ -232,8 +232,10 @@ struct Kernels {
   // bytes.
   void (*interleave)(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
                      bool to_groups);
-  // Copies a row of whole vectors of f32, and unzips its groups. Null unless bf16 gains by that.
+  // Copies a row of whole vectors of f32, and unzips its groups. Null unless loops can read that.
   void (*unzip)(const std::byte* from, std::byte* to, int64_t cols);
+  // Whether they are faster for it on this CPU.
+  bool (*gains_by_unzip)();
 
   // The arithmetic done once for each of n sets. Those that return an int return Findings.
 

@@ -257,7 +257,7 @@ class Planner {
 
   // The copies need no room of their own, as most_copies() counts bf16 data at the size of f32.
   bool unzipping_pays() const {
-    if (plan_.storage != Type::kBF16 || kernels_.unzip == nullptr || plan_.route != Route::kRows ||
+    if (plan_.storage != Type::kBF16 || !kernels_.gains_by_unzip() || plan_.route != Route::kRows ||
         plan_.parameters != By::kColumn || layout_.cols() % plan_.lanes != 0 ||
         is_clamp(problem_.activation) || problem_.has(kPostAdd) || !problem_.has(kOut))
       return false;

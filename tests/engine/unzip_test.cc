@@ -9,21 +9,32 @@ bool unzips(const Trial& trial, const axn::Kernels& kernels) {
   return print_plan(trial.call, kernels).find(" unzips") != std::string::npos;
 }
 
+// The ISA as a CPU that gains by unzipping has it, or one that does not, whichever this one is.
+axn::Kernels on_cpu_that_gains(axn::Kernels kernels, bool gains) {
+  kernels.gains_by_unzip = [] { return false; };
+  if (gains && kernels.unzip != nullptr) kernels.gains_by_unzip = [] { return true; };
+  return kernels;
+}
+
+void run_with(const Trial& trial, const axn::Kernels& kernels) {
+  axn::Problem problem = problem_of(trial.call);
+  REQUIRE(axn::execute(problem, kernels, exec_on(kernels.name, 2)) == AXN_OK);
+}
+
 void check_unzipped(const Case& c, bool wanted = true) {
   expect_right(c, 1);
   const Trial trial(c);
   for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
-    INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name << " for " << describe(c));
-    const bool whole_vectors = c.shape().back() % (*isa)->lanes(axn::Type::kF32) == 0;
-    CHECK(unzips(trial, **isa) == (wanted && whole_vectors && (*isa)->unzip != nullptr));
-    if (!unzips(trial, **isa)) continue;
-    const axn_exec exec = exec_on((*isa)->name, 2);
-    const Bits unzipped = bits_after(trial, exec);
-    axn::Kernels without = **isa;
-    without.unzip = nullptr;
-    trial.reset();
-    axn::Problem problem = problem_of(trial.call);
-    REQUIRE(axn::execute(problem, without, exec) == AXN_OK);
+    const axn::Kernels with = on_cpu_that_gains(**isa, true),
+                       without = on_cpu_that_gains(**isa, false);
+    INFO(print_plan(trial.call, with) << " on " << with.name << " for " << describe(c));
+    const bool whole_vectors = c.shape().back() % with.lanes(axn::Type::kF32) == 0;
+    CHECK(unzips(trial, with) == (wanted && whole_vectors && with.unzip != nullptr));
+    CHECK(!unzips(trial, without));
+    if (!unzips(trial, with)) continue;
+    trial.reset(), run_with(trial, with);
+    const Bits unzipped = trial.bits();
+    trial.reset(), run_with(trial, without);
     expect_no_fault(differences(trial.bits(), unzipped));
   }
 }
@@ -77,8 +88,9 @@ TEST_CASE("unzipped stores round every tie to even, and keep every NaN", "[unzip
     for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
       if ((*isa)->unzip == nullptr) continue;
       INFO("from pattern " << first << " on " << (*isa)->name);
-      REQUIRE(unzips(trial, **isa));
-      REQUIRE(trial.run(exec_on((*isa)->name)) == AXN_OK);
+      const axn::Kernels kernels = on_cpu_that_gains(**isa, true);
+      REQUIRE(unzips(trial, kernels));
+      run_with(trial, kernels);
       expect_near(trial.values(kY), rounded, 0);
     }
   }

@@ -38,26 +38,16 @@ struct Form {
   static constexpr bool kCanUnzip =
       kUnzipsBF16 && std::is_same_v<S, BF16> && std::is_same_v<Y, BF16> && !kGuarded;
   static constexpr bool kUnzipped = kCanUnzip && kSlots == By::kRow && kParameters == By::kRow;
+  // Whether a row kernel sums swapped vectors. Their lanes are put back before any two meet.
   static constexpr bool kSwapped = false;
-};
-
-// Whether plain sums of S take swapped vectors. Their lanes are put back before any two meet, which
-// the few vectors of an unrolled row would not repay.
-template <typename S, int kVectors = 0>
-inline constexpr bool kSumsSwapped = kSwapsBF16&& std::is_same_v<S, BF16>&& kVectors == 0;
-
-// The same form for a loop that only sums. Along a row it swaps only if no f32 walks with x and dy.
-template <class F, By kBy, int kVectors>
-struct Summing : F {
-  static constexpr bool kSwapped =
-      kSumsSwapped<typename F::S, kVectors> && kSumsSwapped<typename F::Y> && !F::kGuarded &&
-      (kBy == By::kColumn || (F::kSlots == By::kRow && F::kParameters == By::kRow));
 };
 
 // The same form, which unzips what it holds of its columns, or else reads unzipped parameters.
 template <class F>
 struct Unzipped : F {
   static constexpr bool kUnzipped = F::kCanUnzip;
+  // Swapping gains Intel's CPUs what it costs AMD's, whose row kernels do not take this form.
+  static constexpr bool kSwapped = kUnzipped && kSwapsBF16;
 };
 
 template <class F, Pass kPass>

@@ -71,7 +71,7 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
   Cursor<const float> x(of.x, r), residual(of.residual, r);
   Cursor<float> sum(block.x, r);
   const bool fetches = block.out_ahead != 0;
-  RowSums<float>::take_long<!F::kOnlyScales, /*kSwapped=*/false>(
+  RowSums<float>::take_long<!F::kOnlyScales>(
       cut,
       [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
         a = b = hn::Add(load(d, x.get() + c), load(d, residual.get() + c));
@@ -129,10 +129,10 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
     if (F::kPivots) pivots[r & 1] = scaler.pivot(r, summands != nullptr ? r + 1 : rows);
     const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
-    RowSums<T>::template take_long<!F::kOnlyScales, kSumsSwapped<S>>(
+    RowSums<T>::template take_long<!F::kOnlyScales, F::kSwapped>(
         cut,
         [&](int64_t c, auto& a, auto& b)
-            AXN_ALWAYS { a = b = deviation<F::kCentring, kSumsSwapped<S>>(x, c, pivot); },
+            AXN_ALWAYS { a = b = deviation<F::kCentring, F::kSwapped>(x, c, pivot); },
         [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); }, waiting[r & 1]);
     x.next_row(cut.grouped);
   };
@@ -188,7 +188,7 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
     if constexpr (kVectors == 0) {
       row.begin();
       const auto end = writer.read_end(cut, output);
-      measure_row<F::kCentring, 0>(x, cut, pivots, sums, i, [&]() AXN_ALWAYS {
+      measure_row<F::kCentring, 0, F::kSwapped>(x, cut, pivots, sums, i, [&]() AXN_ALWAYS {
         writer.write_group(row.out.get(), output, reach.far, reach.streams, fetch);
         row.walk(cut.group());
       });

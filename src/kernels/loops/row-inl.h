@@ -242,7 +242,7 @@ class Row {
 
   template <typename U>
   HWY_INLINE V read(const U* from, int64_t c) const {
-    return load_swapped_if<F::kSwapped>(D(), from + at(c));
+    return load(D(), from + at(c));
   }
 
   template <typename U>

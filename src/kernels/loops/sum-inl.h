@@ -73,7 +73,7 @@ class RowSums {
 
   // Sums row i of the batch. `terms` counts its columns from where the loop is, and walk() must
   // move that on by a group.
-  template <bool kWantsSum, bool kCompact, bool kSwapped, class Terms, class Walk>
+  template <bool kWantsSum, bool kCompact, bool kSwapped = false, class Terms, class Walk>
   HWY_INLINE void take(int64_t i, const Cut<T>& cut, const Terms& terms, const Walk& walk) {
     V sum, dot;
     VecD total_sum, total_dot;
@@ -83,7 +83,7 @@ class RowSums {
   }
 
   // The same for a long row on its own.
-  template <bool kWantsSum, bool kSwapped, class Terms, class Walk>
+  template <bool kWantsSum, bool kSwapped = false, class Terms, class Walk>
   static HWY_INLINE void take_long(const Cut<T>& cut, const Terms& terms, const Walk& walk,
                                    LongSums& into) {
     V sum, dot;
@@ -240,17 +240,23 @@ AXN_LOOP void add_batch(RowSums<T>& batch, int64_t count, int64_t cols, double* 
 
 template <Centring kCentring, bool kSwapped, typename S, class V>
 HWY_INLINE V deviation(const Cursor<const S>& x, int64_t c, V minus_pivot) {
-  const V v = load_swapped_if<kSwapped>(Tag<Compute<S>>(), x.get() + c);
+  V v;
+  if constexpr (kSwapped) {
+    v = load_swapped_bf16(Tag<float>(), x.get() + c);
+  } else {
+    v = load(Tag<Compute<S>>(), x.get() + c);
+  }
   if (kCentring == Centring::kPivot) return hn::Add(v, minus_pivot);
   return std::is_same_v<S, Compute<S>> ? in_register(v) : v;
 }
 
 // Sums the deviations of row i of a batch, and goes to the next. It has kVectors vectors, or else
 // any length, and then beside() is called for each group.
-template <Centring kCentring, int kVectors, typename S, typename T, class Beside>
+template <Centring kCentring, int kVectors, bool kSwapped = false, typename S, typename T,
+          class Beside>
 HWY_INLINE void measure_row(Cursor<const S>& x, const Cut<T>& cut, const T* pivots,
                             RowSums<T>& sums, int64_t i, const Beside& beside) {
-  constexpr bool kWantsSum = kCentring != Centring::kNone, kSwapped = kSumsSwapped<S, kVectors>;
+  constexpr bool kWantsSum = kCentring != Centring::kNone;
   const int64_t n = lanes_of(Tag<T>());
   const auto pivot = hn::Neg(hn::Set(Tag<T>(), kCentring == Centring::kPivot ? pivots[i] : 0));
   const auto terms = [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
@@ -324,7 +330,7 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
           if constexpr (kVectors == 0) {
             // Backward's guarded terms are too long to unroll.
             constexpr bool kCompact = F::kGuarded && (kPass != Pass::kMeasure || !F::kInGroups);
-            batch.template take<true, kCompact, F::kSwapped>(i, cut, of_row, [&]() AXN_ALWAYS {
+            batch.template take<true, kCompact>(i, cut, of_row, [&]() AXN_ALWAYS {
               if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
               row.walk(cut.group());
             });
@@ -386,8 +392,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   Bundles bundles(block);
   const int64_t step = bundles.step();
   const auto keep = [&](int64_t c, auto sum, auto dot) AXN_ALWAYS {
-    add_to_chain(d, swap_if<F::kSwapped>(sum), sums + c);
-    add_to_chain(d, swap_if<F::kSwapped>(dot), dots + c);
+    add_to_chain(d, sum, sums + c), add_to_chain(d, dot, dots + c);
   };
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
@@ -420,8 +425,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
         if (ahead != 0) prefetch_inputs<kPass, 1>(row, ahead);
       }
       const auto seen = first_lanes(d, c - at);
-      add_to_chain(d, hn::IfThenZeroElse(seen, swap_if<F::kSwapped>(sum)), sums + at);
-      add_to_chain(d, hn::IfThenZeroElse(seen, swap_if<F::kSwapped>(dot)), dots + at);
+      keep(at, hn::IfThenZeroElse(seen, sum), hn::IfThenZeroElse(seen, dot));
     }
   }
 }
@@ -429,9 +433,9 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
 template <class F, Pass kPass, By kBy, int kVectors = 0, class Terms>
 HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms) {
   if constexpr (kBy == By::kRow) {
-    sum_rows<Summing<F, kBy, kVectors>, kPass, kVectors>(block, totals, terms);
+    sum_rows<F, kPass, kVectors>(block, totals, terms);
   } else {
-    sum_columns<Summing<F, kBy, 0>, kPass>(block, totals, terms);
+    sum_columns<F, kPass>(block, totals, terms);
   }
 }
 

@@ -42,7 +42,7 @@ HWY_INLINE hn::Vec<D> load_bf16(D d, const BF16* elements) {
 }
 
 // In a *swapped* vector the second and third quarters have traded places. AVX-512 loads bf16 that
-// way in one operation, where the right order takes Intel's CPUs two.
+// way in one operation, where the right order takes Intel's CPUs two. On Zen 5 it is the reverse.
 inline constexpr bool kSwapsBF16 = HWY_TARGET == HWY_AVX3;
 
 // Swaps a vector, or puts a swapped one back in order.

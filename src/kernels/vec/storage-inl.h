@@ -156,15 +156,6 @@ HWY_INLINE hn::Vec<D> load(D d, const S* from) {
   }
 }
 
-template <bool kSwapped, class D, typename S>
-HWY_INLINE hn::Vec<D> load_swapped_if(D d, const S* from) {
-  if constexpr (kSwapped && std::is_same_v<S, BF16>) {
-    return load_swapped_bf16(d, from);
-  } else {
-    return swap_if<kSwapped>(load(d, from));
-  }
-}
-
 template <class D, typename S>
 HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
   using T = hn::TFromD<D>;
