@@ -23,6 +23,7 @@ struct Form {
   using S = Storage;
   using Y = YStorage;  // of y and dy
   using T = Compute<S>;
+  static constexpr bool kConvertsNothing = std::is_same_v<S, T> && std::is_same_v<Y, T>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
   static constexpr bool kPlain = kExtras == Extras::kNone;

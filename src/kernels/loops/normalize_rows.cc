@@ -25,10 +25,6 @@ namespace {
 template <typename S, Centring kCentring, typename Y = S>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
 
-template <class F>
-constexpr bool kConvertsNothing =
-    std::is_same_v<typename F::S, typename F::T>&& std::is_same_v<typename F::Y, typename F::T>;
-
 // Beside a row this long its scales take no time, and one more row in L1 would push others out.
 constexpr int64_t kUnhurriedBytes = 8192;
 
@@ -144,7 +140,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     if (!writes) continue;
     if (apart || summed == rows) {
       // A call for each row costs f32 up to 7%. Conversions hide it.
-      if constexpr (kConvertsNothing<F>) {
+      if constexpr (F::kConvertsNothing) {
         map_onwards(earlier, 1, cut, alone, writer);
       } else {
         map_rows<F, Pass::kForward>(block, r, 1, alone.ahead, alone.out_ahead);
@@ -260,7 +256,7 @@ int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
     if (block.unzipped_gamma != nullptr)
       return normalize_long<Unzipped<F>>(block, norm, sets, summands);
   }
-  if constexpr (!F::kPivots && kConvertsNothing<F>) {
+  if constexpr (!F::kPivots && F::kConvertsNothing) {
     const bool near =
         block.ahead == 0 && !block.streams && (block.out_ahead == 0 || kStoresLines<typename F::Y>);
     if (near && summands == nullptr && block.out.data != nullptr && !block.takes_turns)
