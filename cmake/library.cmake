@@ -44,8 +44,10 @@ endif()
 # GCC for x86 would clear and copy structs with string instructions, which are slow to start.
 axnorm_option_if_supported(AXNORM_HAS_STRING_STRATEGY -mstringop-strategy=libcall)
 
-# Padding before the targets of jumps is 3% of the library, and gains nothing outside loops.
+# Padding before functions and the targets of jumps is 4% of the library, and gains nothing outside
+# loops.
 axnorm_option_if_supported(AXNORM_HAS_JUMP_ALIGNMENT -fno-align-jumps)
+axnorm_option_if_supported(AXNORM_HAS_FUNCTION_ALIGNMENT -fno-align-functions)
 
 # GCC for Windows spills AVX vectors with aligned moves, to a stack that it does not align. It also
 # relies on the registers that its own copy of a template leaves alone, though the linker may keep

@@ -15,7 +15,13 @@ namespace axn::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Marks a function that holds a hot loop. Left to itself, GCC makes calls of the longer lambdas.
+// On x86 the portable loops serve only CPUs from before 2008, and so are compiled for size.
+#undef AXN_LOOP
+#if HWY_ARCH_X86 && (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128)
+#define AXN_LOOP AXN_COLD HWY_NOINLINE HWY_FLATTEN
+#else
 #define AXN_LOOP HWY_NOINLINE HWY_FLATTEN
+#endif
 // Marks a lambda in such a loop, after its parameters. AXN_LOOP misses some, and inlines the rest
 // too late to fold their constants.
 #if AXN_GNU_BUILTINS
