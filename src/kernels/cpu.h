@@ -26,6 +26,9 @@ bool cpu_crowds_l1();
 // take turns, as AMD's do.
 bool cpu_prefers_order();
 
+// Whether inputs from memory come up to a quarter sooner if prefetched into L1, as on Zen 5.
+bool cpu_fetches_into_l1();
+
 // Whether a store waits until it is the oldest before it asks for its line, as on Intel's.
 bool cpu_stores_late();
 

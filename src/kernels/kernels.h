@@ -36,6 +36,10 @@ enum class Extras : uint8_t {
   kGuarded,  // also masks, prescales, gains and dy_factor
 };
 
+// Marks a distance at which inputs are prefetched into L1 rather than L2. Other distances are even,
+// and the loops have no register to spare for a flag.
+inline constexpr int64_t kIntoL1 = 1;
+
 // A 2-D piece of a call's operands, at least one vector wide. A slot, which is one row or one
 // column, belongs to one set.
 struct Block {

@@ -251,6 +251,9 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
                       hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
+  for (int64_t* const inputs : {&hints.summing.inputs, &hints.writing.inputs}) {
+    if (*inputs != 0 && cpu_fetches_into_l1()) *inputs |= kIntoL1;
+  }
   return hints;
 }
 

@@ -59,8 +59,10 @@ void aim_at_output(Workspace& work) {
     return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
            reinterpret_cast<intptr_t>(copy.data);
   };
-  if (hints.fetches_for_x)
+  if (hints.fetches_for_x) {
     block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);
+    block.ahead &= ~kIntoL1;  // an x of bytes may lie anywhere
+  }
   // Streaming to lines that have just been fetched is slower than either alone.
   if (hints.fetches_for_out && !in_place && !out.streamed())
     block.out_ahead = from_copy(kOut, block.out);

@@ -244,7 +244,9 @@ void map_block(const Block& block) {
   // Streamed stores gain another tenth from going row by row. Only f32 is quick enough to show it.
   if constexpr (F::kSlots == By::kColumn && F::kPlain && !kFrugal &&
                 std::is_same_v<typename F::S, float> && std::is_same_v<typename F::Y, float>) {
-    if (block.in_order && block.streams) return map_each_row<F, kPass, 0>(block);
+    // Columns of one group go row by row as it is, and hold their scales.
+    if (block.in_order && block.streams && block.cols != Cut<float>::group())
+      return map_each_row<F, kPass, 0>(block);
   }
   // A guarded loop has too many operands to gain by holding some of them in registers.
   if constexpr (F::kSlots == By::kRow || F::kGuarded) {

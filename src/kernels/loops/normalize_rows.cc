@@ -109,7 +109,7 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
   const auto fetch_x = [&]() AXN_ALWAYS {
-    if (reach.ahead != 0) x.prefetch(reach.ahead);
+    if (reach.ahead != 0) prefetch_input(x, reach.ahead);
   };
   const auto fetch = [&]() AXN_ALWAYS {
     fetch_x();

@@ -49,16 +49,14 @@ class Cursor {
     move(rows * pitch_ - walked * kSize);
   }
 
-  // Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. Inputs go to
-  // L2, which can wait for more lines at once. A store waits for its line to reach L1.
-  template <int kVectors = kGroup>
+  // Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. Inputs usually
+  // go to L2, which can wait for more lines at once. A store waits for its line to reach L1.
+  template <int kVectors = kGroup, Cache kInto = std::is_const_v<S> ? Cache::kL2 : Cache::kL1>
   HWY_INLINE void prefetch(int64_t ahead) const {
     if constexpr (kPortable) return;  // which is too slow to wait for memory
     const int64_t bytes = kVectors * lanes_of(Tag<Compute<std::remove_const_t<S>>>()) * kSize;
     HWY_UNROLL(8)
-    for (int64_t at = 0; at < bytes; at += kCacheLine) {
-      prefetch_line<std::is_const_v<S> ? Cache::kL2 : Cache::kL1>(address_ + ahead + at);
-    }
+    for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<kInto>(address_ + ahead + at);
   }
 
  private:
@@ -69,6 +67,22 @@ class Cursor {
   uintptr_t address_;
   const int64_t pitch_;
 };
+
+// Calls ask(cache) with the one that a distance to inputs is marked for. The CPUs that want L1 all
+// have AVX-512, and loops that are not `kQuick` would gain too little for the size.
+template <bool kQuick = true, class Ask>
+HWY_INLINE void with_cache(int64_t ahead, const Ask& ask) {
+  if constexpr (kQuick && HWY_TARGET == HWY_AVX3) {
+    if ((ahead & kIntoL1) != 0) return ask(Constant<Cache::kL1>());
+  }
+  ask(Constant<Cache::kL2>());
+}
+
+template <int kVectors = kGroup, typename S>
+HWY_INLINE void prefetch_input(const Cursor<const S>& input, int64_t ahead) {
+  with_cache(ahead,
+             [&](auto cache) AXN_ALWAYS { input.template prefetch<kVectors, cache>(ahead); });
+}
 
 // A row of a Field, as a function from a column to its vector.
 template <class D, typename S = hn::TFromD<D>>
@@ -107,6 +121,7 @@ class Row {
   using T = typename F::T;
   using D = Tag<T>;
   using V = hn::Vec<D>;
+  static constexpr bool kGuarded = F::kGuarded;
 
   HWY_INLINE Row(const Block& block, int64_t r, int64_t c = 0)
       : x(block.x, r, c),

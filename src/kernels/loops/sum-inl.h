@@ -280,11 +280,11 @@ AXN_LOOP void measure_batch(const Block& block, int64_t first, int64_t count, in
   Cursor<const S> x(block.x, first);
   for (int64_t i = 0; i < count; i = opaque(i) + 1) {
     if (HWY_UNLIKELY(ahead != 0) && (kVectors != 0 || cut.has_rest())) {
-      x.template prefetch<kVectors == 0 ? kGroup : kVectors>(
-          ahead + (kVectors == 0 ? cut.grouped * int64_t{sizeof(S)} : 0));
+      prefetch_input<kVectors == 0 ? kGroup : kVectors>(
+          x, ahead + (kVectors == 0 ? cut.grouped * int64_t{sizeof(S)} : 0));
     }
     measure_row<kCentring, kVectors>(x, cut, pivots, sums, i, [&]() AXN_ALWAYS {
-      if (ahead != 0) x.prefetch(ahead);
+      if (ahead != 0) prefetch_input(x, ahead);
     });
   }
 }
@@ -298,10 +298,12 @@ HWY_INLINE auto measure_batch_for(const Block& block) {
 
 template <Pass kPass, int kVectors = kGroup, class AnyRow>
 HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
-  row.x.template prefetch<kVectors>(ahead);
   constexpr int64_t kX = sizeof(*row.x.get()), kDy = sizeof(*row.dy.get());
-  if (kPass == Pass::kBackward)
-    row.dy.template prefetch<kVectors>(kDy < kX ? ahead >> 1 : ahead * (kDy / kX));
+  with_cache<!AnyRow::kGuarded>(ahead, [&](auto cache) AXN_ALWAYS {
+    row.x.template prefetch<kVectors, cache>(ahead);
+    if (kPass == Pass::kBackward)
+      row.dy.template prefetch<kVectors, cache>(kDy < kX ? ahead >> 1 : ahead * (kDy / kX));
+  });
 }
 
 // Adds to each row's totals what take(first, count, batch) finds.

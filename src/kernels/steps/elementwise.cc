@@ -29,8 +29,8 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   const auto fetch = [&]() AXN_ALWAYS {
     sum.prefetch(ahead / 4);
     if (ahead == 0) return;
-    x.prefetch(ahead);
-    if (kResidual) residual.prefetch(ahead);
+    prefetch_input(x, ahead);
+    if (kResidual) prefetch_input(residual, ahead);
   };
   [[maybe_unused]] const bool native = converts_to_bf16(/*unzipped=*/true);
   const auto add_group = [&]() AXN_ALWAYS {
