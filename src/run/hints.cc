@@ -23,8 +23,8 @@ constexpr int64_t kNearBytes = 3 << 19;
 // idle. Threads that share their way to memory gain later.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kSharedStreamBytes = 20 << 20;
-// Shorter rows would spend on their ends what streaming saves. The second is for CPUs that gain
-// less by it.
+// Shorter rows would spend on their ends what streaming saves. The second is for where less is
+// gained by it.
 constexpr int64_t kSeamedRowBytes = 768, kLongSeamedRowBytes = 12 << 10;
 // Beside loads from memory, rows this long stream at two thirds of their speed.
 constexpr int64_t kStreamedTurnBytes = 8192;
@@ -172,13 +172,15 @@ bool writes_whole_grains(const Problem& problem, const Plan& plan) {
 }
 
 // For an output that has no whole grains. Streaming it all the same gains 1.1 to 2 times on Zen 5.
-bool seams_pay(const Problem& problem, const Plan& plan, Streaming streaming) {
+bool seams_pay(const Problem& problem, const Plan& plan, int64_t bytes, Streaming streaming) {
   // The backward row kernel leaves such rows to write_gradient, which is quick only for plain ones.
   const bool plain = !plan.narrow.any() && !problem.has(kDsum) && !is_clamp(problem.activation);
   if (plan.activates || (plan.route == Route::kRows && problem.backward() && !plain)) return false;
   // A seam is a cache line wide, and no loop takes less than a vector.
   if (plan.lanes * size_of(plan.compute) > kCacheLine) return false;
-  const bool gains_much = streaming == Streaming::kAlways || cpu_shares_way_to_memory();
+  // While L3 holds most of the operands, short rows lose a fifth.
+  const bool gains_much = streaming == Streaming::kAlways ||
+                          (cpu_shares_way_to_memory() && bytes >= kSharedStreamBytes);
   return row_bytes(plan) >= (gains_much ? kSeamedRowBytes : kLongSeamedRowBytes);
 }
 
@@ -246,7 +248,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.streams = (streaming == Streaming::kAlways || streaming_pays(bytes, tasks)) &&
                   can_stream(problem, plan);
   if (hints.streams && !writes_whole_grains(problem, plan))
-    hints.streams = hints.has_seams = hints.writing.out != 0 && seams_pay(problem, plan, streaming);
+    hints.streams = hints.has_seams =
+        hints.writing.out != 0 && seams_pay(problem, plan, bytes, streaming);
   hints.takes_turns = hints.streams && row_bytes(plan) >= kStreamedTurnBytes && !plan.activates &&
                       hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
