@@ -76,6 +76,9 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
+// For the cache that this CPU prefetches inputs into.
+int64_t marked(int64_t ahead) { return ahead != 0 && cpu_fetches_into_l1() ? ahead | kIntoL1 : ahead; }
+
 int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, bool in_order) {
   const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes, in_order);
   return ahead == 0 && problem.backward() ? ahead_in(problem, plan, kDy, kAheadBytes, in_order)
@@ -93,7 +96,7 @@ int64_t to_next_tile(const Problem& problem, const Plan& plan, int64_t tasks) {
   return loads ? step_of(plan.tiles, x) : 0;
 }
 
-// Between near and far, only two kinds of prefetching pay.
+// Between near and far, only three kinds of prefetching pay.
 void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints& hints) {
   if (!problem.forward()) return;
   // These are slow enough to hide the wait behind, which gains a third.
@@ -101,6 +104,13 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
     hints.far = true;
     if (!plan.adds) hints.activating = to_next_tile(problem, plan, tasks);
     return;
+  }
+  // Zen 5 follows strands poorly by itself, which costs up to a tenth.
+  if (cpu_fetches_into_l1() && plan.layout.slots == By::kColumn) {
+    const View& x = problem.views[kX];
+    const int64_t pitch = plan.layout.addressing(problem, x).pitch * size_of(x.type);
+    if (has_strands(plan.layout.rows(), plan.layout.cols(), pitch))
+      hints.summing.inputs = marked(ahead_in(problem, plan, kX, kAheadBytes));
   }
   // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.
   if (cpu_stores_late() && plan.storage == plan.compute && plan.layout.slots == By::kRow &&
@@ -254,9 +264,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
                       hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
-  for (int64_t* const inputs : {&hints.summing.inputs, &hints.writing.inputs}) {
-    if (*inputs != 0 && cpu_fetches_into_l1()) *inputs |= kIntoL1;
-  }
+  hints.summing.inputs = marked(hints.summing.inputs);
+  hints.writing.inputs = marked(hints.writing.inputs);
   return hints;
 }
 

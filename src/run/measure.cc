@@ -30,7 +30,7 @@ class Measurement {
         work_.load_input(block, Use::kStore);
       }
       const Table moments = begin == first ? total : Table{work_.part[kMomentRows], total.pitch};
-      std::fill_n(prescales(), padded_, T{1});
+      fill_lines(prescales(), padded_, T{1});
       if (begin == first) start_pivots(begin, stop);
       measure_round(begin, stop, moments, begin == first ? Table{} : total);
       if (begin != first) merge_moments(work_, total, moments);
@@ -138,7 +138,7 @@ class Measurement {
     const Table set_sums = work_.sets.sums, sums = by_set ? set_sums : work_.slot_sums;
     if (joined == 1) work_.spread_scales(kPivot, kPivot);
     if (joined == 1 && (masked || prescaled)) work_.spread_scales(kPrescale, kPrescale);
-    fill(sums, masked ? kSumRows : kTerms, by_set ? sets_ : work_.place.slots(), lanes);
+    clear(sums, masked ? kSumRows : kTerms, by_set ? sets_ : work_.place.slots(), lanes);
 
     ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
     int64_t elements = 0;
@@ -160,13 +160,13 @@ class Measurement {
     widen(totals);
 
     if (!by_set) {
-      fill(set_sums, kSumRows, sets_, lanes);
+      clear(set_sums, kSumRows, sets_, lanes);
       for (int row = 0; row < (masked ? kSumRows : kTerms); ++row) {
         work_.add_by_set(sums[row], set_sums[row]);
       }
     }
     const int64_t each = elements / sets_;
-    if (!masked) std::fill_n(set_sums[kTerms], padded_, static_cast<double>(each));
+    if (!masked) fill_lines(set_sums[kTerms], padded_, static_cast<double>(each));
   }
 
   void widen(ColumnSums& totals) const {

@@ -23,7 +23,7 @@ void finish_rows(Workspace& work) {
   publish(work);
   activate(work);
   if (work.problem.has(kYScale)) {
-    fill(work.slot_sums, 1, work.place.rows(), work.plan.lanes);
+    clear(work.slot_sums, 1, work.place.rows(), work.plan.lanes);
     find_largest(work);
     publish_y_scale(work);
   }
@@ -83,7 +83,7 @@ void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
   load_backward(work, 0);
   const Table sums = work.sets.sums;
   const bool counts = counts_differ(work);
-  std::fill_n(sums[kTerms], work.block.rows, counts ? 0 : static_cast<double>(work.block.cols));
+  fill_lines(sums[kTerms], work.block.rows, counts ? 0 : static_cast<double>(work.block.cols));
   if (counts) work.kernels.count(work.block, sums[kTerms]);
   set_shares(work);
 

@@ -15,7 +15,7 @@ class Projection {
       : work_(work), parameter_sums_(work, cell, chunk) {}
 
   void run(int64_t first, int64_t end, Table totals) {
-    fill(totals, kSumRows, work_.place.sets(), plan_.lanes);
+    clear(totals, kSumRows, work_.place.sets(), plan_.lanes);
     double elements = 0;
     for (int64_t begin = first; begin < end; begin += plan_.gradient_round) {
       const int64_t stop = std::min(begin + plan_.gradient_round, end);
@@ -31,14 +31,14 @@ class Projection {
       }
     }
     const int64_t sets = work_.place.sets();
-    if (!masked_) std::fill_n(totals[kTerms], sets, elements / static_cast<double>(sets));
+    if (!masked_) fill_lines(totals[kTerms], sets, elements / static_cast<double>(sets));
   }
 
  private:
   // Leaves each slot's sums in a table, and returns the number of elements.
   int64_t sum_blocks(int64_t first, int64_t end, Table sums, double dy_factor, bool again) {
     const bool counts = masked_ && projects_ && !again;
-    fill(sums, counts ? kSumRows : kTerms, slots_, plan_.lanes);
+    clear(sums, counts ? kSumRows : kTerms, slots_, plan_.lanes);
     ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
     Block& block = work_.block;
     int64_t elements = 0, cols = 0;
@@ -216,7 +216,7 @@ void ParameterSums::add_block(Operands gradients) {
   }
   flush();
   const int64_t cols = work_.place.cols();
-  fill(sums, 2, block.rows * (lie.by_column ? cols : 1), work_.plan.lanes);
+  clear(sums, 2, block.rows * (lie.by_column ? cols : 1), work_.plan.lanes);
   for (int64_t r = 0; r < (lie.by_column ? block.rows : 1); ++r) {
     ColumnSums totals{sums[kSum] + r * cols, sums[kDot] + r * cols, work_.chains, 0};
     kernels.sum_gradients(lie.by_column ? block.row_slice(r, 1) : block,
@@ -238,7 +238,7 @@ ColumnSums& ParameterSums::open(Operands gradients) {
     target_ = work_.place.block_of(view, false, true);
     // Dense gradients take the sums directly.
     direct_ = target_.rank == 1 && target_.strides[0] == 1 && cols >= work_.plan.lanes;
-    if (!direct_) fill(work_.parameter_sums, 2, cols, work_.plan.lanes);
+    if (!direct_) clear(work_.parameter_sums, 2, cols, work_.plan.lanes);
     const auto sums = [&](Operand operand) -> double* {
       if (!gradients.has(operand)) return nullptr;
       return direct_ ? reinterpret_cast<double*>(copies_[operand - kDgamma].data) + offset

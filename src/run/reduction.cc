@@ -85,7 +85,7 @@ void join(Workspace& work, Reduction reduction, const Partials& partials) {
   for (int64_t part = 0; part < partials.parts; ++part) {
     const Table into = part == 0 ? total_of(work, reduction) : work.part;
     if (part < 2)
-      fill(into, reduction == Reduction::kMoments ? int{kMomentRows} : kSumRows, n,
+      clear(into, reduction == Reduction::kMoments ? int{kMomentRows} : kSumRows, n,
            work.plan.lanes);
     gather(work.kernels, part_of(work, reduction, partials, part), as_rows(into.data, into.pitch),
            Type::kF64);

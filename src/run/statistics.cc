@@ -112,7 +112,7 @@ bool needs_moments(Workspace& work) {
   if (!has_saved(work)) return true;
   const Table saved = work.values;
   const int64_t n = work.place.sets();
-  fill(saved, 2, n, work.plan.lanes);
+  clear(saved, 2, n, work.plan.lanes);
   if (work.problem.kind == Kind::kStandard) read_sets(work, kSetMean, saved[kMeans]);
   work.saved_means = saved[kMeans];
   read_sets(work, kSetSpread, saved[kSpreads]);

@@ -29,7 +29,7 @@ void write_forward(Workspace& work, int64_t first, int64_t end) {
   // Measuring has stored the sum, unless it did not run or could write nothing yet.
   Use sum_use = problem.frozen || problem.distributed ? Use::kStore : Use::kReadBack;
   if (problem.has(kYScale)) {
-    fill(work.slot_sums, 1, work.place.slots(), work.plan.lanes);
+    clear(work.slot_sums, 1, work.place.slots(), work.plan.lanes);
     for (int64_t index = first; index < end; ++index) {
       compute_output(work, index, sum_use);
       find_largest(work);
