@@ -241,6 +241,11 @@ class Planner {
                           !problem_.frozen && !problem_.distributed;
     if (rows_are_sets() && (forward || backward)) plan_.route = Route::kRows;
     plan_.masks_rows = plan_.route == Route::kRows && layout_.row_rank <= 1 && masks_whole_rows();
+    if (layout_.slots == By::kColumn && problem_.forward() && problem_.has(kMask)) {
+      const Addressing mask = addressing(kMask);
+      plan_.can_clear_rows = mask.even_rows && !mask.by_column && problem_.mask_zeroes &&
+                             !problem_.skips_nan && !plan_.activates;
+    }
 
     plan_.short_sets =
         layout_.slots == By::kColumn && plan_.blocks.size == 1 && plan_.slots == plan_.sets &&

@@ -77,7 +77,9 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
 }
 
 // For the cache that this CPU prefetches inputs into.
-int64_t marked(int64_t ahead) { return ahead != 0 && cpu_fetches_into_l1() ? ahead | kIntoL1 : ahead; }
+int64_t marked(int64_t ahead) {
+  return ahead != 0 && cpu_fetches_into_l1() ? ahead | kIntoL1 : ahead;
+}
 
 int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, bool in_order) {
   const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes, in_order);

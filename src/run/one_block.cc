@@ -9,12 +9,10 @@ namespace {
 // The row kernel writes hidden rows too. Taking a few back costs less than going around them.
 void undo_hidden_rows(Workspace& work) {
   if (work.seams != nullptr) work.seams->close();
-  const RowMask mask = work.row_mask();
-  for (int64_t r = 0; r < work.place.rows(); ++r) {
-    if (!mask.hides(r)) continue;
+  work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) {
     clear_row(work, r);
     work.sets.stats[kCentre][r] = work.sets.stats[kFactor][r] = 0;
-  }
+  });
 }
 
 // What follows the row kernel.

@@ -86,7 +86,7 @@ void join(Workspace& work, Reduction reduction, const Partials& partials) {
     const Table into = part == 0 ? total_of(work, reduction) : work.part;
     if (part < 2)
       clear(into, reduction == Reduction::kMoments ? int{kMomentRows} : kSumRows, n,
-           work.plan.lanes);
+            work.plan.lanes);
     gather(work.kernels, part_of(work, reduction, partials, part), as_rows(into.data, into.pitch),
            Type::kF64);
     if (reduction == Reduction::kMoments) work.has_units |= unpack_units(into, n);

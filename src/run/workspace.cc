@@ -192,15 +192,17 @@ Rows Workspace::input(Use use) {
   return held_ = step.x;
 }
 
-void Workspace::load_input(int64_t index, Use sum_use) {
+void Workspace::load_input(int64_t index, Use sum_use, bool applies_mask) {
   place.go_to_block(index);
   block.rows = place.rows();
   block.cols = std::max(place.cols(), plan.lanes);
   block.type = plan.type_in_loops(kX), block.mixed = plan.narrow.any();
   block.x = plan.narrow.has(kX) ? stages_[kX].own_rows(staging) : input(sum_use);
   // Most blocks of a padded batch have no padding, or nothing else.
-  const bool masks = problem.has(kMask), varies = masks && !mask_is_uniform();
-  counts_none_ = masks && !varies && *place.address(problem.views[kMask]) == std::byte{};
+  const bool masks = problem.has(kMask);
+  mask_varies_ = masks && !mask_is_uniform();
+  const bool varies = mask_varies_ && applies_mask;
+  counts_none_ = masks && !mask_varies_ && *place.address(problem.views[kMask]) == std::byte{};
   hides_ = problem.skips_nan || varies || counts_none_;
   mask_ = varies ? stages_[kMask].read(staging) : (counts_none_ ? no_lanes() : all_lanes());
   block.counted = mask_;

@@ -20,6 +20,18 @@ enum class Use : uint8_t {
 // A mask with one flag for each row.
 struct RowMask : Rows {
   bool hides(int64_t r) const { return *row(r) == std::byte{}; }
+
+  // A branch for each row would often be mispredicted.
+  template <class Visit>
+  void for_each_hidden(int64_t rows, const Visit& visit) const {
+    constexpr int64_t kBits = 32;
+    for (int64_t first = 0; first < rows; first += kBits) {
+      uint32_t hidden = 0;
+      for (int64_t r = std::min(first + kBits, rows); r-- > first;)
+        hidden = 2 * hidden + uint32_t{hides(r)};
+      for (; hidden != 0; hidden &= hidden - 1) visit(first + lowest_bit(hidden));
+    }
+  }
 };
 
 class Workspace {
@@ -57,14 +69,17 @@ class Workspace {
   bool counts_none() const { return counts_none_; }
   // And whether its outputs are then 0.
   bool zeroes_all() const { return counts_none_ && problem.mask_zeroes; }
-  // From the first row of the place on, if the plan masks rows.
+  // Whether it hides some elements of this block, and not others.
+  bool mask_varies() const { return mask_varies_; }
+  // From the first row of the place on, if the plan masks or clears rows.
   RowMask row_mask() const;
 
   void go_to_tile(int64_t tile);
   // As in Place.
   void keep_rows(int64_t first, int64_t count);
   // Goes to a block, and sets its size, x and `counted`. Its extras are the least that these need.
-  void load_input(int64_t index, Use sum_use);
+  // Unless it `applies_mask`, one that varies is left to the caller.
+  void load_input(int64_t index, Use sum_use, bool applies_mask = true);
   // After that: the parameters, `kept`, and the extras that normalizing needs.
   void load_parameters();
   // After that, if the block will not take the plain loops after all.
@@ -111,7 +126,7 @@ class Workspace {
   std::byte* masks_[2] = {};
   Field mask_;          // of the block
   bool hides_ = false;  // some element of the block may not count
-  bool counts_none_ = false;
+  bool counts_none_ = false, mask_varies_ = false;
 };
 
 // Clears n entries of some rows, and the rest of their last vector.

@@ -18,9 +18,13 @@ void write_block(Workspace& work) {
 
 // Leaves a block's values where the output's stage has them.
 void compute_output(Workspace& work, int64_t index, Use sum_use) {
-  work.load_input(index, sum_use);
+  // Taking hidden rows back costs less than the guarded loop, unless they have left the caches.
+  const bool clears = work.plan.can_clear_rows && !work.job.hints.streams;
+  work.load_input(index, sum_use, /*applies_mask=*/!clears);
   work.load_parameters();
   write_block(work);
+  if (clears && work.mask_varies())
+    work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
   activate(work);
 }
 

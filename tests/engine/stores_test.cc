@@ -9,7 +9,7 @@ namespace {
 const axn::Kernels* real_kernels;
 int64_t streamed_blocks, ordinary_blocks;
 bool transposition_streamed;
-bool in_order;  // which the library also leaves to the CPU
+bool in_order;  // and prefetched into L1, both of which the library also leaves to the CPU
 
 template <auto kEntry, class... Rest>
 auto watched(const axn::Block& block, Rest... rest) {
@@ -18,6 +18,7 @@ auto watched(const axn::Block& block, Rest... rest) {
   if (transposition_streamed) CHECK(block.out_ahead == 0);
   axn::Block ordered = block;
   ordered.in_order = in_order;
+  ordered.ahead = in_order ? block.ahead | axn::kIntoL1 : block.ahead & ~axn::kIntoL1;
   return (real_kernels->*kEntry)(ordered, rest...);
 }
 
