@@ -134,6 +134,7 @@ bool cpu_favours_l3() { return holds(kAmd) && !cpu_runs(Isa::kAvx512); }
 bool cpu_crowds_l1() { return cpu_favours_l3(); }
 bool cpu_prefers_order() { return holds(kAmd); }
 bool cpu_fetches_into_l1() { return holds(kAmd | fact(Isa::kAvx512)); }
+bool cpu_prefers_turns() { return cpu_fetches_into_l1(); }
 bool cpu_stores_late() { return HWY_ARCH_X86 && !holds(kAmd); }
 bool cpu_fetches_cheaply() { return holds(kHasVbmi); }
 bool cpu_converts_to_bf16(bool cheaply) { return holds(kConvertsToBf16 | (cheaply ? kAmd : 0)); }

@@ -128,6 +128,13 @@ bool has_holes(const Problem& problem, const View& view) {
   return span > problem.sets * problem.set_size;
 }
 
+// For operands that are far. Intel's L3 serves one core little faster than memory does, so there
+// streaming gains 5 to 35% from the start.
+bool streaming_pays(int64_t bytes, int64_t tasks) {
+  if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
+  return bytes >= (tasks > 1 ? kSharedStreamBytes : kStreamBytes);
+}
+
 bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   // Loops that convert ask for few lines at once, and Intel's L3 is slow to answer. Prefetching
   // gains forward 5 to 15%.
@@ -135,8 +142,20 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
     return plan.storage != plan.compute && problem.forward() && !plan.adds &&
            bytes > 2 * kNearBytes * tasks && cpu_stores_late() && cpu_fetches_cheaply();
   }
-  return !cpu_favours_l3() || bytes > (tasks > 1 ? kSharedFavouredBytes : kFavouredBytes) ||
-         has_holes(problem, problem.views[kX]);
+  if (!cpu_shares_way_to_memory() || has_holes(problem, problem.views[kX])) return true;
+  if (cpu_favours_l3()) return bytes > (tasks > 1 ? kSharedFavouredBytes : kFavouredBytes);
+  // Until they stream, Zen 5's loops are up to a fifth faster without. Its copies are not.
+  const auto is_staged = [&](Operand data) {
+    return problem.has(data) && ahead_in(problem, plan, data, kAheadBytes) == 0;
+  };
+  return streaming_pays(bytes, tasks) || is_staged(kX) || is_staged(kDy) || is_staged(kOut);
+}
+
+// Two such rows, gamma and y push each other out of a 48 kB L1. Turns gain Zen 5 up to a quarter.
+bool takes_turns_in_l3(const Plan& plan) {
+  constexpr int64_t kCrowdingBytes = 10 << 10;
+  return plan.layout.cols() * size_of(plan.type_in_loops(kX)) >= kCrowdingBytes &&
+         cpu_prefers_turns();
 }
 
 // A row and its parameters that fit L1, but not beside the next row, gain up to a fifth on Zen 3.
@@ -148,13 +167,6 @@ bool takes_turns_in_l1(const Problem& problem, const Plan& plan) {
     return false;
   const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
   return cols * (only_scales ? 2 : 3) <= kL1Floats && cpu_crowds_l1();
-}
-
-// For operands that are far. Intel's L3 serves one core little faster than memory does, so there
-// streaming gains 5 to 35% from the start.
-bool streaming_pays(int64_t bytes, int64_t tasks) {
-  if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
-  return bytes >= (tasks > 1 ? kSharedStreamBytes : kStreamBytes);
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
@@ -234,6 +246,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);
+      hints.takes_turns = takes_turns_in_l3(plan);
     } else {
       hints.takes_turns = takes_turns_in_l2(hints.writing.out,
                                             plan.layout.cols() * size_of(plan.type_in_loops(kX)));
