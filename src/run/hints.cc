@@ -23,6 +23,8 @@ constexpr int64_t kNearBytes = 3 << 19;
 // idle. Threads that share their way to memory gain later.
 constexpr int64_t kStreamBytes = 12 << 20;
 constexpr int64_t kSharedStreamBytes = 20 << 20;
+// Below this much, such an L3 still has most of the inputs.
+constexpr int64_t kMostlyInL3Bytes = 20 << 20;
 // Shorter rows would spend on their ends what streaming saves. The second is for where less is
 // gained by it.
 constexpr int64_t kSeamedRowBytes = 768, kLongSeamedRowBytes = 12 << 10;
@@ -76,11 +78,6 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
-// For the cache that this CPU prefetches inputs into.
-int64_t marked(int64_t ahead) {
-  return ahead != 0 && cpu_fetches_into_l1() ? ahead | kIntoL1 : ahead;
-}
-
 int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, bool in_order) {
   const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes, in_order);
   return ahead == 0 && problem.backward() ? ahead_in(problem, plan, kDy, kAheadBytes, in_order)
@@ -111,8 +108,9 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
   if (cpu_fetches_into_l1() && plan.layout.slots == By::kColumn) {
     const View& x = problem.views[kX];
     const int64_t pitch = plan.layout.addressing(problem, x).pitch * size_of(x.type);
-    if (has_strands(plan.layout.rows(), plan.layout.cols(), pitch))
-      hints.summing.inputs = marked(ahead_in(problem, plan, kX, kAheadBytes));
+    const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes);
+    if (ahead != 0 && has_strands(plan.layout.rows(), plan.layout.cols(), pitch))
+      hints.summing.inputs = ahead | kIntoL1;
   }
   // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.
   if (cpu_stores_late() && plan.storage == plan.compute && plan.layout.slots == By::kRow &&
@@ -144,11 +142,14 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
   }
   if (!cpu_shares_way_to_memory() || has_holes(problem, problem.views[kX])) return true;
   if (cpu_favours_l3()) return bytes > (tasks > 1 ? kSharedFavouredBytes : kFavouredBytes);
-  // Until they stream, Zen 5's loops are up to a fifth faster without. Its copies are not.
-  const auto is_staged = [&](Operand data) {
-    return problem.has(data) && ahead_in(problem, plan, data, kAheadBytes) == 0;
-  };
-  return streaming_pays(bytes, tasks) || is_staged(kX) || is_staged(kDy) || is_staged(kOut);
+  // Until they stream, Zen 5's loops along long stretches are up to a fifth faster without.
+  constexpr int64_t kLongStretch = 4096;
+  bool in_stretches = plan.layout.slots == By::kRow;
+  for (const Operand data : problem.present& kData) {
+    in_stretches &= plan.layout.stretch(problem.views[data]) >= kLongStretch &&
+                    ahead_in(problem, plan, data, kAheadBytes) != 0;
+  }
+  return streaming_pays(bytes, tasks) || !in_stretches;
 }
 
 // Two such rows, gamma and y push each other out of a 48 kB L1. Turns gain Zen 5 up to a quarter.
@@ -202,9 +203,10 @@ bool seams_pay(const Problem& problem, const Plan& plan, int64_t bytes, Streamin
   if (plan.activates || (plan.route == Route::kRows && problem.backward() && !plain)) return false;
   // A seam is a cache line wide, and no loop takes less than a vector.
   if (plan.lanes * size_of(plan.compute) > kCacheLine) return false;
-  // While L3 holds most of the operands, short rows lose a fifth.
-  const bool gains_much = streaming == Streaming::kAlways ||
-                          (cpu_shares_way_to_memory() && bytes >= kSharedStreamBytes);
+  // While L3 holds most of the operands, the row kernels and columns lose a fifth by them.
+  const bool in_l3 =
+      bytes < kMostlyInL3Bytes && (plan.route == Route::kRows || plan.layout.slots == By::kColumn);
+  const bool gains_much = streaming == Streaming::kAlways || (cpu_shares_way_to_memory() && !in_l3);
   return row_bytes(plan) >= (gains_much ? kSeamedRowBytes : kLongSeamedRowBytes);
 }
 
@@ -232,6 +234,15 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
   }
 }
 
+// Chooses the cache that far inputs are prefetched into. From L3, L2 is as good or better.
+Hints marked(Hints hints, int64_t bytes) {
+  if (bytes < kMostlyInL3Bytes || !cpu_fetches_into_l1()) return hints;
+  for (int64_t* const ahead : {&hints.summing.inputs, &hints.writing.inputs}) {
+    if (*ahead != 0) *ahead |= kIntoL1;
+  }
+  return hints;
+}
+
 }  // namespace
 
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming) {
@@ -257,7 +268,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   hints.far = true;
   const int64_t ahead = hints.summing.inputs = ahead_in_inputs(problem, plan, /*in_order=*/false);
-  if (!problem.has(kOut)) return hints;
+  if (!problem.has(kOut)) return marked(hints, bytes);
   hints.writing = {ahead_in_inputs(problem, plan, hints.in_order),
                    ahead_in(problem, plan, kOut, kOutAheadBytes, hints.in_order)};
 
@@ -279,9 +290,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
                       hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
-  hints.summing.inputs = marked(hints.summing.inputs);
-  hints.writing.inputs = marked(hints.writing.inputs);
-  return hints;
+  return marked(hints, bytes);
 }
 
 int64_t to_next_block(const Job& job, const View& view) {

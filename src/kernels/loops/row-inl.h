@@ -68,20 +68,20 @@ class Cursor {
   const int64_t pitch_;
 };
 
-// Calls ask(cache) with the one that a distance to inputs is marked for. The CPUs that want L1 all
-// have AVX-512, and loops that are not `kQuick` would gain too little for the size.
+// Calls ask(cache, bytes) with what a distance to inputs says. The CPUs that want L1 all have
+// AVX-512, and loops that are not `kQuick` would gain too little for the size.
 template <bool kQuick = true, class Ask>
 HWY_INLINE void with_cache(int64_t ahead, const Ask& ask) {
   if constexpr (kQuick && HWY_TARGET == HWY_AVX3) {
-    if ((ahead & kIntoL1) != 0) return ask(Constant<Cache::kL1>());
+    if ((ahead & kIntoL1) != 0) return ask(Constant<Cache::kL1>(), ahead - kIntoL1);
   }
-  ask(Constant<Cache::kL2>());
+  ask(Constant<Cache::kL2>(), ahead);
 }
 
 template <int kVectors = kGroup, typename S>
 HWY_INLINE void prefetch_input(const Cursor<const S>& input, int64_t ahead) {
-  with_cache(ahead,
-             [&](auto cache) AXN_ALWAYS { input.template prefetch<kVectors, cache>(ahead); });
+  with_cache(ahead, [&](auto cache, int64_t bytes)
+                        AXN_ALWAYS { input.template prefetch<kVectors, cache>(bytes); });
 }
 
 // A row of a Field, as a function from a column to its vector.

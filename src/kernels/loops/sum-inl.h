@@ -299,10 +299,10 @@ HWY_INLINE auto measure_batch_for(const Block& block) {
 template <Pass kPass, int kVectors = kGroup, class AnyRow>
 HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
   constexpr int64_t kX = sizeof(*row.x.get()), kDy = sizeof(*row.dy.get());
-  with_cache<!AnyRow::kGuarded>(ahead, [&](auto cache) AXN_ALWAYS {
-    row.x.template prefetch<kVectors, cache>(ahead);
+  with_cache<!AnyRow::kGuarded>(ahead, [&](auto cache, int64_t bytes) AXN_ALWAYS {
+    row.x.template prefetch<kVectors, cache>(bytes);
     if (kPass == Pass::kBackward)
-      row.dy.template prefetch<kVectors, cache>(kDy < kX ? ahead >> 1 : ahead * (kDy / kX));
+      row.dy.template prefetch<kVectors, cache>(kDy < kX ? bytes >> 1 : bytes * (kDy / kX));
   });
 }
 
