@@ -212,7 +212,7 @@ struct Kernels {
   void (*add)(const Block&, const Summands&, int64_t first, int64_t count);
   // out = activation(x), or 0 where not kept. Clamps are left to the loops.
   void (*activate)(const Block&, Activation, double slope);
-  // out = dy * activation'(x), or 0 where not kept
+  // out = dy * activation'(x), or 0 where not kept. For SiLU, the block may be mixed.
   void (*gate)(const Block&, Activation, double slope);
   // out = x * its slot's factor, or 0 where not kept. From f32 rows, `out` may be kI8 or kF8.
   void (*scale)(const Block&, const std::byte* factors, Type out);

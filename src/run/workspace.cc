@@ -280,7 +280,11 @@ Rows Workspace::gated(Use use) {
     kernels.write_output(loop);
     step.x = step.out;
   }
-  step.dy = stages_[kDy].read(staging);
+  // SiLU follows most group norms in bf16, and gains an eighth by widening dy itself.
+  step.mixed = problem.activation == Activation::kSilu && plan.compute == Type::kF32 &&
+               problem.views[kDy].type == Type::kBF16 && stages_[kDy].lies_in_rows() &&
+               kernels.has_loops(Type::kBF16);
+  step.dy = step.mixed ? stages_[kDy].own_rows(staging) : stages_[kDy].read(staging);
   if (use == Use::kStore) step.out = result_.target(staging);
   kernels.gate(step, problem.activation, problem.negative_slope);
   if (use == Use::kStore) {

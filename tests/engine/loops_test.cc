@@ -254,6 +254,24 @@ TEST_CASE("the plain loops take f32 and bf16 together", "[loops]") {
   }
 }
 
+TEST_CASE("SiLU's step reads a bf16 dy where it lies", "[loops]") {
+  Random random(13);
+  // The rows of a block are adjacent in some of these, and apart in others.
+  for (const Shape& shape : {Shape{2, 32, 5, 7}, {2, 96, 8, 8}, {1, 1200, 3, 3}, {2, 4, 70, 70}}) {
+    for (const Shape& order : {Shape{}, kChannelsLast}) {
+      for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 2, kEps)}) {
+        Case c = Case::plain(kBackward, op, shape, random.pick({AXN_BF16, AXN_F32}), order);
+        c.add({kGamma, kBeta, kDgamma, kDbeta}).retype(kDy, AXN_BF16);
+        if (random.one_in(3)) c.add({kMask});
+        c.op.activation = AXN_SILU;
+        c.operands.at(kDy).placement.guard = Guard::kAfter;
+        expect_plan(c, "gates");
+        if (sampled()) expect_right(c, 1);
+      }
+    }
+  }
+}
+
 TEST_CASE("sums of a bf16 dy that leave the range of f32 are taken again", "[loops]") {
   for (const Shape& order : {Shape{}, kChannelsLast}) {
     Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), {3, 32, 8, 8}, AXN_F32, order);

@@ -146,13 +146,13 @@ void with_activation(const Block& block, Activation activation, const F& f) {
   });
 }
 
-template <class Function, typename T, bool kGate>
+template <class Function, typename T, bool kGate, typename Dy = T>
 AXN_LOOP void apply(const Block& block, T slope) {
   const Tag<T> d;
   transform<T, true, !std::is_same_v<Function, SiluWithTail>>(
       block, block.out,
       [&](int64_t r) HWY_ATTR {
-        return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const T>(r)](int64_t c)
+        return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const Dy>(r)](int64_t c)
                    HWY_ATTR {
                      const auto at = in_register(load(d, z + c));
                      if constexpr (kGate) {
@@ -180,12 +180,19 @@ void apply_to_block(const Block& block, Activation activation, double slope) {
   // Adjacent rows are taken as one.
   Block joined = block;
   const int64_t pitch = block.cols * size_of(block.type);
-  const auto adjacent = [&](const Rows& rows) {
-    return rows.data == nullptr || rows.pitch == pitch;
+  const auto adjacent = [&](const Rows& rows, bool narrow = false) {
+    return rows.data == nullptr || rows.pitch == (narrow ? pitch / 2 : pitch);
   };
-  if (adjacent(block.x) && adjacent(block.dy) && adjacent(block.out) &&
+  if (adjacent(block.x) && adjacent(block.dy, block.mixed) && adjacent(block.out) &&
       adjacent(block.upcoming[0]) && adjacent(block.upcoming[1])) {
     joined.cols *= std::exchange(joined.rows, 1);
+  }
+  if constexpr (kGate && kHasBF16Loops) {
+    if (block.mixed) {
+      assert(activation == Activation::kSilu);
+      apply<Silu, float, true, BF16>(joined, 0);
+      return clear_masked<float>(block);
+    }
   }
   with_activation(block, activation, [&](auto function, auto t) HWY_ATTR {
     if constexpr (!kGate && std::is_same_v<decltype(function), Silu>) {
