@@ -21,8 +21,9 @@ set(level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Release>>:-O
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
 set_source_files_properties(
-  api/binder.cc api/views.cc plan/layout.cc plan/plan.cc run/hints.cc run/measure.cc run/output.cc
-  run/place.cc run/project.cc run/schedule.cc run/transfer.cc run/workspace.cc
+  api/binder.cc api/views.cc plan/layout.cc plan/plan.cc run/distances.cc run/hints.cc
+  run/measure.cc run/output.cc run/place.cc run/project.cc run/schedule.cc run/transfer.cc
+  run/workspace.cc
   PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -42,6 +43,7 @@ add_library(
   api/settings.cc
   api/small.cc
   api/views.cc
+  run/distances.cc
   run/error.cc
   run/extremes.cc
   run/float_mode.cc

@@ -34,9 +34,6 @@ inline int64_t streamed_grain(const Plan& plan) {
   return std::max(kCacheLine, size == 2 ? 4 * plan.lanes * size : 0);
 }
 
-// Bytes from a block of an operand to the next, or 0 if that is not worth prefetching.
-int64_t to_next_block(const Job& job, const View& view);
-
 // Must follow a thread's streamed stores, before anyone else may read them.
 void finish_streaming();
 

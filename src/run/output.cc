@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "run/hints.h"
+#include "run/distances.h"
 #include "run/quantize.h"
 #include "run/statistics.h"
 

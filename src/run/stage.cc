@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "run/hints.h"
+#include "run/distances.h"
 
 namespace axn {
 

@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "run/distances.h"
 #include "run/hints.h"
 #include "run/norm.h"
 
