@@ -225,6 +225,18 @@ TEST_CASE("channels-last pixels that a mask hides anywhere are cleared", "[loops
   }
 }
 
+TEST_CASE("hidden rows of columns stay 0 beside a y_scale that is not finite", "[loops]") {
+  for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
+    Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {9, 17}, dtype, {1, 0});
+    Values mask(17, 1);
+    mask[15] = 0;
+    c.set(kMask, mask).retype(kY, AXN_F8_E4M3).add({kYScale});
+    c.operands.at(kMask).layout = dense({1, 17}, AXN_BOOL);
+    c.poison = {-kInf};
+    expect_right(c);
+  }
+}
+
 TEST_CASE("the plain loops take f32 and bf16 together", "[loops]") {
   Random random(8);
   const axn::Kernels& best = **axn::available_kernels();
