@@ -107,7 +107,7 @@ on_wine() {
   wineserver --persistent=30 # or a test could start just as the server leaves
   [[ -d $WINEPREFIX/drive_c ]] || wineboot --init
   run_tests "$@"
-  wineserver --kill
+  wineserver --kill || true # it fails if the server has already left
   wineserver --wait
 }
 
