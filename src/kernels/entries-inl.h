@@ -40,11 +40,11 @@ void find_largest(const Block& block, double* largest);
 void convert(Rows from, Type from_type, Rows to, Type to_type, int64_t rows, int64_t cols,
              double offset);
 void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
-          int64_t bytes, int64_t ahead);
+          int64_t bytes, Ahead ahead);
 void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
 bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams);
-void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
-                bool to_groups);
+void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size, bool to_groups,
+                Ahead ahead);
 void unzip(const std::byte* from, std::byte* to, int64_t cols);
 
 // sets/

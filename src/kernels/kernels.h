@@ -155,6 +155,12 @@ struct Steps {
   int64_t n = 1, from = 0, to = 0;
 };
 
+// Bytes from each side of a move to the lines that it asks for as it goes, or 0. That is up to
+// twice as fast on Zen 5 as asking for a whole block at once. One side is scratch, and has none.
+struct Ahead {
+  int64_t from = 0, to = 0;
+};
+
 // Where a transposition finds each of n lines, in bytes.
 struct Lines {
   // Of lines that are evenly spaced, only so many are listed.
@@ -165,10 +171,11 @@ struct Lines {
   int64_t n;
   int64_t pitch;  // if they are evenly spaced, or else 0
   bool in_scratch = false;
+  int64_t ahead = 0;  // as in Ahead
 
   // At least kListed of the lines from i on.
   Lines from(int64_t i) const {
-    return {data + i * pitch, offsets + (pitch == 0 ? i : 0), n - i, pitch, in_scratch};
+    return {data + i * pitch, offsets + (pitch == 0 ? i : 0), n - i, pitch, in_scratch, ahead};
   }
   template <typename T>
   T* line(int64_t i) const {
@@ -224,9 +231,9 @@ struct Kernels {
   void (*find_largest)(const Block&, double* largest);
   // to = from + offset, rounded once. One of the types is f32 or f64. A bool becomes a mask's lane.
   void (*convert)(Rows from, Type, Rows to, Type, int64_t rows, int64_t cols, double offset);
-  // Copies outer.n x inner.n segments. It prefetches `ahead` of each source, unless that is 0.
+  // Copies outer.n x inner.n segments.
   void (*copy)(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
-               int64_t bytes, int64_t ahead);
+               int64_t bytes, Ahead);
   // Fills each row of `to` with its one element of `from`. It writes up to a vector past each.
   void (*repeat)(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size);
   // Element j of line i goes to element i of line j. There are at least 4 of each. If it `streams`,
@@ -235,7 +242,7 @@ struct Kernels {
   // Between n groups of 2 or 3 adjacent elements, and as many rows of n. Elements have 2 or 4
   // bytes.
   void (*interleave)(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
-                     bool to_groups);
+                     bool to_groups, Ahead);
   // Copies a row of whole vectors of f32, and unzips its groups. Null unless loops can read that.
   void (*unzip)(const std::byte* from, std::byte* to, int64_t cols);
   // Whether they are faster for it on this CPU.

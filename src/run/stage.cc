@@ -60,7 +60,6 @@ Rows Stage::fetch(const Staging& staging) {
   }
   region.ahead = to_next_block(staging.job, *view_);
   gather(staging.job.kernels, region, {scratch_, pitch}, type_, offset_, staging.spare);
-  if (by_row_ && width_ == Width::kColumns) prefetch_next(staging.job, region);
   // Zeros in the lanes past a narrow block add nothing to any sum.
   for (int64_t r = 0; cols * size < pitch && r < rows; ++r) {
     std::memset(scratch_ + r * pitch + cols * size, 0, static_cast<size_t>(pitch - cols * size));
@@ -72,19 +71,8 @@ void Stage::write(const Staging& staging, Rows from) {
   const Job& job = staging.job;
   Region region = staging.place.block_of(*view_);
   region.streams = job.hints.streams && view_ == &job.problem.views[kOut];
+  region.ahead = to_next_block(job, *view_);
   streamed_ = scatter(job.kernels, from, type_, region, staging.spare);
-  if (!streamed_) prefetch_next(job, region);
-}
-
-// Loops and steps prefetch rows, and some stretches. For the rest, asking for a whole block at once
-// gains 1.1 to 1.6 times on Zen 5, over waiting for each segment or square of it in turn.
-void Stage::prefetch_next(const Job& job, Region& block) const {
-  const auto is = [&](Operand operand) { return view_ == &job.problem.views[operand]; };
-  if (!job.hints.far || lies_in_rows_ || (job.hints.fetches_for_x && is(kX)) ||
-      (job.hints.fetches_for_out && is(kOut)))
-    return;
-  block.ahead = to_next_block(job, *view_);
-  if (block.ahead != 0) prefetch_ahead(job.kernels, block);
 }
 
 void Stage::round(const Staging& staging) {

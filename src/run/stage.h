@@ -59,7 +59,6 @@ class Stage {
 
  private:
   Rows fetch(const Staging& staging);
-  void prefetch_next(const Job& job, Region& block) const;
 
   const View* view_;
   Type type_;

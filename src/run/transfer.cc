@@ -18,7 +18,7 @@ class BoxCopy {
         size_(size_of(region.type)),
         to_dense_(to_dense),
         streams_(region.streams),
-        ahead_(region.ahead),
+        ahead_(to_dense ? Ahead{region.ahead, 0} : Ahead{0, region.ahead}),
         from_(to_dense ? region.data : dense.data),
         to_(to_dense ? dense.data : region.data) {
     int64_t steps[kMaxAxes];
@@ -43,19 +43,6 @@ class BoxCopy {
     if (written >= 0 && written == rank_ - 1 && from_steps_[written] == 0) return repeat();
     if (written >= 0 && read >= 0) return transpose(read, written);
     copy_segments(size_);
-  }
-
-  // In place of run(): asks for what lies ahead of the source, if that has long stretches.
-  void prefetch() {
-    // Of shorter ones, the copy or the transposition asks for enough by itself.
-    constexpr int64_t kLongBytes = 1024;
-    int64_t bytes = size_;
-    for (int axis = 0; (axis = find(from_steps_, bytes)) >= 0;) bytes *= remove(axis).n;
-    if (bytes < kLongBytes) return;
-    for_each([&](std::byte* from, std::byte* /*to*/) {
-      const uintptr_t start = reinterpret_cast<uintptr_t>(from) + ahead_;
-      for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<Cache::kL2>(start + at);
-    });
   }
 
   bool streamed() const { return streamed_; }
@@ -151,11 +138,11 @@ class BoxCopy {
     for (int64_t next_j = 0; next_j < reading.length; next_j += reading.piece()) {
       const int64_t j = std::min(next_j, reading.length - 4);
       Lines out = reading.list(j, targets);
-      out.in_scratch = to_dense_;
+      out.in_scratch = to_dense_, out.ahead = ahead_.to;
       for (int64_t next_i = 0; next_i < writing.length; next_i += writing.piece()) {
         const int64_t i = std::min(next_i, writing.length - 4);
         Lines in = writing.list(i, sources);
-        in.in_scratch = !to_dense_;
+        in.in_scratch = !to_dense_, in.ahead = ahead_.from;
         for_each([&](std::byte* from, std::byte* to) {
           in.data = from + j * size_, out.data = to + i * size_;
           streamed_ = kernels_.transpose(in, out, size_, streams_);
@@ -175,20 +162,21 @@ class BoxCopy {
     for (int64_t i = 0; i * n < other.length; ++i) {
       const Rows grouped{groups + i * other.outer_step, other.inner_step};
       const Rows apart{rows + i * n * size_, thin.inner_step};
-      if (packed) kernels_.interleave(grouped.data, apart, thin.length, n, size_, !thin_read);
+      if (packed)
+        kernels_.interleave(grouped.data, apart, thin.length, n, size_, !thin_read, ahead_);
       if (packed) continue;
       const Steps ways{thin.length, thin_read ? size_ : apart.pitch,
                        thin_read ? apart.pitch : size_};
       const Steps along{n, thin_read ? grouped.pitch : size_, thin_read ? size_ : grouped.pitch};
       kernels_.copy((thin_read ? grouped : apart).data, (thin_read ? apart : grouped).data, ways,
-                    along, size_, 0);
+                    along, size_, {});
     }
   }
 
   const Kernels& kernels_;
   const int64_t size_;
   const bool to_dense_, streams_;
-  const int64_t ahead_;
+  const Ahead ahead_;
   std::byte *const from_, *const to_;
   bool streamed_ = false;
   int rank_ = 0;
@@ -254,10 +242,6 @@ bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to
   BoxCopy copy(kernels, to, from, false);
   copy.run();
   return copy.streamed();
-}
-
-void prefetch_ahead(const Kernels& kernels, const Region& region) {
-  BoxCopy(kernels, region, {region.data, 0}, true).prefetch();
 }
 
 void add_to(const Kernels& kernels, Region to, const double* values) {

@@ -17,7 +17,7 @@ struct Region {
   int row_rank = 0;
   int64_t rows = 1, cols = 1;
   bool streams = false;  // it may be written past the caches
-  int64_t ahead = 0;     // bytes from what is read of it to what is worth prefetching
+  int64_t ahead = 0;     // bytes from it to a region that is worth prefetching while this is moved
   // Outermost first, and in elements. One more than a layout has, for the rows of a Table.
   std::array<int64_t, kMaxSpans + 1> extents, strides;
 
@@ -85,8 +85,6 @@ void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, d
 // Returns whether it bypassed the caches.
 bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
              std::byte* spare = nullptr);
-// Asks for the lines of a region like this one that lies `ahead` of it.
-void prefetch_ahead(const Kernels& kernels, const Region& region);
 
 // Adds dense values to a region of doubles, whose strides may be 0.
 void add_to(const Kernels& kernels, Region to, const double* values);

@@ -29,7 +29,8 @@ struct Form {
   static constexpr bool kPlain = kExtras == Extras::kNone;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
                         kOffsets = kExtras == Extras::kOffset;
-  // The guarded loops are the largest. Those that are seldom used go without groups where they can.
+  // The guarded loops are the largest. Those that are seldom used go without groups where they can:
+  // not in bf16, whose rest has at most four vectors.
   static constexpr bool kInGroups =
       !kGuarded || !(kFrugal || std::is_same_v<S, F16> || std::is_same_v<S, double>);
   static constexpr Centring kCentring = kCentres;

@@ -19,10 +19,14 @@ HWY_INLINE void with_size(int64_t size, const F& f) {
   return size == 8 ? f(uint64_t{}) : f(uint8_t{});
 }
 
+HWY_INLINE void prefetch(const void* place, int64_t ahead) {
+  prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(place) + ahead);
+}
+
 // Segments of kPiece to twice as many bytes, as two pieces that may overlap, or any if that is 0.
 template <int64_t kPiece>
 HWY_NOINLINE void copy_as(const std::byte* from, std::byte* to, const Steps& planes,
-                          const Steps& segments, int64_t bytes, int64_t ahead) {
+                          const Steps& segments, int64_t bytes, Ahead ahead) {
   const Steps outer = planes, inner = segments;
   const auto piece = static_cast<size_t>(kPiece == 0 ? bytes : kPiece);
   const int64_t rest = kPiece == 0 ? 0 : bytes - kPiece;
@@ -38,11 +42,21 @@ HWY_NOINLINE void copy_as(const std::byte* from, std::byte* to, const Steps& pla
   };
   const auto copy_rest = [&](const std::byte* source, std::byte* target)
                              HWY_ATTR { std::memcpy(target + rest, source + rest, kPiece); };
-  if (ahead == 0) return rest == 0 ? loop([](const std::byte*, std::byte*) {}) : loop(copy_rest);
-  loop([&](const std::byte* source, std::byte* target) HWY_ATTR {
-    prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(source) + ahead);
-    copy_rest(source, target);
-  });
+  const auto fetch = [&](const std::byte* segment, int64_t distance) HWY_ATTR {
+    for (int64_t at = 0; at < (kPiece == 0 ? bytes : 1); at += kCacheLine)
+      prefetch(segment + at, distance);
+  };
+  // Shorter targets only lose by it.
+  constexpr bool kFetchesTargets = !kFrugal && (kPiece == 0 || kPiece >= 16);
+  if (!kPortable && ahead.from != 0) {
+    loop([&](const std::byte* source, std::byte* target)
+             HWY_ATTR { fetch(source, ahead.from), copy_rest(source, target); });
+  } else if (kFetchesTargets && ahead.to != 0) {
+    loop([&](const std::byte* source, std::byte* target)
+             HWY_ATTR { fetch(target, ahead.to), copy_rest(source, target); });
+  } else {
+    rest == 0 ? loop([](const std::byte*, std::byte*) {}) : loop(copy_rest);
+  }
 }
 
 template <typename U>
@@ -72,20 +86,30 @@ HWY_NOINLINE void transpose_singly(const Lines& from, const Lines& to) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
+// Asks for what lies ahead of the first few lines, from one of their elements on.
+template <typename U>
+HWY_INLINE void prefetch_each(const Lines& lines, int64_t count, int64_t element) {
+  if (lines.ahead == 0) return;
+  for (int64_t k = 0; k < count; ++k) prefetch(lines.line<U>(k) + element, lines.ahead);
+}
+
 // Short lines that lie close together usually go on in the next block. Asking for those of so many
 // costs a little in cache, and saves up to half beyond it.
-HWY_INLINE void prefetch_ahead(const Lines& lines, int64_t count) {
+HWY_INLINE void prefetch_packed(const Lines& lines, int64_t count) {
   constexpr int64_t kAheadBytes = 8192;
-  for (int64_t at = 0; lines.pitch <= kCacheLine && at < count * lines.pitch; at += kCacheLine) {
-    prefetch_line<Cache::kL2>(reinterpret_cast<uintptr_t>(lines.data) + kAheadBytes + at);
-  }
+  const int64_t ahead = lines.ahead != 0 ? lines.ahead : kAheadBytes;
+  for (int64_t at = 0; at < count * lines.pitch; at += kCacheLine) prefetch(lines.data, ahead + at);
+}
+
+HWY_INLINE bool are_packed(const Lines& lines) {
+  return lines.pitch > 0 && lines.pitch <= kCacheLine;
 }
 
 // Transposes kSquares squares of 4 by 4 at once, each in its own 128 bits of 32-bit lanes. Each
 // comes from its own 4 of the `many` lines, and they go side by side into 4 of the `few`.
 template <typename U, int kSquares>
 HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
-  constexpr int kWidth = 4 * kSquares;
+  constexpr int kWidth = 4 * kSquares, kLine = kCacheLine / sizeof(U);
   const hn::CappedTag<int32_t, kWidth> d;
   const hn::CappedTag<int32_t, 4> d4;
   const hn::Repartition<uint64_t, decltype(d)> d64;
@@ -110,10 +134,12 @@ HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
     U* lines[kWidth];
     HWY_UNROLL(8)
     for (int k = 0; k < kWidth; ++k) lines[k] = many.from(i).line<U>(k);
-    prefetch_ahead(many.from(i), kWidth);
+    if (are_packed(many)) prefetch_packed(many.from(i), kWidth);
     for (int64_t next_j = 0; next_j < few.n; next_j += 4) {
       const int64_t j = std::min(next_j, few.n - 4);
       const Lines four = few.from(j);
+      if (next_j % kLine == 0 && !are_packed(many)) prefetch_each<U>(many.from(i), kWidth, j);
+      if (next % kLine == 0) prefetch_each<U>(four, 4, i);
       const auto read = [&](int k) HWY_ATTR {
         if constexpr (kSquares == 1) {
           return get(d, lines[k] + j);
@@ -169,6 +195,8 @@ AXN_LOOP void transpose_lines(Lines from, Lines to, bool streams) {
       HWY_UNROLL(16)
       for (int k = 0; k < kSide; ++k)
         square[k] = hn::LoadU(d, from.from(i).line<const uint32_t>(k) + j);
+      prefetch_each<uint32_t>(from.from(i), kSide, j);
+      if (!streams) prefetch_each<uint32_t>(to.from(j), kSide, i);
       deal<4>(square);
       HWY_UNROLL(16)
       for (int k = 0; k < kSide; ++k) {
@@ -209,7 +237,9 @@ AXN_LOOP void transpose_packed(Lines shorts, Lines longs) {
         v[k] = arranged(hn::MaskedLoad(held, d, packed.row<uint32_t>(k)));
       }
     }
-    prefetch_ahead(shorts.from(i), kSide);
+    are_packed(shorts) ? prefetch_packed(shorts.from(i), kSide)
+                       : prefetch_each<uint32_t>(shorts.from(i), kSide, 0);
+    prefetch_each<uint32_t>(longs, width, i);
     deal<kToShort ? 4 : hwy::CeilLog2(kWays)>(v);
     HWY_UNROLL(16)
     for (int k = 0; k < kWays; ++k) {
@@ -241,19 +271,22 @@ HWY_INLINE bool transpose_if_packed(const Lines& shorts, const Lines& longs) {
 HWY_INLINE void prefetch_lines(const Lines& lines, int64_t bytes) {
   constexpr int64_t kGuessedBytes = 1024;
   for (int64_t i = 0; !lines.in_scratch && spacing(lines) > kGuessedBytes && i < lines.n; ++i) {
-    const auto start = reinterpret_cast<uintptr_t>(lines.from(i).line<std::byte>(0));
-    for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<Cache::kL2>(start + at);
+    const auto* const start = lines.from(i).line<std::byte>(0);
+    for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch(start, at);
   }
 }
 
 template <typename U, int kWays, bool kToGroups>
-HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count) {
+HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count, Ahead ahead) {
   const Tag<U> d;
   const int64_t n = lanes_of(d);
   U *const first = rows.row<U>(0), *const second = rows.row<U>(1),
            *const third = rows.row<U>(kWays - 1);
+  const int64_t of_groups = kToGroups ? ahead.to : ahead.from;
   int64_t i = 0;
   for (; i + n <= count; i += n) {
+    for (int way = 0; of_groups != 0 && way < kWays; ++way)
+      prefetch(groups + kWays * i + way * n, of_groups);
     hn::Vec<Tag<U>> a, b, c;
     if constexpr (kToGroups) {
       a = hn::LoadU(d, first + i), b = hn::LoadU(d, second + i), c = hn::LoadU(d, third + i);
@@ -277,7 +310,7 @@ HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count) {
 }  // namespace
 
 void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
-          int64_t bytes, int64_t ahead) {
+          int64_t bytes, Ahead ahead) {
   const auto run = [&](auto loop) HWY_ATTR { loop(from, to, outer, inner, bytes, ahead); };
   if (bytes < 2) return run(copy_as<1>);
   if (bytes < 4) return run(copy_as<2>);
@@ -321,14 +354,14 @@ bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
   return false;
 }
 
-void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size,
-                bool to_groups) {
+void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size, bool to_groups,
+                Ahead ahead) {
   const auto run = [&](auto u) HWY_ATTR {
     using U = decltype(u);
     const auto loop = ways == 2
                           ? (to_groups ? interleave_as<U, 2, true> : interleave_as<U, 2, false>)
                           : (to_groups ? interleave_as<U, 3, true> : interleave_as<U, 3, false>);
-    loop(reinterpret_cast<U*>(groups), rows, n);
+    loop(reinterpret_cast<U*>(groups), rows, n, ahead);
   };
   size == 4 ? run(uint32_t{}) : run(uint16_t{});
 }
