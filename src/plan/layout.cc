@@ -241,12 +241,24 @@ class Chooser {
     return has_steps(layout) || copies_for(layout) > 0;
   }
 
+  // Whether a row that must be cut has no use for L1. Longer pieces then gain a tenth. This asks
+  // only what is as true of a row alone as in a batch.
+  bool has_long_pieces() const {
+    bool plain = !limits_.has_steps && !problem_.masked() && !problem_.has_any({kResidual, kBias});
+    for (const Operand data : problem_.present& kData)
+      plain &= problem_.views[data].type == limits_.storage;
+    for (const Operand gradient : problem_.present& kGradients)
+      plain &= stride(gradient, nest_.rank - 1) == 0;
+    return plain;
+  }
+
   // Slots are rows. The columns are the last `dims` dimensions, and the rows start at `first`.
   Layout by_rows(int dims, int64_t width, int first, int64_t least_rows) const {
     Draft cols;
     for (int i = 1; i <= dims && !cols.cut; ++i) {
       const bool fits = cols.elements * extent(nest_.rank - i) <= width;
-      take(cols, nest_.rank - i, fits ? width : std::min(width, kNearBlock), column_unit(cols));
+      const bool wide = fits || (i == 1 && has_long_pieces());
+      take(cols, nest_.rank - i, wide ? width : std::min(width, kNearBlock), column_unit(cols));
     }
     const Layout far = finish(By::kRow, rows_for(cols, first, least_rows, false), cols);
     if (size_ <= kNearBlock || !needs_near_blocks(far)) return far;

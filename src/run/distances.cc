@@ -46,8 +46,9 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
       step_of(next, view) != rows * std::max(pitch, rows == 1 ? row : 0)) {
     return step_of(next, view);
   }
-  const bool contiguous = rows == 1 || pitch == row;
-  return contiguous && plan.layout.slots == By::kRow ? bytes : lead * pitch;
+  // Along so long a row, the next would be asked for too soon, which costs a tenth.
+  const bool goes_on = rows == 1 || pitch == row || row >= 4 * kAheadBytes;
+  return goes_on && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
 int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, bool in_order) {
