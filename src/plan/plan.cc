@@ -241,12 +241,12 @@ class Planner {
                           !problem_.frozen && !problem_.distributed;
     if (rows_are_sets() && (forward || backward)) plan_.route = Route::kRows;
     plan_.masks_rows = plan_.route == Route::kRows && layout_.row_rank <= 1 && masks_whole_rows();
-    if (layout_.slots == By::kColumn && problem_.forward() && problem_.has(kMask)) {
+    if (layout_.slots == By::kColumn && problem_.has(kOut) && problem_.has(kMask)) {
       const Addressing mask = addressing(kMask);
       // These steps apply the mask themselves: a 0 times a scale that is not finite would be NaN.
-      const bool steps_mask = plan_.activates || problem_.has(kYScale);
+      const bool steps_mask = plan_.activates || plan_.gates || problem_.has(kYScale);
       plan_.can_clear_rows = mask.even_rows && !mask.by_column && problem_.mask_zeroes &&
-                             !problem_.skips_nan && !steps_mask;
+                             !problem_.skips_nan && !steps_mask && !problem_.has(kDsum);
     }
 
     plan_.short_sets =

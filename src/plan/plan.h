@@ -64,8 +64,8 @@ struct Plan {
   int64_t sampled_blocks = 1;
   bool short_sets = false;  // a few elements down a column, whose scales are found in f32
   bool masks_rows = false;  // on Route::kRows, the mask zeroes whole rows or keeps them
-  // Forward goes down columns under such a mask, as for channels-last pixels, and no step applies
-  // it.
+  // The loops go down columns under such a mask, as for channels-last pixels. No step applies it,
+  // and hidden rows of the output are 0.
   bool can_clear_rows = false;
   By parameters = By::kRow;
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16

@@ -5,6 +5,11 @@
 namespace axn {
 namespace {
 
+// Taking hidden rows back costs less than the guarded loop, unless they have left the caches.
+bool clears_rows(const Workspace& work) {
+  return work.plan.can_clear_rows && !work.job.hints.streams;
+}
+
 // A block that is masked whole reads no input, unless that is dsum.
 void write_block(Workspace& work) {
   aim_at_output(work);
@@ -14,17 +19,15 @@ void write_block(Workspace& work) {
     return;
   }
   (forward ? work.kernels.write_output : work.kernels.write_gradient)(work.block);
+  if (clears_rows(work) && work.mask_varies())
+    work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
 }
 
 // Leaves a block's values where the output's stage has them.
 void compute_output(Workspace& work, int64_t index, Use sum_use) {
-  // Taking hidden rows back costs less than the guarded loop, unless they have left the caches.
-  const bool clears = work.plan.can_clear_rows && !work.job.hints.streams;
-  work.load_input(index, sum_use, /*applies_mask=*/!clears);
+  work.load_input(index, sum_use, /*applies_mask=*/!clears_rows(work));
   work.load_parameters();
   write_block(work);
-  if (clears && work.mask_varies())
-    work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
   activate(work);
 }
 
@@ -60,7 +63,7 @@ void write_backward(Workspace& work, int64_t first, int64_t end) {
 }  // namespace
 
 void load_backward(Workspace& work, int64_t index) {
-  work.load_input(index, Use::kHold);
+  work.load_input(index, Use::kHold, /*applies_mask=*/!clears_rows(work));
   work.load_parameters();
   work.load_gradient(Use::kReadBack);
   if (work.problem.has(kDpostAdd) && !work.plan.stashes)

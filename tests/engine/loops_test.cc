@@ -225,6 +225,29 @@ TEST_CASE("channels-last pixels that a mask hides anywhere are cleared", "[loops
   }
 }
 
+TEST_CASE("the dx of such pixels is cleared too, unless something else belongs there", "[loops]") {
+  Random random(13);
+  for (const int64_t channels : {48, 64, 130, 1100}) {
+    for (int i = 0; i < 8; ++i) {
+      const int64_t length = 12'000 / channels + 33;
+      const axn_dtype dtype = random.pick({AXN_F32, AXN_F32, AXN_BF16, AXN_F16});
+      Case c =
+          Case::plain(kBackward, axn_batch_norm(1, kEps), {2, channels, length}, dtype, {0, 2, 1});
+      Values mask(2 * length);
+      for (Real& flag : mask) flag = random.one_in(4) ? 0 : 1;
+      c.add({kGamma, kBeta, kDgamma, kDbeta}).set(kMask, mask);
+      c.operands.at(kMask).layout = dense({2, 1, length}, AXN_BOOL);
+      c.junk_under_mask = random.one_in(2);
+      c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU});
+      if (random.one_in(3)) c.poison = {1e38};
+      if (i == 5) c.add({kDsum});
+      if (i == 6) c.add({kDpostAdd});
+      if (i == 7) c.op.mask_mode = AXN_MASK_STATS_ONLY;
+      check_with_variations(c, i < 5 ? "by-column !folded clears-rows" : "!clears-rows", random);
+    }
+  }
+}
+
 TEST_CASE("hidden rows of columns stay 0 beside a y_scale that is not finite", "[loops]") {
   for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
     Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {9, 17}, dtype, {1, 0});

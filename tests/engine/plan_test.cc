@@ -122,6 +122,28 @@ TEST_CASE("large tensors are cut into whole cache lines, which can be streamed",
   }
 }
 
+int64_t columns_of(const Case& c) {
+  const Trial trial(c);
+  axn::Problem problem = problem_of(trial.call);
+  axn::Plan plan;
+  axn::make_plan(problem, **axn::available_kernels(), plan);
+  return plan.layout.cols();
+}
+
+TEST_CASE("a long row's pieces fit L1 only if that helps, alone as in a batch", "[plan]") {
+  const axn_op layer = axn_layer_norm(1, kEps);
+  for (const int64_t rows : {1, 3}) {
+    const Shape shape{rows, 65'536};
+    CHECK(columns_of(forward(layer, shape).add({kGamma, kBeta})) == axn::kLongestRow);
+    for (const Case& c :
+         {forward(layer, shape).add({kResidual}), backward(layer, shape),
+          forward(layer, shape).add({kMask}), forward(layer, shape).retype(kY, AXN_F16)}) {
+      INFO(describe(c));
+      CHECK(columns_of(c) == 4096);
+    }
+  }
+}
+
 TEST_CASE("a small tensor is folded only if its rows are narrower than a vector", "[plan]") {
   const axn_op batch = axn_batch_norm(1, kEps);
   expect_plan(Case::plain(kForward, batch, {64, 16}), "by-column !folded");
