@@ -135,11 +135,13 @@ HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
     HWY_UNROLL(8)
     for (int k = 0; k < kWidth; ++k) lines[k] = many.from(i).line<U>(k);
     if (are_packed(many)) prefetch_packed(many.from(i), kWidth);
+    for (int64_t j = 0; many.ahead != 0 && !are_packed(many) && j < few.n; j += kLine)
+      prefetch_each<U>(many.from(i), kWidth, j);
+    for (int64_t j = 0; few.ahead != 0 && next % kLine == 0 && j < few.n; ++j)
+      prefetch(few.from(j).line<U>(0) + i, few.ahead);
     for (int64_t next_j = 0; next_j < few.n; next_j += 4) {
       const int64_t j = std::min(next_j, few.n - 4);
       const Lines four = few.from(j);
-      if (next_j % kLine == 0 && !are_packed(many)) prefetch_each<U>(many.from(i), kWidth, j);
-      if (next % kLine == 0) prefetch_each<U>(four, 4, i);
       const auto read = [&](int k) HWY_ATTR {
         if constexpr (kSquares == 1) {
           return get(d, lines[k] + j);
