@@ -134,6 +134,29 @@ TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
   }
 }
 
+TEST_CASE("a 16-bit row with a step after it is right, and the same alone", "[same_bits]") {
+  Random random(2);
+  for (const int64_t width : {16, 100, 768, 4096, 6001}) {
+    for (const axn_dtype x : {AXN_BF16, AXN_F16}) {
+      for (const axn_dtype y : {AXN_F32, AXN_BF16, AXN_F16, AXN_I8, AXN_F8_E4M3}) {
+        const axn_op op = random.one_in(2) ? axn_layer_norm(1, kEps) : axn_rms_norm(1, kEps);
+        Case c = Case::plain(kForward, op, {16'384 / width + 1, width}, x).retype(kY, y);
+        if (!random.one_in(3)) c.add({kGamma, kRstd}).op.gamma_offset = random.pick({0, 1});
+        if ((y == AXN_I8 || y == AXN_F8_E4M3) && random.one_in(2)) c.add({kYScale});
+        c.op.activation = x == y ? AXN_SILU : random.pick_from(kActivations);
+        if (x == y) c.operands.at(kY).in_place_of = kX;
+        if (x == AXN_BF16) c.poison = {random.pick<Real>({0, 1e30, kNan})};
+        if (!sampled()) continue;
+        check_rows_alone(c);
+        c.operands.erase(kRstd), c.operands.erase(kYScale);
+        for (const Role role : {kX, kY})
+          c.operands.at(role).layout = dense({2, width}, role == kX ? x : y);
+        expect_right(c);
+      }
+    }
+  }
+}
+
 TEST_CASE("a row's pivot does not depend on the rows before it", "[same_bits]") {
   for (const int64_t width : {40, 96, 300, 768, 2100}) {
     for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {

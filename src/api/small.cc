@@ -35,7 +35,7 @@ class SmallCall {
     load_parameters(block);
     Summands summands;
     if (adds_) load_summands(summands);
-    // What becomes y, in x's type.
+    // What becomes y, in the loops' type.
     const Rows values = converts_
                             ? Rows{arena_.take(rows_ * cols_ * kFloatSize), cols_ * kFloatSize}
                             : rows_of(kOut);
@@ -46,6 +46,10 @@ class SmallCall {
                     block.scales};
 
     block.x = !adds_ ? rows_of(kX) : (call_.has(kStoredSum) ? rows_of(kStoredSum) : values);
+    if (widens_) {
+      kernels_.convert(block.x, call_[kX].type, values, type_, rows_, cols_, 0);
+      block.x = values;
+    }
     block.out_ahead =
         ahead_of_near_output(type_, lanes_, (2 * rows_ * size_of(type_) + kFloatSize) * cols_);
     block.takes_turns = takes_turns_in_l2(block.out_ahead, cols_ * size_of(type_));
@@ -67,11 +71,12 @@ class SmallCall {
 
  private:
   bool is_served() const {
-    if (cols_ < std::max<int64_t>(lanes_, 2) || !kernels_.has_loops(type_)) return false;
+    if (cols_ < std::max<int64_t>(lanes_, 2) || !kernels_.has_loops(call_[kX].type)) return false;
     if (is_per_sample(kResidual) || is_per_sample(kBias)) return false;
     const bool sums_in_y = adds_ && !call_.has(kStoredSum);
-    // Steps work on f32, and a sum without an output of its own must not be rounded.
-    if (type_ != Type::kF32 && (converts_ || activates_ || sums_in_y)) return false;
+    // A sum without an output of its own must not be rounded, and only x is widened.
+    if (type_ != Type::kF32 && sums_in_y) return false;
+    if (widens_ && (adds_ || call_.has(kPostAdd))) return false;
     const Type y = call_[kOut].type;
     if (y == Type::kF64 || (call_.has(kYScale) && y != Type::kI8 && y != Type::kF8)) return false;
     if (sums_in_y && call_.has(kPostAdd) && call_[kPostAdd].data == call_[kOut].data) return false;
@@ -207,12 +212,15 @@ class SmallCall {
   const Arithmetic& arithmetic_;
   Arena arena_;
   const int64_t rows_ = call_.rows(), cols_ = call_.cols(), lanes_ = kernels_.lanes(Type::kF32);
-  const Type type_ = call_[kX].type;
-  const bool adds_ = call_.has(kResidual) || call_.has(kBias),
-             converts_ = call_[kOut].type != type_;
+  const bool adds_ = call_.has(kResidual) || call_.has(kBias);
   const bool fuses_ = call_.has(kPostAdd) || is_clamp(arithmetic_.activation);
   const bool activates_ =
       arithmetic_.activation != Activation::kNone && !is_clamp(arithmetic_.activation);
+  // Steps work on f32.
+  const bool widens_ =
+      call_[kX].type != Type::kF32 && (activates_ || call_[kOut].type != call_[kX].type);
+  const Type type_ = widens_ ? Type::kF32 : call_[kX].type;  // of the loops
+  const bool converts_ = widens_ || call_[kOut].type != type_;
 };
 
 template <int64_t kBytes>
