@@ -1,6 +1,5 @@
-// Chooses the shape of a block. It draws up the few layouts that could be good, estimates the
-// cycles that each would spend on an element, and takes the cheapest. So no shape depends on being
-// on a list: one that has no good layout gets the least bad.
+// Chooses the shape of a block. It draws up the few layouts that could be good, and takes the
+// cheapest. So no shape depends on being on a list: one that has no good layout gets the least bad.
 #include "plan/layout.h"
 
 #include <algorithm>
@@ -8,10 +7,12 @@
 #include <limits>
 #include <numeric>
 
+#include "plan/costs.h"
+
 namespace axn {
 namespace {
 
-// Sizes, in elements unless they say otherwise.
+// Sizes, in elements.
 
 // A block that steps work on: two of these fit L1. It is also about the least beside which setting
 // a block up costs under a tenth.
@@ -20,17 +21,8 @@ constexpr int64_t kNearBlock = 4096;
 constexpr int64_t kStackBlock = 256;
 // A block whose x, y, gamma and beta can all be widened on the stack.
 constexpr int64_t kWidenedBlock = 2048;
-// A block that is read again from L2, or that only adds to the sums of a few slots.
-constexpr int64_t kFarBlock = 32768;
-// Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors, and a set at this
-// many slots.
-constexpr int64_t kLongestF64Vectors = 256, kMostF64Slots = 16;
-// A cache line of f32.
-constexpr int64_t kLine = kCacheLine / 4;
-// A page of f32 in each row suits the hardware's prefetcher.
-constexpr int64_t kWideColumns = 1024;
-// Where blocks are copied or transposed, these widths leave room for 16 and 64 rows.
-constexpr int64_t kNarrowColumns = 256, kSquareColumns = 64;
+// Nothing is wider than f64 to add in, so a row stops at 8 rounds of 32 vectors.
+constexpr int64_t kLongestF64Vectors = 256;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
 // So many rows pay for a slot that folding adds.
@@ -41,34 +33,6 @@ constexpr int64_t kMostRows = 128;
 constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
 // With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
 constexpr int64_t kMaskedRows = 128;
-// From this size on, threads may share a call, and its tiles should share out evenly.
-constexpr int64_t kSharedTensor = 2 * kElementsPerThread;
-constexpr int64_t kTileBytesInL2 = 512 << 10;
-// In a tensor that outgrows L2, a stretch this short costs double. Nothing has fetched it ahead,
-// and it often shares its cache sets with the others.
-constexpr int64_t kBeyondL2 = 1 << 18, kScatteredBytes = 2 * kCacheLine;
-
-// Costs, in cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
-constexpr double kPerTile = 400, kPerBlock = 150;
-constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
-// Loops with extras are not unrolled, and short of a group they test for each in every vector.
-constexpr double kPerLoneVector = 4;
-// For repeating its set's scales, and adding up its sums.
-constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
-constexpr double kPerLane = 0.5;            // used or not
-constexpr double kPerColumnElement = 0.05;  // for loading its scales
-constexpr double kPerColumnSum = 2;         // once for each column of a block
-constexpr double kPerMaskColumn = 0.1;      // to widen it, in the blocks that it hides a part of
-constexpr double kPerMaskPiece = 0.5;  // and to repeat and count it, in columns of several maps
-constexpr double kPerStretch = 12;     // for each contiguous stretch of memory that a block touches
-constexpr double kPerRestart = 8;      // of the hardware's prefetcher, at most once in a page
-constexpr double kPerSegment = 1.5;    // to copy contiguous columns, beside kPerCopied
-constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
-constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
-constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
-constexpr double kPerSecondGate = 0.75;  // where its gated dy outgrows the scratch
-constexpr double kPerUnshared = 0.25;    // for idle cores, if one block is the whole tensor
-constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
 
 class Chooser {
  public:
@@ -76,13 +40,8 @@ class Chooser {
       : problem_(problem), nest_(nest), limits_(constraints), lanes_(constraints.lanes) {
     for (; trailing_ < nest.rank && is_reduced(nest.rank - 1 - trailing_); ++trailing_) {
     }
-    for (const Operand operand : problem.present& kData) {
+    for (const Operand operand : problem.present& kData)
       transposes_ |= nest.rank > 0 && std::abs(stride(operand, nest.rank - 1)) > 1;
-      bool alike = problem.views[operand].type == problem.views[kX].type;
-      for (int place = 0; place < nest.rank; ++place)
-        alike &= stride(operand, place) == stride(kX, place);
-      if (alike) others_.remove({operand}), ++like_x_;
-    }
   }
 
   Layout choose() {
@@ -116,11 +75,6 @@ class Chooser {
     return most_copies(problem_, /*shares_sums=*/false) * bytes <= kCopiedBytes;
   }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
-
-  // Whether the output may be streamed, if its small maps are taken so many as make whole lines.
-  bool streams_maps() const {
-    return size_ >= kLeastStreamed && trailing_ == 1 && extent(nest_.rank - 1) < kNarrowColumns;
-  }
 
   // The columns are fixed by the row alone. Only the dimension of the rows is a choice.
   void consider_whole_rows() {
@@ -171,14 +125,10 @@ class Chooser {
     if (!is_settled()) consider(gathered());
   }
 
-  // Whether looking further would take longer than the best possible layout could save.
-  bool is_settled() const {
-    const auto size = static_cast<double>(size_);
-    return (least_cost_ - kPerLane) * size < kPerTile + kPerBlock + kPerCandidate;
-  }
+  bool is_settled() const { return costs_.is_good_enough(least_cost_); }
 
   void consider(const Layout& layout) {
-    const double cycles = cost(layout);
+    const double cycles = costs_.of(layout, least_cost_);
     if (cycles >= least_cost_) return;
     least_cost_ = cycles;
     best_ = layout;
@@ -220,25 +170,9 @@ class Chooser {
     return layout;
   }
 
-  // How many operands need a copy as large as a block of this shape.
-  int copies_for(const Layout& layout) const {
-    Operands operands = others_;
-    operands.add(kX);
-    int copies = 0;
-    for (const Operand operand : operands) {
-      const View& view = problem_.views[operand];
-      const Addressing lie = layout.addressing(problem_, view);
-      const bool in_place =
-          lie.is_rows() && (view.type == limits_.storage || limits_.narrow.has(operand));
-      if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column)
-        copies += operand == kX ? like_x_ : 1;
-    }
-    return copies;
-  }
-
   bool has_steps(const Layout& layout) const { return limits_.has_steps || layout.cols() < lanes_; }
   bool needs_near_blocks(const Layout& layout) const {
-    return has_steps(layout) || copies_for(layout) > 0;
+    return has_steps(layout) || costs_.copies_for(layout) > 0;
   }
 
   // Whether a row that must be cut has no use for L1. Longer pieces then gain a tenth. This asks
@@ -328,7 +262,7 @@ class Chooser {
     // A tile that is one block is copied once for all the passes. Scratch has room for two copies.
     const int64_t elements = far.rows() * far.cols();
     const bool whole = elements == far.sets(problem_) * problem_.set_size && elements <= kFarBlock;
-    if (whole && size_ > kNearBlock && !f64() && !has_steps(far) && copies_for(far) <= 2 &&
+    if (whole && size_ > kNearBlock && !f64() && !has_steps(far) && costs_.copies_for(far) <= 2 &&
         !limits_.holds_sum)
       return far;
     const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
@@ -389,96 +323,6 @@ class Chooser {
     return finish(By::kColumn, rows, cols);
   }
 
-  double data_cost(const Layout& layout, const View& view) const {
-    const Addressing lie = layout.addressing(problem_, view);
-    if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
-    const int64_t length = layout.stretch(view);
-    const bool scattered = size_ >= kBeyondL2 && length * size_of(view.type) <= kScatteredBytes;
-    const double touching = (scattered ? 2 : 1) * kPerStretch / static_cast<double>(length) +
-                            kPerRestart / static_cast<double>(std::max(length, kWideColumns));
-    if (lie.is_rows() && layout.cols() >= lanes_) return touching;
-    if (layout.rank > 0 && layout.stride(view, layout.rank - 1) == 1) {
-      const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
-      return touching + kPerCopied + kPerSegment / segment;
-    }
-    if (length == 1) return touching + kPerGathered;
-    // Its last square may overlap the one before.
-    int64_t side = lanes_;
-    for (int i = 0; i < layout.rank; ++i) {
-      if (layout.stride(view, i) == 1) side = std::max(side, layout.spans[i].extent);
-    }
-    return touching +
-           kPerTransposed * static_cast<double>(round_up(side, lanes_)) / static_cast<double>(side);
-  }
-
-  double parameter_cost(const Layout& layout, Operand operand) const {
-    const Addressing lie = layout.addressing(problem_, problem_.views[operand]);
-    if (!lie.by_column) return 0;
-    const double share = lie.by_row ? 1 : 1 / static_cast<double>(layout.rows());
-    if (kGradients.has(operand)) return kPerColumnSum * share;
-    if (operand == kMask) {
-      const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
-      return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
-    }
-    if (lie.is_rows()) return 0;
-    return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
-  }
-
-  // Beside that of its lanes.
-  double row_cost(const Layout& layout) const {
-    const int64_t vectors = ceil_div(layout.cols(), lanes_);
-    if ((is_clamp(problem_.activation) || problem_.masked()) && layout.cols() < 4 * lanes_) {
-      const int64_t passes = problem_.masked() || problem_.backward() ? 2 : 1;
-      return kPerUnrolledRow + kPerLoneVector * static_cast<double>(passes * vectors);
-    }
-    if (layout.slots == By::kColumn) return kPerOtherRow;
-    return vectors <= 8 ? kPerUnrolledRow : kPerSummedRow;
-  }
-
-  // For each element of a block whose slots are columns.
-  double column_cost(int64_t rows, int64_t cols) const {
-    const int64_t block = rows * cols;
-    double cycles = kPerColumnElement + kPerColumnSum / static_cast<double>(rows);
-    // Threads share no block. Below this size, they would gain less than narrow rows lose.
-    if (size_ >= 2 * kSharedTensor && size_ < 4 * block)
-      cycles += kPerUnshared * static_cast<double>(block) / static_cast<double>(size_);
-    // The next tile and the output should fit L2 beside it.
-    if (rows == problem_.set_size && 2 * block * size_of(limits_.storage) > kTileBytesInL2)
-      cycles += kPerSecondRead;
-    return cycles;
-  }
-
-  double cost(const Layout& layout) const {
-    const auto real = [](int64_t n) { return static_cast<double>(n); };
-    const int64_t rows = layout.rows(), cols = layout.cols();
-    const int64_t sets = layout.sets(problem_), slots = layout.slot_count();
-    const bool by_row = layout.slots == By::kRow;
-    if ((by_row && cols < lanes_) || (f64() && slots > kMostF64Slots * sets)) {
-      return std::numeric_limits<double>::max();
-    }
-    const double tile = real(sets) * real(problem_.set_size);
-    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
-                    row_cost(layout) / real(cols) +
-                    kPerLane * real(round_up(cols, lanes_)) / real(cols);
-    if (!by_row) cycles += column_cost(rows, cols);
-    if (slots > sets) {
-      cycles +=
-          (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
-    }
-    const double tile_bytes = tile * real(size_of(limits_.storage));
-    if (tile_bytes > kTileBytesInL2) cycles += kPerSecondRead;
-    if (limits_.keeps_gates && tile_bytes > kKeptGateBytes) cycles += kPerSecondGate;
-    if (streams_maps() && cols % kLine != 0) cycles += kPerUnstreamed;
-    if (cycles >= least_cost_) return cycles;
-    cycles += data_cost(layout, problem_.views[kX]) * real(like_x_);
-    for (const Operand operand : others_) {
-      if (cycles >= least_cost_) break;
-      cycles += kData.has(operand) ? data_cost(layout, problem_.views[operand])
-                                   : parameter_cost(layout, operand);
-    }
-    return cycles;
-  }
-
   const Problem& problem_;
   const Nest& nest_;
   const Constraints& limits_;
@@ -486,9 +330,7 @@ class Chooser {
   const int64_t size_ = problem_.sets * problem_.set_size;
   int trailing_ = 0;         // the reduced dimensions that are innermost
   bool transposes_ = false;  // some data is not contiguous along x's innermost dimension
-  // The data that lies as x does, x included, is weighed once.
-  int like_x_ = 0;
-  Operands others_ = problem_.present & Operands::up_to(kDbeta);
+  const Costs costs_{problem_, nest_, limits_};
   Layout best_;
   double least_cost_ = std::numeric_limits<double>::infinity();
 };
