@@ -200,20 +200,24 @@ TEST_CASE("blocks that a mask keeps, hides or cuts are right together", "[loops]
   }
 }
 
+Case speckled_pixels(Function function, int64_t channels, Random& random) {
+  const int64_t length = 12'000 / channels + 33;
+  const axn_dtype dtype = random.pick({AXN_F32, AXN_F32, AXN_BF16, AXN_F16});
+  Case c = Case::plain(function, axn_batch_norm(1, kEps), {2, channels, length}, dtype, {0, 2, 1});
+  Values mask(2 * length);
+  for (Real& flag : mask) flag = random.one_in(4) ? 0 : 1;
+  c.add({kGamma, kBeta}).set(kMask, mask);
+  c.operands.at(kMask).layout = dense({2, 1, length}, AXN_BOOL);
+  c.junk_under_mask = random.one_in(2);
+  c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU});
+  return c;
+}
+
 TEST_CASE("channels-last pixels that a mask hides anywhere are cleared", "[loops]") {
   Random random(12);
   for (const int64_t channels : {48, 64, 130, 1100}) {
     for (int i = 0; i < 8; ++i) {
-      const int64_t length = 12'000 / channels + 33;
-      const axn_dtype dtype = random.pick({AXN_F32, AXN_F32, AXN_BF16, AXN_F16});
-      Case c =
-          Case::plain(kForward, axn_batch_norm(1, kEps), {2, channels, length}, dtype, {0, 2, 1});
-      Values mask(2 * length);
-      for (Real& flag : mask) flag = random.one_in(4) ? 0 : 1;
-      c.add({kGamma, kBeta}).set(kMask, mask);
-      c.operands.at(kMask).layout = dense({2, 1, length}, AXN_BOOL);
-      c.junk_under_mask = random.one_in(2);
-      c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU});
+      Case c = speckled_pixels(kForward, channels, random);
       if (random.one_in(3)) c.add({kPostAdd});
       if (random.one_in(3)) c.add({kResidual});
       if (i < 6) {
@@ -229,16 +233,7 @@ TEST_CASE("the dx of such pixels is cleared too, unless something else belongs t
   Random random(13);
   for (const int64_t channels : {48, 64, 130, 1100}) {
     for (int i = 0; i < 8; ++i) {
-      const int64_t length = 12'000 / channels + 33;
-      const axn_dtype dtype = random.pick({AXN_F32, AXN_F32, AXN_BF16, AXN_F16});
-      Case c =
-          Case::plain(kBackward, axn_batch_norm(1, kEps), {2, channels, length}, dtype, {0, 2, 1});
-      Values mask(2 * length);
-      for (Real& flag : mask) flag = random.one_in(4) ? 0 : 1;
-      c.add({kGamma, kBeta, kDgamma, kDbeta}).set(kMask, mask);
-      c.operands.at(kMask).layout = dense({2, 1, length}, AXN_BOOL);
-      c.junk_under_mask = random.one_in(2);
-      c.op.activation = random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_RELU});
+      Case c = speckled_pixels(kBackward, channels, random).add({kDgamma, kDbeta});
       if (random.one_in(3)) c.poison = {1e38};
       if (i == 5) c.add({kDsum});
       if (i == 6) c.add({kDpostAdd});
