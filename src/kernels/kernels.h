@@ -156,7 +156,7 @@ struct Steps {
 };
 
 // Bytes from each side of a move to the lines that it asks for as it goes, or 0. That is up to
-// twice as fast on Zen 5 as asking for a whole block at once. One side is scratch, and has none.
+// 1.7 times as fast on Zen 5 as asking for a whole block at once. The side in scratch has none.
 struct Ahead {
   int64_t from = 0, to = 0;
 };
