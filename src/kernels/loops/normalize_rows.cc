@@ -203,31 +203,15 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
   }
 }
 
-// Serves any rows.
-template <class F>
-AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const Sets& sets,
-                                   const Summands* summands) {
-  using S = typename F::S;
-  using T = typename F::T;
-  const int64_t rows = block.rows, row_bytes = block.cols * int64_t{sizeof(S)};
+// Takes all rows through a measure_batch() and a sum_and_write(). Forms share this for its size.
+template <typename T, Centring kCentring, class SumAlone, class Both>
+AXN_LOOP int64_t run_batches(const Block& block, const Norm& norm, const Sets& sets,
+                             const Summands* summands, SumAlone sum_alone, Both both, bool apart) {
+  const int64_t rows = block.rows, row_bytes = block.cols * size_of(block.type);
   const int64_t ahead = summands != nullptr ? 0 : block.ahead,
                 batch = RowSums<T>::batch_for(row_bytes);
-  // Instance norm has unrolled loops only for each pass alone. They gain small maps up to a third.
-  using Summed = Plain<S, F::kCentring>;
-  const bool unrolls_apart =
-      F::kParameters == By::kRow &&
-      block.cols <= most_unrolled<Summed, Pass::kMeasure>() * lanes_of(Tag<T>());
-  // Only write_output knows seams.
-  const bool apart = block.takes_turns || block.seams != nullptr || unrolls_apart;
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
-  const auto sum_alone = measure_batch_for<Summed>(block);
-  const auto both = with_vectors<F, Pass::kForward>(block, [&](auto vectors) AXN_ALWAYS {
-    if constexpr (F::kCanUnzip && F::kPlain && vectors == 0) {
-      if (block.unzipped_gamma != nullptr) return sum_and_write<Unzipped<F>, 0>;
-    }
-    return sum_and_write<F, vectors>;
-  });
   RowScaler<T> scaler(block, norm, sets);
   RowSums<T> sums;
   int64_t scaled = 0, r = 0;
@@ -235,16 +219,39 @@ AXN_LOOP int64_t normalize_batches(const Block& block, const Norm& norm, const S
     const int64_t count = std::min(batch, rows - r);
     if (summands != nullptr) add(block, *summands, r, count);
     const int64_t readable = summands != nullptr || ahead != 0 ? r + count : rows;
-    const T* const pivots = F::kPivots ? scaler.pivots(r, count, readable) : nullptr;
+    const T* const pivots =
+        kCentring == Centring::kPivot ? scaler.pivots(r, count, readable) : nullptr;
     r < lag ? sum_alone(block, r, count, ahead, pivots, sums)
             : both(block, r, r - lag, count, ahead, pivots, sums);
-    scaled += scaler.template scale<F::kCentring>(sums, pivots, r, count);
+    scaled += scaler.template scale<kCentring>(sums, pivots, r, count);
     if (apart) write_rows<T>(block, r, scaled, past_next_row(block, block.ahead));
     r += count;
   }
   add_later_rows(block, summands, r);
   if (!apart) write_rows<T>(block, std::max<int64_t>(r - lag, 0), scaled, block.ahead);
   return scaled;
+}
+
+// Serves any rows.
+template <class F>
+int64_t normalize_batches(const Block& block, const Norm& norm, const Sets& sets,
+                          const Summands* summands) {
+  using T = typename F::T;
+  // Instance norm has unrolled loops only for each pass alone. They gain small maps up to a third.
+  using Summed = Plain<typename F::S, F::kCentring>;
+  const bool unrolls_apart =
+      F::kParameters == By::kRow &&
+      block.cols <= most_unrolled<Summed, Pass::kMeasure>() * lanes_of(Tag<T>());
+  // Only write_output knows seams.
+  const bool apart = block.takes_turns || block.seams != nullptr || unrolls_apart;
+  const auto both = with_vectors<F, Pass::kForward>(block, [&](auto vectors) AXN_ALWAYS {
+    if constexpr (F::kCanUnzip && F::kPlain && vectors == 0) {
+      if (block.unzipped_gamma != nullptr) return sum_and_write<Unzipped<F>, 0>;
+    }
+    return sum_and_write<F, vectors>;
+  });
+  return run_batches<T, F::kCentring>(block, norm, sets, summands, measure_batch_for<Summed>(block),
+                                      both, apart);
 }
 
 // Where two threads share a core, the lean loop is a tenth faster. Pivots are too rare for its
