@@ -123,7 +123,8 @@ TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
         Case c = Case::plain(function, op, {rows, width},
                              random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F64}));
         if (random.one_in(2)) c.add({kGamma, kBeta, kMean, kRstd});
-        if (function == kForward && random.one_in(4)) c.retype(kY, AXN_BF16);
+        if (function == kForward && random.one_in(4))
+          c.retype(kY, random.pick<axn_dtype>({AXN_BF16, AXN_F16}));
         if (random.one_in(4)) c = fused_in_rows(c, random);
         // One row needs special care, and its neighbours must not notice.
         c.poison = {random.pick<Real>({0, 1e30, 1e6, kNan})};
@@ -238,6 +239,28 @@ TEST_CASE("rows of unlike data are right, and the same alone", "[same_bits]") {
     if (random.one_in(3)) c.operands.at(kY).in_place_of = kX;
     expect_right(c, 1);
     check_rows_alone(c);
+  }
+}
+
+TEST_CASE("one odd row may come anywhere among many short ones", "[same_bits]") {
+  Random random(4);
+  for (int64_t width = 33; width <= 256; width += random.pick({5, 11, 15})) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      const auto dtype = random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F16});
+      const int64_t rows = random.pick({64, 65, 71, 77, 150});
+      // In the first batches, in the last ones, in between, or past the end.
+      const auto odd = random.pick<int64_t>({0, 9, 16, 39, rows - 9, rows - 1, rows});
+      const Real added = random.pick<Real>({2, 1e30, kNan});
+      Values x = generate({}, rows * width, AXN_F64);
+      for (int64_t i = 0; i < rows * width; ++i) x[i] += i / width == odd ? added : 0;
+      Case c = Case::plain(kForward, op, {rows, width}, dtype).set(kX, x);
+      c.add({kGamma, kMean, kRstd});
+      if (op.kind == AXN_STANDARD) c.add({kBeta});
+      if (random.one_in(2)) c.operands.at(kY).in_place_of = kX;
+      if (!sampled()) continue;
+      expect_right(c, 1);
+      check_rows_alone(c);
+    }
   }
 }
 

@@ -80,7 +80,7 @@ std::vector<Suite> features() {
           suite("features:mask", cross(norms + Cases{"layer f32 8x512x128"}, {"masked"}) +
                                      cross(norms, {"speckled"})),
           suite("features:residual", cross(norms, {"add"})),
-          suite("features:types", cross(norms, {"y=bf16"}) + widened),
+          suite("features:types", cross(norms, {"y=bf16", "y=f16"}) + widened),
           suite("features:silu",
                 cross(norms, {"silu"}) +
                     cross({"group bf16 4x256x32x32", "group bf16 8x128x32x32 nhwc"}, {"silu"}))};

@@ -53,10 +53,11 @@ struct Block {
   bool keeps_nan = false;    // a NaN in x outlives an rstd of 0
   bool weighted = false;     // gradient sums are of dy * gamma, not of dy
   bool streams = false;      // out, which is then no input, may bypass the caches
-  bool mixed = false;        // y or dy is bf16 beside f32, or the reverse; for plain loops or gate
-  bool off_centre = false;   // a guess that whole rows need pivots, which changes no bit
-  bool takes_turns = false;  // the row kernel writes a row before it sums the next, not meanwhile
-  bool in_order = false;     // columns are written without strands, which changes no bit
+  bool mixed = false;  // y or dy is narrow beside f32, or the reverse; for plain loops or gate
+  Type narrow = Type::kBF16;  // of such data; only y may be f16
+  bool off_centre = false;    // a guess that whole rows need pivots, which changes no bit
+  bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
+  bool in_order = false;      // columns are written without strands, which changes no bit
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;

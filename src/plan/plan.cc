@@ -121,12 +121,16 @@ class Planner {
     plan_.lanes = kernels_.lanes(plan_.compute);
     if (plan_.storage == Type::kF32 && kernels_.has_loops(Type::kBF16))
       plan_.narrow = narrow_data();
+    if (plan_.narrow.has(kOut)) plan_.narrow_type = problem_.views[kOut].type;
   }
 
   Operands narrow_data() const {
     const auto is_bf16 = [&](Operand data) { return problem_.views[data].type == Type::kBF16; };
     if (is_clamp(problem_.activation) || problem_.has_any({kPostAdd, kDpostAdd, kDsum})) return {};
-    if (problem_.forward() && is_bf16(kOut) && !plan_.activates) return {kOut};
+    if (problem_.forward() && !plan_.activates) {
+      const Type y = problem_.views[kOut].type;
+      if (size_of(y) == 2 && kernels_.has_loops(y)) return {kOut};
+    }
     if (problem_.masked() || plan_.adds) return {};
     if (problem_.forward()) return is_bf16(kX) ? Operands{kX} : Operands{};
     if (!problem_.backward() || problem_.frozen) return {};

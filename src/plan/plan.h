@@ -70,9 +70,10 @@ struct Plan {
   By parameters = By::kRow;
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
 
-  // Beside f32 storage, the plain loops take these in bf16, where they lie: y or dy, or else x and
-  // dx. A block that needs guarding has them converted by steps.
+  // Beside f32 storage, the plain loops take these in 16 bits, where they lie: y or dy, or else x
+  // and dx. A block that needs guarding has them converted by steps.
   Operands narrow;
+  Type narrow_type = Type::kBF16;  // only y may be f16
 
   // The steps.
   bool adds = false;       // forward: a residual or a bias
@@ -94,7 +95,7 @@ struct Plan {
   int64_t block_bytes() const {
     return round_up(layout.rows() * std::max(layout.cols(), lanes) * size_of(compute), kCacheLine);
   }
-  Type type_in_loops(Operand data) const { return narrow.has(data) ? Type::kBF16 : storage; }
+  Type type_in_loops(Operand data) const { return narrow.has(data) ? narrow_type : storage; }
 };
 
 // Merges the problem's dimensions in place.

@@ -69,7 +69,7 @@ void aim_at_output(Workspace& work) {
 }
 
 void clear_row(const Workspace& work, int64_t r) {
-  const Type type = work.is_narrow(kOut) ? Type::kBF16 : work.plan.storage;
+  const Type type = work.is_narrow(kOut) ? work.plan.narrow_type : work.plan.storage;
   std::memset(work.block.out.row(r), 0, static_cast<size_t>(work.block.cols * size_of(type)));
 }
 

@@ -16,6 +16,7 @@ Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(probl
   if (plan.blocks.size > 0) prepare_stages(arena);
   block.slots = plan.layout.slots;
   block.parameters = plan.parameters;
+  block.narrow = plan.narrow_type;
   block.keeps_nan = problem.skips_nan;
   block.ceiling = ceiling_of(problem.activation);
   block.counted = block.kept = all_lanes();

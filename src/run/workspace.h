@@ -63,7 +63,7 @@ class Workspace {
   bool has_units = false;               // some set's moments may have a unit other than 1
 
   Stage& stage(Operand operand) { return stages_[operand]; }
-  // Whether the loops take this block of it in bf16, beside f32.
+  // Whether the loops take this block of it in 16 bits, beside f32.
   bool is_narrow(Operand data) const { return block.mixed && plan.narrow.has(data); }
   // Whether the mask hides all of this block.
   bool counts_none() const { return counts_none_; }

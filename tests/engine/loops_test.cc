@@ -255,14 +255,15 @@ TEST_CASE("hidden rows of columns stay 0 beside a y_scale that is not finite", "
   }
 }
 
-TEST_CASE("the plain loops take f32 and bf16 together", "[loops]") {
+TEST_CASE("the plain loops take f32 and a 16-bit type together", "[loops]") {
   Random random(8);
   const axn::Kernels& best = **axn::available_kernels();
   for (const int64_t width : {16, 50, 128, 300, 768, 2100}) {
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps),
                              axn_batch_norm(1, kEps), axn_batch_norm(2, kEps)}) {
       for (const Function function : {kForward, kBackward}) {
-        for (const auto& [x, y] : {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}}) {
+        for (const auto& [x, y] :
+             {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}, {AXN_F32, AXN_F16}}) {
           const Role other = function == kForward ? kY : kDy;
           Case c = Case::plain(function, op, {5, 21, width}, x).add({kGamma}).retype(other, y);
           if (op.kind == AXN_STANDARD) c.add({function == kForward ? kBeta : kDbeta});
@@ -277,7 +278,9 @@ TEST_CASE("the plain loops take f32 and bf16 together", "[loops]") {
           expect_right(c, 1);
           INFO(describe(c));
           const bool mixed = print_plan(Trial(c).call, best).find("mixed") != std::string::npos;
-          CHECK(mixed == best.has_loops(axn::Type::kBF16));
+          const bool has_y =
+              y != AXN_F16 || (function == kForward && best.has_loops(axn::Type::kF16));
+          CHECK(mixed == (best.has_loops(axn::Type::kBF16) && has_y));
         }
       }
     }

@@ -166,7 +166,8 @@ TEST_CASE("one subnormal among a group of bf16 vectors is not flushed", "[stores
 }
 
 TEST_CASE("an output is streamed beside an input of the other type", "[stores]") {
-  for (const auto& [x, y] : {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}}) {
+  for (const auto& [x, y] :
+       {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}, {AXN_F32, AXN_F16}}) {
     for (const Function function : {kForward, kBackward}) {
       const Role other = function == kForward ? kY : kDy;
       for (const int64_t misalignment : {0, 5}) {

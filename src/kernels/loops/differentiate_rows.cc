@@ -158,7 +158,7 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t first, int64_t count,
   const Cut<T> cut(block.cols);
   const auto seen = cut.overlap();
   const Reach reach(block);
-  const RowWriter<typename F::S> writer;
+  const RowWriter<typename F::S> writer(block);
   WholeRow<F, Pass::kBackward, kVectors> later(block, first),
       earlier(block, first - RowSums<T>::batch());
   for (int64_t i = 0; i < count;) {

@@ -53,7 +53,9 @@ struct Unzipped : F {
 };
 
 template <class F, Pass kPass>
-using Output = std::conditional_t<kPass == Pass::kForward, typename F::Y, typename F::S>;
+using Output = std::conditional_t<
+    kPass != Pass::kForward, typename F::S,
+    std::conditional_t<(sizeof(typename F::Y) < sizeof(typename F::S)), Narrow, typename F::Y>>;
 
 template <auto kValue>
 using Constant = std::integral_constant<decltype(kValue), kValue>;

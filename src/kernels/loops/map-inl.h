@@ -55,7 +55,7 @@ class RowWriter {
   using D = Tag<T>;
   using V = hn::Vec<D>;
 
-  HWY_INLINE RowWriter() : stores_() {}  // an implicit one would lack the target's attributes
+  HWY_INLINE explicit RowWriter(const Block& block) : stores_(block.narrow) {}
 
   // Loops in cache pay for one test. If it is `far`, this calls fetch(), and may stream.
   template <class Value, class Fetch>
@@ -164,21 +164,27 @@ AXN_LOOP void map_rows(const Block& block, int64_t first, int64_t count, int64_t
                        int64_t out_ahead) {
   Row<F, kPass> row(block, first);
   map_onwards(row, count, Cut<typename F::T>(block.cols, F::kInGroups),
-              Reach(ahead, out_ahead, block.streams), WriterFor<F, kPass>());
+              Reach(ahead, out_ahead, block.streams), WriterFor<F, kPass>(block));
+}
+
+// Writes a row that holds its kVectors, and goes to the next.
+template <int kVectors, class F, Pass kPass, class Writer>
+HWY_INLINE void map_unrolled_row(Row<F, kPass, kVectors, true>& row, int64_t cols,
+                                 const Reach& reach, const Writer& writer) {
+  row.begin();
+  if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
+  writer.template write_unrolled<kVectors>(row.out.get(), cols, values_of<kPass>(row),
+                                           reach.streams);
+  row.next_row();
 }
 
 template <class F, Pass kPass, int kVectors>
 AXN_LOOP void map_unrolled_rows(const Block& block) {
   const Reach reach(block);
-  const RowWriter<Output<F, kPass>> writer;
+  const RowWriter<Output<F, kPass>> writer(block);
   const int64_t cols = block.cols;
   WholeRow<F, kPass, kVectors> row(block, 0);
-  for (int64_t k = block.rows; k != 0; --k, row.next_row()) {
-    row.begin();
-    if (HWY_UNLIKELY(reach.far)) reach.prefetch<kPass, kVectors>(row);
-    writer.template write_unrolled<kVectors>(row.out.get(), cols, values_of<kPass>(row),
-                                             reach.streams);
-  }
+  for (int64_t k = block.rows; k != 0; --k) map_unrolled_row<kVectors>(row, cols, reach, writer);
 }
 
 // Writes all rows, which have kVectors vectors, or any length if that is 0.
@@ -200,8 +206,8 @@ AXN_LOOP void map_columns(const Block& block) {
   using Grouped = std::conditional_t<kPass == Pass::kForward, Unzipped<F>, F>;
   // Twice the rows halve the cost of unzipping. More gain nothing where they lie a page apart.
   constexpr int64_t kUnzippedBundle = 2 * kChain;
-  const WriterFor<Grouped, kPass> writer;
-  const PairStores<Output<F, kPass>> stores;
+  const WriterFor<Grouped, kPass> writer(block);
+  const PairStores<Output<F, kPass>> stores(block.narrow);
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
@@ -228,11 +234,13 @@ AXN_LOOP void map_columns(const Block& block) {
         one.begin(), two.begin();
         if (reach.far) reach.prefetch<kPass, 2>(one);
         const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);
-        if (stores.kStreamsOne && HWY_UNLIKELY(reach.streams) && last % n == 0) {
-          stores.stream(d, some, one.out.get()), stores.stream(d, more, two.out.get());
-        } else {
-          stores.store_apart(d, some, more, one.out.get(), two.out.get());
+        if constexpr (PairStores<Output<F, kPass>>::kStreamsOne) {
+          if (HWY_UNLIKELY(reach.streams) && last % n == 0) {
+            stores.stream(d, some, one.out.get()), stores.stream(d, more, two.out.get());
+            continue;
+          }
         }
+        stores.store_apart(d, some, more, one.out.get(), two.out.get());
       }
       c = other + n;
     }

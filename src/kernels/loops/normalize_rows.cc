@@ -4,8 +4,8 @@
 // going at once, and the square root and the division of the rows in between hide behind both.
 //
 // Long rows go one at a time, and are written one or two rows after they are summed. Shorter ones
-// go in batches that fill the vectors that find their scales, and the batch before is written.
-// Rows of middling length count as short if they are off centre.
+// go in batches that fill the vectors that find their scales, and an earlier batch is written.
+// Rows that are off centre go in batches too, unless they are f32 and very long.
 // Either way a row has its residual and bias added just before it is summed. Where the block says
 // so, and for instance norm of small maps, summing and writing take turns instead.
 // row_scaler-inl.h leads from the sums to the scales.
@@ -31,9 +31,9 @@ constexpr int64_t kUnhurriedBytes = 8192;
 // The least number of rows from the one that is written to the one that is summed.
 constexpr int64_t lag_for(int64_t row_bytes) { return row_bytes < kUnhurriedBytes ? 2 : 1; }
 
-// While a row is written alone, what it prefetches counts from the next.
-HWY_INLINE int64_t past_next_row(const Block& block, int64_t ahead) {
-  return ahead == 0 ? 0 : ahead + block.x.pitch;
+// What a row prefetches while it is written counts from the one that is summed, so many rows on.
+HWY_INLINE int64_t past_rows(const Block& block, int64_t ahead, int64_t rows) {
+  return ahead == 0 ? 0 : ahead + rows * block.x.pitch;
 }
 
 template <typename T>
@@ -97,14 +97,14 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   // Adding prefetches for itself.
   const Reach reach(kLean || summands != nullptr ? 0 : block.ahead, block.out_ahead,
                     !kLean && block.streams);
-  const Reach alone(past_next_row(block, reach.ahead), reach.out_ahead, reach.streams);
+  const Reach alone(past_rows(block, reach.ahead, 1), reach.out_ahead, reach.streams);
   const bool writes = kLean || block.out.data != nullptr,
              adds = adds_while_summing<F>(block, summands),
              apart = !kLean && (block.takes_turns || adds);
   const bool fetches = kLean ? kStoresLines<typename F::Y> : reach.far;
   const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
   RowScaler<T> scaler(block, norm, sets);
-  const WriterFor<F, Pass::kForward> writer;
+  const WriterFor<F, Pass::kForward> writer(block);
   Cursor<const S> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
   const auto output = values_of<Pass::kForward>(earlier);
@@ -171,17 +171,13 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
                             RowSums<typename F::T>& sums) {
   const Cut<typename F::T> cut(block.cols);
   Cursor<const typename F::S> x(block.x, r);
-  // Prefetching counts from the rows that are written.
-  const Reach reach(ahead == 0 ? 0 : ahead + (r - earlier) * block.x.pitch, block.out_ahead,
-                    block.streams);
-  const WriterFor<F, Pass::kForward> writer;
+  const Reach reach(past_rows(block, ahead, r - earlier), block.out_ahead, block.streams);
+  const WriterFor<F, Pass::kForward> writer(block);
   WholeRow<F, Pass::kForward, kVectors> row(block, earlier);
-  const auto output = values_of<Pass::kForward>(row);
-  const auto fetch = [&]() AXN_ALWAYS {
-    reach.prefetch<Pass::kForward, kVectors == 0 ? kGroup : kVectors>(row);
-  };
   for (int64_t i = 0; i < count; i = opaque(i) + 1) {
     if constexpr (kVectors == 0) {
+      const auto output = values_of<Pass::kForward>(row);
+      const auto fetch = [&]() AXN_ALWAYS { reach.prefetch<Pass::kForward>(row); };
       row.begin();
       const auto end = writer.read_end(cut, output);
       measure_row<F::kCentring, 0, F::kSwapped>(x, cut, pivots, sums, i, [&]() AXN_ALWAYS {
@@ -195,12 +191,49 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t r, int64_t earlier, int6
       row.next_row(cut.grouped);
     } else {
       measure_row<F::kCentring, kVectors>(x, cut, pivots, sums, i, [] {});
-      row.begin();
-      if (HWY_UNLIKELY(reach.far)) fetch();
-      writer.template write_unrolled<kVectors>(row.out.get(), cut.cols, output, reach.streams);
-      row.next_row();
+      map_unrolled_row<kVectors>(row, cut.cols, reach, writer);
     }
   }
+}
+
+// Short rows that 0 serves for a pivot. One loop also finds their scales, since stores run dry
+// during a call for each batch. It stops before a batch that needs more.
+template <class F, int kVectors>
+AXN_LOOP int64_t sum_scale_and_write(const Block& block, const Norm& norm, const Sets& sets) {
+  constexpr int64_t kBatch = FoldedSums::kRows;
+  // Unrolled rows are too quick to hide both a fold and a square root, so a batch lies between.
+  constexpr bool kStaggered = kVectors != 0;
+  constexpr int64_t kLag = kStaggered ? 2 * kBatch : kBatch;
+  const Cut<float> cut(block.cols);
+  const int64_t rows = block.rows;
+  const Reach reach(past_rows(block, block.ahead, kLag), block.out_ahead, block.streams);
+  const RowScaler<float> scaler(block, norm, sets);
+  const WriterFor<F, Pass::kForward> writer(block);
+  Cursor<const typename F::S> x(block.x, 0);
+  WholeRow<F, Pass::kForward, kVectors> earlier(block, 0);
+  // Past the last row, these keep what the batch before left there.
+  RowSums<float> sums;
+  FoldedSums folded{};
+  for (int64_t r = 0; r < rows + kLag; r += kBatch) {
+    const int64_t to_sum = rows - r, to_write = r < kLag ? 0 : to_sum + kLag;
+    for (int64_t i = 0; i < kBatch; i = opaque(i) + 1) {
+      if (HWY_LIKELY(i < to_sum))
+        measure_row<F::kCentring, kVectors>(x, cut, static_cast<const float*>(nullptr), sums, i,
+                                            [] {});
+      if (HWY_UNLIKELY(i >= to_write)) continue;
+      if constexpr (kVectors == 0) {
+        map_onwards(earlier, 1, cut, reach, writer);
+      } else {
+        map_unrolled_row<kVectors>(earlier, cut.cols, reach, writer);
+      }
+    }
+    const int64_t next = r + kBatch - kLag;  // to be written
+    if (!kStaggered) sums.fold_into<!F::kOnlyScales>(folded);
+    if (0 <= next && next < rows && HWY_UNLIKELY(!scaler.scale_folded<F::kCentring>(folded, next)))
+      return next;
+    if (kStaggered) sums.fold_into<!F::kOnlyScales>(folded);
+  }
+  return rows;
 }
 
 // Takes all rows through a measure_batch() and a sum_and_write(). Forms share this for its size.
@@ -224,7 +257,7 @@ AXN_LOOP int64_t run_batches(const Block& block, const Norm& norm, const Sets& s
     r < lag ? sum_alone(block, r, count, ahead, pivots, sums)
             : both(block, r, r - lag, count, ahead, pivots, sums);
     scaled += scaler.template scale<kCentring>(sums, pivots, r, count);
-    if (apart) write_rows<T>(block, r, scaled, past_next_row(block, block.ahead));
+    if (apart) write_rows<T>(block, r, scaled, past_rows(block, block.ahead, 1));
     r += count;
   }
   add_later_rows(block, summands, r);
@@ -273,33 +306,69 @@ int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
 }
 
 // Scales around a pivot take twice as long to find, so batches still gain up to a fifth at twice
-// the length of short rows. A few rows would only wait for their batch.
+// the length of short rows. A few rows would only wait for their batch. Loops that convert are
+// about as fast in batches at any length.
 template <class F>
 int64_t normalize_off_centre(const Block& block, const Norm& norm, const Sets& sets,
                              const Summands* summands) {
-  if (RowSums<float>::is_short(block.cols / 2) && block.rows >= RowSums<float>::kBatch)
-    return normalize_batches<F>(block, norm, sets, summands);
-  return normalize_long<F>(block, norm, sets, summands);
+  if constexpr (F::kConvertsNothing) {
+    if (!RowSums<float>::is_short(block.cols / 2) || block.rows < RowSums<float>::kBatch)
+      return normalize_long<F>(block, norm, sets, summands);
+  }
+  return normalize_batches<F>(block, norm, sets, summands);
+}
+
+// Gives rest() the rows that a loop has left, after it added them all up.
+template <class Rest>
+HWY_INLINE int64_t carry_on(const Block& block, const Norm& norm, const Sets& sets, int64_t done,
+                            bool off_centre, Rest rest) {
+  if (done == block.rows) return done;
+  Block rows = block.row_slice(done, block.rows - done);
+  rows.off_centre = off_centre;
+  return done + rest(rows, norm, {sets.sums, sets.moments, sets.stats.from(done), {}}, nullptr);
+}
+
+// `Lean` is the form without pivots.
+template <class Lean, class F>
+int64_t normalize_short(const Block& block, const Norm& norm, const Sets& sets,
+                        const Summands* summands) {
+  // Conversions hide all that the loop saves, unless that includes a pivot.
+  if constexpr (!HWY_HAVE_SCALABLE && std::is_same_v<typename F::S, typename F::Y> &&
+                (F::kConvertsNothing || F::kPivots)) {
+    // Fewer rows would gain less than a failed try costs.
+    constexpr int64_t kLeastRows = 8 * FoldedSums::kRows;
+    if (block.rows >= kLeastRows && block.cols > kNarrow && !block.off_centre &&
+        summands == nullptr && block.out.data != nullptr) {
+      const auto loop = with_vectors<F, Pass::kForward>(block, [](auto vectors) AXN_ALWAYS {
+        constexpr bool kIsNarrow = vectors * hn::MaxLanes(Tag<float>()) <= kNarrow;
+        return sum_scale_and_write < Lean, kIsNarrow ? 0 : int{vectors} > ;
+      });
+      return carry_on(block, norm, sets, loop(block, norm, sets), /*off_centre=*/false,
+                      normalize_batches<F>);
+    }
+  }
+  return normalize_batches<F>(block, norm, sets, summands);
 }
 
 template <typename S, typename Y>
 int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
                         const Summands* summands) {
   using Scaled = Plain<S, Centring::kNone, Y>;
+  // A pivot is a third of the arithmetic, and most rows need none.
+  using Shifted = Plain<S, Centring::kShift, Y>;
   using Pivoted = Plain<S, Centring::kPivot, Y>;
-  if (RowSums<float>::is_short(block.cols) || block.seams != nullptr) {
+  if (block.seams != nullptr) {
     return (block.only_scales ? normalize_batches<Scaled>
                               : normalize_batches<Pivoted>)(block, norm, sets, summands);
   }
+  if (RowSums<float>::is_short(block.cols)) {
+    return (block.only_scales ? normalize_short<Scaled, Scaled>
+                              : normalize_short<Shifted, Pivoted>)(block, norm, sets, summands);
+  }
   if (block.only_scales) return normalize_long<Scaled>(block, norm, sets, summands);
-  // A pivot is a third of the arithmetic, and most rows need none.
   if (block.off_centre) return normalize_off_centre<Pivoted>(block, norm, sets, summands);
-  const int64_t done = normalize_long<Plain<S, Centring::kShift, Y>>(block, norm, sets, summands);
-  if (done == block.rows) return done;
-  Block rest = block.row_slice(done, block.rows - done);
-  rest.off_centre = true;
-  const Sets rest_sets{sets.sums, sets.moments, sets.stats.from(done), {}};
-  return done + normalize_off_centre<Pivoted>(rest, norm, rest_sets, nullptr);
+  const int64_t done = normalize_long<Shifted>(block, norm, sets, summands);
+  return carry_on(block, norm, sets, done, /*off_centre=*/true, normalize_off_centre<Pivoted>);
 }
 
 template <typename S>

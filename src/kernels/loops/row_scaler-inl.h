@@ -23,6 +23,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
+// On rows of noise up to this wide, 0 fails for so many that trying it would not pay.
+inline constexpr int64_t kNarrow = 32;
+
 template <typename T>
 class RowScaler {
  public:
@@ -67,9 +70,20 @@ class RowScaler {
            start_one_over(row, kCentring == Centring::kPivot && pivots == kZeros, r);
   }
 
+  // The first try alone, for a loop without pivots. Returns whether it served all these rows.
+  template <Centring kCentring>
+  HWY_INLINE bool scale_folded(const FoldedSums& rows, int64_t first) const {
+    const Doubles d;
+    bool done = true;
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < FoldedSums::kRows; i += lanes_of(d)) {
+      done &= scale_around_zero<kCentring>(hn::Load(d, rows.sums + i), hn::Load(d, rows.dots + i),
+                                           first + i);
+    }
+    return done;
+  }
+
  private:
-  // On rows of noise up to this wide, 0 fails for so many that trying it would not pay.
-  static constexpr int64_t kNarrow = 32;
   // Far more than the rounding errors by which sums around two pivots can disagree.
   static constexpr double kMargin = 1.01;
   static constexpr T kZeros[RowSums<T>::kBatch] = {};
@@ -135,6 +149,12 @@ class RowScaler {
       return hn::AllTrue(d, scale_around(sampled() + i, sum, squares, i, count, off_centre)) &&
              off_centre;
     }
+    return scale_around_zero<kCentring>(sum, squares, i);
+  }
+
+  template <Centring kCentring, class V>
+  HWY_INLINE bool scale_around_zero(V sum, V squares, int64_t i) const {
+    const hn::DFromV<V> d;
     const V zero = hn::Zero(d);
     if constexpr (kCentring == Centring::kNone) {
       store_all(zero, zero, squares, i);

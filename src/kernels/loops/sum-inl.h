@@ -43,6 +43,14 @@ struct LongSums {
   HWY_ALIGN double dots[hn::MaxLanes(Doubles())];
 };
 
+// The sums of a few short rows, one in each lane.
+struct FoldedSums {
+  // They fill a vector on AVX-512. With twice as many, the rows in flight would crowd L1.
+  static constexpr int64_t kRows = 8;
+  HWY_ALIGN double sums[kRows];
+  HWY_ALIGN double dots[kRows];
+};
+
 template <class DD>
 HWY_INLINE hn::Vec<DD> across(DD dd, VecD v) {
   return hn::Set(dd, hn::GetLane(hn::SumOfLanes(Doubles(), v)));
@@ -151,6 +159,23 @@ class RowSums {
     };
     is_short(cols) ? deliver(Doubles(), as<T>(sums_), as<T>(dots_))
                    : deliver(FewDoubles(), sums_, dots_);
+  }
+
+  // What close() would find, for a loop that keeps it in registers. The batch stays as it is.
+  template <bool kWantsSum>
+  HWY_INLINE void fold_into(FoldedSums& folded) {
+    const D d;
+    const int64_t n = lanes_of(d), count = std::min(n, FoldedSums::kRows);
+    const auto fold_all = [&](const T* from, double* to) AXN_ALWAYS {
+      HWY_UNROLL(2)
+      for (int64_t i = 0; i < FoldedSums::kRows; i += n) {
+        const V totals = fold(d, from + i * n, count);
+        hn::Store(widen<0>(d, totals), Doubles(), to + i);
+        if (n / 2 < count) hn::Store(widen<1>(d, totals), Doubles(), to + i + n / 2);
+      }
+    };
+    if (kWantsSum) fold_all(as<T>(sums_), folded.sums);
+    fold_all(as<T>(dots_), folded.dots);
   }
 
   template <bool kWantsSum, class Use>

@@ -15,7 +15,7 @@ template <typename S, bool kResidual, bool kBias>
 AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int64_t count) {
   using T = Compute<S>;
   const Cut<T> cut(block.cols);
-  const RowWriter<S> writer;
+  const RowWriter<S> writer(block);
   const int64_t ahead = block.ahead;
   const bool fetches = (ahead | block.out_ahead) != 0;
   Cursor<const S> x(of.x, first), residual(of.residual, first);

@@ -46,7 +46,7 @@ HWY_INLINE hn::Vec<D> add_pairs(D d, hn::Vec<D> a, hn::Vec<D> b) {
 template <class D, int64_t kCount = hn::MaxLanes(D())>
 HWY_INLINE hn::Vec<D> fold(D d, const hn::TFromD<D>* vectors, int64_t count) {
   if constexpr (kCount == 1) {
-    return hn::LoadU(d, vectors);
+    return in_register(hn::LoadU(d, vectors));
   } else {
     const auto first = fold<D, kCount / 2>(d, vectors, count);
     if (kCount > lanes_of(d)) return first;  // SVE's length is known only now

@@ -13,6 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
 enum class F16 : uint16_t {};
+enum class Narrow : uint16_t {};  // bf16 or f16, as a loop is told when it starts
 enum class F8 : uint8_t {};
 enum class Bool : uint8_t {};
 
@@ -191,7 +192,8 @@ class PairStores {
       (kJoint || std::is_same_v<S, Compute<S>> || (std::is_same_v<S, F16> && kNativeF16));
   static constexpr bool kStreamsOne = kStreamsFour && std::is_same_v<S, Compute<S>>;
 
-  HWY_INLINE PairStores() : native_bf16_(kJoint && converts_to_bf16(kUnzipped)) {}
+  HWY_INLINE explicit PairStores(Type /*type*/ = {})
+      : native_bf16_(kJoint && converts_to_bf16(kUnzipped)) {}
 
   // Stores past the caches, where it can. `to` must be aligned.
   template <class D>
@@ -294,6 +296,38 @@ class PairStores {
   }
 
   const bool native_bf16_;
+};
+
+// One test for each group costs far less than a second copy of every loop with such an output.
+template <>
+class PairStores<Narrow> {
+ public:
+  static constexpr bool kJoint = PairStores<BF16>::kJoint, kStreamsOne = false;
+
+  HWY_INLINE explicit PairStores(Type type) : is_f16_(kHasF16Loops && type == Type::kF16) {}
+
+  template <class D, class V>
+  HWY_INLINE void store_both(D d, V first, V second, Narrow* to) const {
+    store_apart(d, first, second, to, to + lanes_of(d));
+  }
+  template <class D, class V>
+  HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, Narrow* to, bool bypass) const {
+    is_f16_ ? f16_.store_four(d, v0, v1, v2, v3, reinterpret_cast<F16*>(to), bypass)
+            : bf16_.store_four(d, v0, v1, v2, v3, reinterpret_cast<BF16*>(to), bypass);
+  }
+  template <class D, class V>
+  HWY_INLINE void store_apart(D d, V first, V second, Narrow* first_to, Narrow* second_to) const {
+    const auto with = [&](const auto& stores, auto s) AXN_ALWAYS {
+      stores.store_apart(d, first, second, reinterpret_cast<decltype(s)*>(first_to),
+                         reinterpret_cast<decltype(s)*>(second_to));
+    };
+    is_f16_ ? with(f16_, F16{}) : with(bf16_, BF16{});
+  }
+
+ private:
+  const bool is_f16_;
+  const PairStores<F16> f16_;
+  const PairStores<BF16> bf16_;
 };
 
 // v as a T would hold it.
