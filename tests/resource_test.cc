@@ -197,19 +197,33 @@ TEST_CASE("a failed allocation gives a status, and nothing is written", "[resour
   CHECK(failures > 0);
 }
 
+// Its last element needs the general route, which gets no memory.
+void expect_done_or_untouched(Case c) {
+  Values x(elements_in(c.shape()), 1);
+  for (size_t i = 0; i < x.size(); i += 2) x[i] = -1;
+  x.back() = 3e38;
+  const Trial trial(c.set(kX, x));
+  for (const char* isa : isa_names()) {
+    INFO("on " << isa << " in " << describe(c));
+    trial.reset();
+    CHECK((usage_of(trial, 1, true, isa).status == AXN_OK || trial.untouched()));
+  }
+}
+
 TEST_CASE("a small call that meets an extreme row does not fail half done", "[resources]") {
-  for (const int64_t width : {128, 1000, 2048, 4096, 8192}) {
-    for (const axn_dtype parameters : {AXN_F32, AXN_BF16, AXN_F64}) {
-      for (const Role more : {kMean, kResidual, kBias}) {
-        Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {16384 / width, width});
-        c.add({kGamma, kBeta, kRstd, more}).retype(kGamma, parameters).retype(kBeta, parameters);
-        if (more != kMean) c.add({kSum});
-        Values x(elements_in(c.shape()), 1);
-        for (size_t i = 0; i < x.size(); i += 2) x[i] = -1;
-        x.back() = 3e38;
-        const Trial trial(c.set(kX, x));
-        INFO(describe(c));
-        CHECK((usage_of(trial, 1, true).status == AXN_OK || trial.untouched()));
+  for (const int64_t size : {16'384, 57'343}) {
+    for (const int64_t width : {128, 447, 1000, 2048, 3072, 4095, 4096, 8192}) {
+      for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
+        for (const axn_dtype parameters : {AXN_F32, AXN_BF16, AXN_F64}) {
+          for (const Role more : {kMean, kResidual, kBias}) {
+            Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {size / width, width}, dtype);
+            c.add({kGamma, kBeta, kRstd, more})
+                .retype(kGamma, parameters)
+                .retype(kBeta, parameters);
+            if (more != kMean) c.add({kSum});
+            if (sampled()) expect_done_or_untouched(c);
+          }
+        }
       }
     }
   }

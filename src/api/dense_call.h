@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/views.h"
+#include "plan/layout.h"
 
 namespace axn {
 
@@ -30,8 +31,8 @@ class DenseCall {
   const Dense& operator[](Operand operand) const { return operands_[operand]; }
 
  private:
-  // Beyond these, the general route's set-up is under a tenth of a call, or threads may help.
-  static constexpr int64_t kMostElements = 16384, kMostRows = 128;
+  // Beyond these, threads may help, or the general route's set-up is a small part of a call.
+  static constexpr int64_t kMostElements = 2 * kElementsPerThread - 1, kMostRows = 128;
   static constexpr Operands kUnknown = {kMask, kRunningMean, kRunningVar};
 
   // Unrolled, so that each row of the table costs what a check written for it would.

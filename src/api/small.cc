@@ -18,6 +18,9 @@ namespace {
 constexpr int64_t kWidestOnStack = 4096;
 // Enough for most calls. Probing all the pages of a larger frame is a tenth of one.
 constexpr int64_t kUsualScratch = 11 << 10;
+// Up to this many elements, going over all of them again costs less than the general route's
+// set-up.
+constexpr int64_t kMostRevisited = 16384;
 constexpr int64_t kFloatSize = sizeof(float);
 
 class SmallCall {
@@ -53,6 +56,8 @@ class SmallCall {
     block.out_ahead =
         ahead_of_near_output(type_, lanes_, (2 * rows_ * size_of(type_) + kFloatSize) * cols_);
     block.takes_turns = takes_turns_in_l2(block.out_ahead, cols_ * size_of(type_));
+    if (is_large_ && type_ == Type::kF32)
+      block.takes_turns |= takes_turns_in_l1(cols_, block.only_scales);
     const bool at_once = can_write_at_once(block, values);
     if (at_once) block.out = values;
     const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;
@@ -74,6 +79,7 @@ class SmallCall {
     if (cols_ < std::max<int64_t>(lanes_, 2) || !kernels_.has_loops(call_[kX].type)) return false;
     if (is_per_sample(kResidual) || is_per_sample(kBias)) return false;
     const bool sums_in_y = adds_ && !call_.has(kStoredSum);
+    if (is_large_ && (sums_in_y || !takes_one_pass())) return false;
     // A sum without an output of its own must not be rounded, and only x is widened.
     if (type_ != Type::kF32 && sums_in_y) return false;
     if (widens_ && (adds_ || call_.has(kPostAdd))) return false;
@@ -83,6 +89,19 @@ class SmallCall {
     // Once the sum is written, the general route must be able to take over without allocating.
     if (call_.has(kStoredSum) && (converts_ || !adds_)) return false;
     return !adds_ || cols_ <= kWidestOnStack;
+  }
+
+  // Whether the row kernel will do everything at once.
+  bool takes_one_pass() const {
+    for (const Operand parameter : call_.present() & Operands{kGamma, kBeta}) {
+      if (call_[parameter].rows > 1) return false;
+    }
+    // The general route would unzip the parameters, and so could not take over without allocating.
+    if (type_ == Type::kBF16 && rows_ >= kLeastUnzippedRows && kernels_.gains_by_unzip())
+      return false;
+    const Operand summed = call_.has(kStoredSum) ? kStoredSum : kX;
+    return !fuses_ && !activates_ && !converts_ && cols_ <= kWidestOnStack &&
+           call_[summed].data != call_[kOut].data;
   }
 
   Rows rows_of(Operand operand) const {
@@ -117,7 +136,8 @@ class SmallCall {
     block.only_scales = arithmetic_.kind != Kind::kStandard && !call_.has(kBeta);
     const double offset = call_.has(kGamma) ? arithmetic_.gamma_offset : 0;
     // A gamma that needs no copy for another reason takes its offset in the loop.
-    if (varies(kGamma) && call_[kGamma].type == Type::kF32 && !fuses_) block.gamma_offset = offset;
+    if (varies(kGamma) && call_[kGamma].type == Type::kF32 && !fuses_ && !is_large_)
+      block.gamma_offset = offset;
     const Rows gamma = parameter(kGamma, offset - block.gamma_offset, block.parameters);
     block.gamma = block.beta = gamma;
     if (!block.only_scales || block.parameters == By::kRow || fuses_) {
@@ -212,6 +232,7 @@ class SmallCall {
   const Arithmetic& arithmetic_;
   Arena arena_;
   const int64_t rows_ = call_.rows(), cols_ = call_.cols(), lanes_ = kernels_.lanes(Type::kF32);
+  const bool is_large_ = rows_ * cols_ > kMostRevisited;
   const bool adds_ = call_.has(kResidual) || call_.has(kBias);
   const bool fuses_ = call_.has(kPostAdd) || is_clamp(arithmetic_.activation);
   const bool activates_ =

@@ -29,8 +29,6 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLongestShortSet = 24;
 // The gated dy of a tensor with fewer elements could be what keeps the call off the stack.
 constexpr int64_t kLeastKeptGates = 4096;
-// Unzipping the parameters costs about a row, and their copies may take a call off the stack.
-constexpr int64_t kLeastUnzippedRows = 8, kLeastUnzippedElements = 16384;
 // What a slot's tables take beyond the 128 bytes that its set or its parameter is allowed.
 constexpr int64_t kTableBytesPerSlot = 192;
 

@@ -49,6 +49,9 @@ enum class Pilot : uint8_t {
 // With the mean of this many elements for a pivot, about one set in a million needs a better one.
 inline constexpr int64_t kSampleSize = 192;
 
+// Unzipping the parameters costs about a row, and their copies may take a call off the stack.
+inline constexpr int64_t kLeastUnzippedRows = 8, kLeastUnzippedElements = 16384;
+
 struct Plan {
   Type compute = Type::kF32;
   Type storage = Type::kF32;  // what the loops load and store; other types are converted

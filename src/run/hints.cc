@@ -98,17 +98,6 @@ bool takes_turns_in_l3(const Plan& plan) {
          cpu_prefers_turns();
 }
 
-// A row and its parameters that fit L1, but not beside the next row, gain up to a fifth on Zen 3.
-bool takes_turns_in_l1(const Problem& problem, const Plan& plan) {
-  constexpr int64_t kL1Floats = 8192, kCrowdingFloats = 1536;
-  const int64_t cols = plan.layout.cols();
-  if (cols < kCrowdingFloats || plan.storage != Type::kF32 || plan.narrow.any() ||
-      plan.parameters != By::kColumn)
-    return false;
-  const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
-  return cols * (only_scales ? 2 : 3) <= kL1Floats && cpu_crowds_l1();
-}
-
 bool can_stream(const Problem& problem, const Plan& plan) {
   if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
   for (const Operand input : problem.present& kData) {
@@ -202,7 +191,10 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       hints.takes_turns = takes_turns_in_l2(hints.writing.out,
                                             plan.layout.cols() * size_of(plan.type_in_loops(kX)));
     }
-    hints.takes_turns |= takes_turns_in_l1(problem, plan);
+    if (plan.storage == Type::kF32 && !plan.narrow.any() && plan.parameters == By::kColumn) {
+      const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
+      hints.takes_turns |= takes_turns_in_l1(plan.layout.cols(), only_scales);
+    }
     return hints;
   }
 

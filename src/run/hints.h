@@ -28,6 +28,13 @@ inline bool takes_turns_in_l2(int64_t out_ahead, int64_t row_bytes) {
   return out_ahead != 0 && row_bytes >= kCrowdingBytes;
 }
 
+// An f32 row and its parameters that fit L1, but not beside the next row, gain up to a fifth on
+// Zen 3.
+inline bool takes_turns_in_l1(int64_t cols, bool only_scales) {
+  constexpr int64_t kL1Floats = 8192, kCrowdingFloats = 1536;
+  return cols >= kCrowdingFloats && cols * (only_scales ? 2 : 3) <= kL1Floats && cpu_crowds_l1();
+}
+
 // The bytes that the loops stream at once: a cache line, or for 16-bit types a group of vectors.
 inline int64_t streamed_grain(const Plan& plan) {
   const int64_t size = size_of(plan.type_in_loops(kOut));

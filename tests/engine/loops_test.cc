@@ -28,8 +28,8 @@ axn_dtype any_type(Random& random) {
 TEST_CASE("whole rows are right across batches, pairs and ragged ends", "[loops]") {
   Random random(1);
   for (const int64_t width : {16, 31, 32, 64, 100, 255, 768, 1025, 4096, 5000}) {
-    // More than three batches of any type, and more rows than a chain of pairs.
-    const int64_t even = std::max<int64_t>(40'000 / width & -2, 18);
+    // No small call, more than three batches of any type, and more rows than a chain of pairs.
+    const int64_t even = std::max<int64_t>(60'000 / width & -2, 18);
     for (const int64_t rows : {even, even + 1}) {
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
         const axn_dtype dtype = any_type(random);
@@ -108,6 +108,20 @@ TEST_CASE("each parameter follows its rows, in small calls and large ones", "[lo
           if (random.one_in(3)) c.add({kResidual});
           check_with_variations(c, "rows-kernel", random);
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("the largest small calls are right, and so are those that they leave", "[loops]") {
+  Random random(14);
+  for (const Shape& shape : {Shape{5, 4096}, {14, 4095}, {70, 768}, {128, 130}, {3, 8192}}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      for (const Role more : {kRstd, kBeta, kResidual, kBias, kPostAdd}) {
+        Case c = Case::plain(kForward, op, shape, any_type(random)).add({kGamma, more});
+        c.op.gamma_offset = random.pick({0, 1});
+        if ((more == kResidual || more == kBias) && !random.one_in(3)) c.add({kSum});
+        check_with_variations(c, "", random);
       }
     }
   }
