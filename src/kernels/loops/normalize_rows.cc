@@ -3,7 +3,7 @@
 // One loop sums a row while it writes an earlier one. That keeps loads from memory and stores to it
 // going at once, and the square root and the division of the rows in between hide behind both.
 //
-// Long rows go one at a time, and are written one or two rows after they are summed. Shorter ones
+// Long rows go one at a time, and are written up to three rows after they are summed. Shorter ones
 // go in batches that fill the vectors that find their scales, and an earlier batch is written.
 // Rows that are off centre go in batches too, unless they are f32 and very long.
 // Either way a row has its residual and bias added just before it is summed. Where the block says
@@ -25,11 +25,12 @@ namespace {
 template <typename S, Centring kCentring, typename Y = S>
 using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
 
-// Beside a row this long its scales take no time, and one more row in L1 would push others out.
-constexpr int64_t kUnhurriedBytes = 8192;
-
-// The least number of rows from the one that is written to the one that is summed.
-constexpr int64_t lag_for(int64_t row_bytes) { return row_bytes < kUnhurriedBytes ? 2 : 1; }
+// The least number of rows from the one that is written to the one that is summed. Each more hides
+// part of the way to the scales, which gains rows of up to 2 kB a quarter. Longer ones need that
+// less, and one more of them would push others out of L1.
+constexpr int64_t lag_for(int64_t row_bytes) {
+  return row_bytes <= 2048 ? 3 : (row_bytes < 8192 ? 2 : 1);
+}
 
 // What a row prefetches while it is written counts from the one that is summed, so many rows on.
 HWY_INLINE int64_t past_rows(const Block& block, int64_t ahead, int64_t rows) {
@@ -60,14 +61,14 @@ HWY_INLINE bool adds_while_summing(const Block& block, const Summands* of) {
          block.cols % lanes_of(Tag<float>()) == 0;
 }
 
-template <class F>
-HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, LongSums& into) {
+[[maybe_unused]] HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r,
+                                             VecD& sums, VecD& dots) {
   const Tag<float> d;
   const Cut<float> cut(block.cols);
   Cursor<const float> x(of.x, r), residual(of.residual, r);
   Cursor<float> sum(block.x, r);
   const bool fetches = block.out_ahead != 0;
-  RowSums<float>::take_long<!F::kOnlyScales>(
+  RowSums<float>::take_long(
       cut,
       [&](int64_t c, auto& a, auto& b) AXN_ALWAYS {
         a = b = hn::Add(load(d, x.get() + c), load(d, residual.get() + c));
@@ -77,7 +78,7 @@ HWY_INLINE void add_and_sum(const Block& block, const Summands& of, int64_t r, L
         if (fetches) sum.prefetch(cut.group() * int64_t{sizeof(float)});  // the next group
         x.walk(cut.group()), residual.walk(cut.group()), sum.walk(cut.group());
       },
-      into);
+      sums, dots);
 }
 
 // Only such stores gain by prefetching in cache.
@@ -102,7 +103,10 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
              adds = adds_while_summing<F>(block, summands),
              apart = !kLean && (block.takes_turns || adds);
   const bool fetches = kLean ? kStoresLines<typename F::Y> : reach.far;
-  const int64_t rows = block.rows, lag = apart ? 1 : lag_for(block.cols * int64_t{sizeof(S)});
+  const int64_t rows = block.rows,
+                lag = apart || !writes ? rows : lag_for(block.cols * int64_t{sizeof(S)});
+  // Whether a row's sums wait for the next row's, so that adding up lanes delays no square root.
+  const bool staggers = !apart && lag > 1 && rows > 1;
   RowScaler<T> scaler(block, norm, sets);
   const WriterFor<F, Pass::kForward> writer(block);
   Cursor<const S> x(block.x, 0);
@@ -116,51 +120,68 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     if (reach.out_ahead != 0) earlier.out.prefetch(reach.out_ahead);
   };
 
-  // Of the last two rows, by their parity.
-  LongSums waiting[2];
-  const T* pivots[2] = {};
-  int64_t summed = 0;
-  const auto sum_next = [&](const auto& beside) AXN_ALWAYS {
-    const int64_t r = summed++;
-    if (HWY_UNLIKELY(summands != nullptr)) add(block, *summands, r, 1);
-    if (F::kPivots) pivots[r & 1] = scaler.pivot(r, summands != nullptr ? r + 1 : rows);
-    const auto pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivots[r & 1] : 0);
-    RowSums<T>::template take_long<!F::kOnlyScales, F::kSwapped>(
-        cut,
-        [&](int64_t c, auto& a, auto& b)
-            AXN_ALWAYS { a = b = deviation<F::kCentring, F::kSwapped>(x, c, pivot); },
-        [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); }, waiting[r & 1]);
-    x.next_row(cut.grouped);
+  struct Summed {
+    LongSums sums;
+    const T* pivot = nullptr;
   };
-  int64_t r = 0;
-  for (; r < rows; r = opaque(r) + 1) {
-    if (adds) add_and_sum<F>(block, *summands, summed++, waiting[r & 1]);
-    while (summed < std::min(r + lag, rows)) sum_next(fetch_x);
-    if (!scaler.template scale_one<F::kCentring>(pivots[r & 1], waiting[r & 1], r)) break;
-    if (!writes) continue;
-    if (apart || summed == rows) {
-      // A call for each row costs f32 up to 7%. Conversions hide it.
-      if constexpr (F::kConvertsNothing) {
-        map_onwards(earlier, 1, cut, alone, writer);
-      } else {
-        map_rows<F, Pass::kForward>(block, r, 1, alone.ahead, alone.out_ahead);
+  int64_t written = 0;
+  // Sums row r, and meanwhile writes the earliest that waits, if that is far enough behind.
+  const auto take = [&](int64_t r) AXN_ALWAYS {
+    if (HWY_UNLIKELY(summands != nullptr && !adds)) add(block, *summands, r, 1);
+    const T* const pivot =
+        F::kPivots ? scaler.pivot(r, summands != nullptr ? r + 1 : rows) : nullptr;
+    const auto minus_pivot = hn::Set(Tag<T>(), F::kPivots ? -*pivot : 0);
+    VecD sums, dots;
+    const auto sum = [&](const auto& beside) AXN_ALWAYS {
+      RowSums<T>::template take_long<F::kSwapped>(
+          cut,
+          [&](int64_t c, auto& a, auto& b)
+              AXN_ALWAYS { a = b = deviation<F::kCentring, F::kSwapped>(x, c, minus_pivot); },
+          [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); }, sums, dots);
+      x.next_row(cut.grouped);
+    };
+    if (adds) {
+      add_and_sum(block, *summands, r, sums, dots);
+    } else if (r < lag) {
+      sum(fetch_x);
+    } else {
+      earlier.begin();
+      const auto end = writer.read_end(cut, output);
+      sum([&]() AXN_ALWAYS {
+        writer.write_group(earlier.out.get(), output, fetches, reach.streams, fetch);
+        earlier.walk(cut.group());
+      });
+      if (HWY_UNLIKELY(cut.has_rest())) {
+        if (fetches) fetch();
+        writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
       }
-      continue;
+      earlier.next_row(cut.grouped), ++written;
     }
-    earlier.begin();
-    const auto end = writer.read_end(cut, output);
-    sum_next([&]() AXN_ALWAYS {
-      writer.write_group(earlier.out.get(), output, fetches, reach.streams, fetch);
-      earlier.walk(cut.group());
-    });
-    if (HWY_UNLIKELY(cut.has_rest())) {
-      if (fetches) fetch();
-      writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
+    return Summed{{F::kOnlyScales ? 0 : across(sums), across(dots)}, pivot};
+  };
+
+  Summed waiting;
+  for (int64_t next = 0;; next = opaque(next) + 1) {
+    Summed row = HWY_LIKELY(next < rows) ? take(next) : Summed{};
+    if (staggers) std::swap(row, waiting);
+    const int64_t r = staggers ? next - 1 : next;
+    if (r < 0) continue;
+    const bool served = scaler.template scale_one<F::kCentring>(row.pivot, row.sums, r);
+    const bool goes_on = served && r + 1 < rows;
+    if (HWY_LIKELY(goes_on && !apart)) continue;
+
+    const int64_t scaled = served ? r + 1 : r, count = writes ? scaled - written : 0;
+    // A call for each row costs f32 up to 7%. Conversions hide it.
+    if constexpr (F::kConvertsNothing) {
+      map_onwards(earlier, count, cut, alone, writer);
+    } else {
+      map_rows<F, Pass::kForward>(block, written, count, alone.ahead, alone.out_ahead);
     }
-    earlier.next_row(cut.grouped);
+    written = scaled;
+    if (goes_on) continue;
+    add_later_rows(block, summands, next + 1);
+    return scaled;
   }
-  add_later_rows(block, summands, summed);
-  return r;
 }
 
 // Sums the batch from row r on, and writes as many rows from `earlier` on. They have kVectors

@@ -59,11 +59,9 @@ class RowScaler {
 
   // The same for one long row.
   template <Centring kCentring>
-  HWY_INLINE bool scale_one(const T* pivots, const LongSums& row, int64_t r) {
+  HWY_INLINE bool scale_one(const T* pivots, LongSums row, int64_t r) {
     const hn::CappedTag<double, 1> d;
-    const auto sum =
-        kCentring == Centring::kNone ? hn::Zero(d) : across(d, hn::Load(Doubles(), row.sums));
-    const auto squares = across(d, hn::Load(Doubles(), row.dots));
+    const auto sum = hn::Set(d, row.sum), squares = hn::Set(d, row.dot);
     if (HWY_LIKELY(try_to_scale<kCentring>(pivots, sum, squares, r, 1))) return true;
     if (is_hidden(r)) return true;
     return kCentring != Centring::kShift &&
@@ -246,11 +244,9 @@ class RowScaler {
     return done;
   }
 
-  HWY_NOINLINE bool start_one_over(const LongSums& row, bool is_around_zero, int64_t r) {
+  HWY_NOINLINE bool start_one_over(LongSums row, bool is_around_zero, int64_t r) {
     RowSums<T> sums;
-    if (is_around_zero)
-      sums.template keep_long<true>(0, hn::Load(Doubles(), row.sums),
-                                    hn::Load(Doubles(), row.dots));
+    if (is_around_zero) sums.template keep_long<true>(0, row);
     if (start_over(sums, is_around_zero, r, 1) == 0) return false;
     farthest_zero_ = static_cast<T>(std::sqrt(norm_.tolerance) / sets_.stats[kFactor][r]);
     return true;

@@ -37,10 +37,9 @@ HWY_INLINE VecD add_widened(D d, hn::Vec<D> v, VecD total) {
   return hn::Add(total, wide);
 }
 
-// The sums of a long row, still spread over the lanes.
+// The sums of a long row.
 struct LongSums {
-  HWY_ALIGN double sums[hn::MaxLanes(Doubles())];
-  HWY_ALIGN double dots[hn::MaxLanes(Doubles())];
+  double sum = 0, dot = 0;
 };
 
 // The sums of a few short rows, one in each lane.
@@ -51,10 +50,7 @@ struct FoldedSums {
   HWY_ALIGN double dots[kRows];
 };
 
-template <class DD>
-HWY_INLINE hn::Vec<DD> across(DD dd, VecD v) {
-  return hn::Set(dd, hn::GetLane(hn::SumOfLanes(Doubles(), v)));
-}
+HWY_INLINE double across(VecD v) { return hn::GetLane(hn::SumOfLanes(Doubles(), v)); }
 
 // The sums of a batch of rows. Each row leaves a vector of partial sums, and a row's sums do not
 // depend on its place in the batch.
@@ -90,22 +86,25 @@ class RowSums {
     keep_long<kWantsSum>(i, add_widened(D(), sum, total_sum), add_widened(D(), dot, total_dot));
   }
 
-  // The same for a long row on its own.
-  template <bool kWantsSum, bool kSwapped = false, class Terms, class Walk>
+  // The same for a long row on its own, whose sums stay spread over the lanes.
+  template <bool kSwapped = false, class Terms, class Walk>
   static HWY_INLINE void take_long(const Cut<T>& cut, const Terms& terms, const Walk& walk,
-                                   LongSums& into) {
+                                   VecD& sums, VecD& dots) {
     V sum, dot;
-    VecD total_sum, total_dot;
-    add_up<false, kSwapped>(cut, terms, walk, sum, dot, total_sum, total_dot);
-    if (kWantsSum) hn::Store(add_widened(D(), sum, total_sum), Doubles(), into.sums);
-    hn::Store(add_widened(D(), dot, total_dot), Doubles(), into.dots);
+    add_up<false, kSwapped>(cut, terms, walk, sum, dot, sums, dots);
+    sums = add_widened(D(), sum, sums), dots = add_widened(D(), dot, dots);
   }
 
   // For a loop that has summed row i itself.
   template <bool kWantsSum>
   HWY_INLINE void keep_long(int64_t i, VecD sum, VecD dot) {
-    if (kWantsSum) hn::StoreU(across(FewDoubles(), sum), FewDoubles(), sums_ + i);
-    hn::StoreU(across(FewDoubles(), dot), FewDoubles(), dots_ + i);
+    keep_long<kWantsSum>(i, {across(sum), across(dot)});
+  }
+  template <bool kWantsSum>
+  HWY_INLINE void keep_long(int64_t i, LongSums row) {
+    const FewDoubles d;
+    if (kWantsSum) hn::StoreU(hn::Set(d, row.sum), d, sums_ + i);
+    hn::StoreU(hn::Set(d, row.dot), d, dots_ + i);
   }
   template <bool kWantsSum>
   HWY_INLINE void keep_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
