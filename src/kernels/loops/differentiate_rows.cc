@@ -22,6 +22,12 @@ constexpr int64_t kPairsPerWidening = kChain;
 // The means of shorter rows take as long as their sums, so the next batch is summed meanwhile.
 constexpr int64_t kHurriedBytes = 1024;
 
+// The chains are widened between batches, so none may hold more pairs than they can take.
+template <typename T>
+HWY_INLINE int64_t largest_batch() {
+  return std::min(2 * kPairsPerWidening, RowSums<T>::batch());
+}
+
 // Sums two rows, which may be the same, into places i and i + 1 of a batch, and adds them to the
 // chains. It leaves the rows at the end of their groups.
 template <class F>
@@ -107,7 +113,8 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const Rows chains = parameter_sums != nullptr ? parameter_sums->chains : Rows{};
   const int64_t rows = std::max<int64_t>(block.rows & -2, 1);
   const int64_t row_bytes = block.cols * int64_t{sizeof(typename F::S)};
-  const int64_t batch = std::max<int64_t>(RowSums<T>::batch_for(2 * row_bytes), 2);  // x and dy
+  const int64_t fitting = RowSums<T>::batch_for(2 * row_bytes);  // x and dy
+  const int64_t batch = std::max<int64_t>(std::min(fitting, largest_batch<T>()), 2);
   constexpr bool kHasSeams = F::kPlain && std::is_same_v<typename F::S, typename F::Y>;
   const bool lags = row_bytes < kHurriedBytes;
   // From memory, dx needs the whole time of the sums to arrive.
@@ -160,7 +167,7 @@ AXN_LOOP void sum_and_write(const Block& block, int64_t first, int64_t count,
   const Reach reach(block);
   const RowWriter<typename F::S> writer(block);
   WholeRow<F, Pass::kBackward, kVectors> later(block, first),
-      earlier(block, first - RowSums<T>::batch());
+      earlier(block, first - largest_batch<T>());
   for (int64_t i = 0; i < count;) {
     // The compiler keeps these in registers, as far as there are any.
     HWY_ALIGN T dbeta[kVectors * hn::MaxLanes(d)], dgamma[kVectors * hn::MaxLanes(d)];
@@ -211,14 +218,14 @@ AXN_LOOP void differentiate_short(const Block& block, const double* shares, bool
   };
   RowSums<T> sums;
   widen();  // what pairs have left in the chains has been through too many additions
-  for (int64_t first = 0; first < block.rows; first += sums.batch()) {
-    const int64_t count = std::min(sums.batch(), block.rows - first);
+  for (int64_t first = 0; first < block.rows; first += largest_batch<T>()) {
+    const int64_t count = std::min(largest_batch<T>(), block.rows - first);
     both(block, first, count, sums, parameter_sums != nullptr ? parameter_sums->chains : Rows{});
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
     if (parameter_sums != nullptr) ++parameter_sums->pending;
     widen();
   }
-  const int64_t left = std::min(sums.batch(), block.rows);
+  const int64_t left = std::min(largest_batch<T>(), block.rows);
   const Block rest = block.row_slice(block.rows - left, left);
   // No other caller would share unrolled loops that only scale.
   F::kOnlyScales ? map_each_row<F, Pass::kBackward, 0>(rest) : write_gradient(rest);

@@ -333,7 +333,9 @@ template <class F>
 int64_t normalize_off_centre(const Block& block, const Norm& norm, const Sets& sets,
                              const Summands* summands) {
   if constexpr (F::kConvertsNothing) {
-    if (!RowSums<float>::is_short(block.cols / 2) || block.rows < RowSums<float>::kBatch)
+    // A batch of such rows has no more.
+    constexpr int64_t kLeastRows = 16;
+    if (!RowSums<float>::is_short(block.cols / 2) || block.rows < kLeastRows)
       return normalize_long<F>(block, norm, sets, summands);
   }
   return normalize_batches<F>(block, norm, sets, summands);

@@ -239,7 +239,7 @@ class RowScaler {
     }
     int64_t done = 0;
     while (done < count &&
-           (rights[done] != 0 || is_hidden(first + done) || scale_with_care(first + done)))
+           (rights[done] != 0 || is_hidden(first + done) || scale_with_care(sums, first + done)))
       ++done;
     return done;
   }
@@ -254,21 +254,22 @@ class RowScaler {
 
   // The general kernels, for a row that is constant or near the ends of T. They write whole
   // vectors, so they work in the room past the last row. Returns false if it needs guarded loops.
-  HWY_NOINLINE bool scale_with_care(int64_t r) {
-    Block row = block_.row_slice(r, 1);
-    row.scales = block_.row_slice(block_.rows, 0).scales;
-    row.extras = Extras::kNone;
-    row.ahead = 0;
-    const Sets own{sets_.sums, sets_.moments, sets_.stats.from(block_.rows), row.scales};
-    fill(row.scales.row<T>(kPivot), 1, 0);
-    fill(row.scales.row<T>(kPrescale), 1, 1);
+  // It overwrites `sums`, since the stack has no room for a second batch.
+  HWY_NOINLINE bool scale_with_care(RowSums<T>& sums, int64_t r) {
+    const Sets own{sets_.sums, sets_.moments, sets_.stats.from(block_.rows),
+                   block_.row_slice(block_.rows, 0).scales};
+    fill(own.scales.row<T>(kPivot), 1, 0);
+    fill(own.scales.row<T>(kPrescale), 1, 1);
     fill(own.sums[kTerms], 1, size_);
     for (int round = 1, findings = kOffCentre; findings != 0; ++round) {
       if (findings != kOffCentre || round > kMostRounds) return false;
-      ColumnSums totals{own.sums[kSum], own.sums[kDot], {}, 0};
-      fill(totals.sums, 1, 0);
-      fill(totals.dots, 1, 0);
-      sum_deviations(row, totals);
+      sum_around(own.scales.row<T>(kPivot), sums, r, 1);
+      fill(own.sums[kSum], 1, 0);
+      fill(own.sums[kDot], 1, 0);
+      sums.template visit<true>(
+          1, block_.cols, [&](auto /*tag*/, int64_t /*i*/, auto sum, auto dot) AXN_ALWAYS {
+            *own.sums[kSum] = hn::GetLane(sum), *own.sums[kDot] = hn::GetLane(dot);
+          });
       findings = review(norm_, own, 1, {});
     }
     standardize(norm_, own.moments, 1, own.stats);

@@ -11,11 +11,14 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+// The row kernel samples at the deep end of the stack, where only half a batch has room.
+constexpr int64_t kBatchParts = 2;
+
 template <typename S, typename T>
 AXN_LOOP void sample_rows_as(Rows x, int64_t count, int64_t vectors, int64_t spacing, T* means) {
   const Tag<T> d;
   const int64_t n = lanes_of(d);
-  HWY_ALIGN T partials[RowSums<T>::kBytes / sizeof(T)];
+  HWY_ALIGN T partials[RowSums<T>::kBytes / kBatchParts / sizeof(T)];
   const auto add_up = [&](int64_t end) AXN_ALWAYS {
     for (int64_t i = 0; i < count; ++i) {
       auto sum = load(d, x.row<const S>(i));
@@ -69,8 +72,13 @@ AXN_LOOP void sample_columns(const Block& block, int64_t size, T weight, T* mean
 void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vectors, int64_t spacing,
                  void* means) {
   with_storage(block.type, [&](auto s) HWY_ATTR {
-    sample_rows_as<decltype(s)>({block.x.row(first), block.x.pitch}, count, vectors, spacing,
-                                static_cast<Compute<decltype(s)>*>(means));
+    using T = Compute<decltype(s)>;
+    const int64_t batch = RowSums<T>::batch() / kBatchParts;
+    for (int64_t r = 0; r < count; r += batch) {
+      sample_rows_as<decltype(s)>({block.x.row(first + r), block.x.pitch},
+                                  std::min(batch, count - r), vectors, spacing,
+                                  static_cast<T*>(means) + r);
+    }
   });
 }
 

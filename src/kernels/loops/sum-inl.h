@@ -58,7 +58,7 @@ template <typename T>
 class RowSums {
  public:
   // Enough that the work between batches costs little, even on rows of one vector.
-  static constexpr int64_t kBatch = 16;
+  static constexpr int64_t kBatch = 32;
   // Vectors beyond 512 bits, which SVE and RVV allow, get fewer rows rather than more stack.
   static constexpr int64_t kBytes = kBatch * 64;
   static HWY_INLINE int64_t batch() { return std::min(kBatch, kBytes / (lanes_of(Doubles()) * 8)); }
