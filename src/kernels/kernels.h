@@ -57,7 +57,7 @@ struct Block {
   Type narrow = Type::kBF16;  // of such data; only y may be f16
   bool off_centre = false;    // a guess that whole rows need pivots, which changes no bit
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
-  bool in_order = false;      // columns are written without strands, which changes no bit
+  bool in_order = false;      // writes and prefetches follow the addresses, which changes no bit
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;

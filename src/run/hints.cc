@@ -163,10 +163,11 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
   }
 }
 
-// Chooses the cache that far inputs are prefetched into. From L3, L2 is as good or better.
-Hints marked(Hints hints, int64_t bytes) {
-  if (bytes < kMostlyInL3Bytes || !cpu_fetches_into_l1()) return hints;
-  for (int64_t* const ahead : {&hints.summing.inputs, &hints.writing.inputs}) {
+// Chooses the cache that far inputs are prefetched into. For rows from L3, L2 is as good or better.
+Hints marked(Hints hints, const Plan& plan, int64_t bytes) {
+  const bool rows_from_l3 = bytes < kMostlyInL3Bytes && plan.layout.slots == By::kRow;
+  if (rows_from_l3 || !cpu_fetches_into_l1()) return hints;
+  for (int64_t* const ahead : {&hints.summing.inputs, &hints.projecting, &hints.writing.inputs}) {
     if (*ahead != 0) *ahead |= kIntoL1;
   }
   return hints;
@@ -176,7 +177,7 @@ Hints marked(Hints hints, int64_t bytes) {
 
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming) {
   Hints hints;
-  // The sums must keep their strands, or bits would differ between CPUs.
+  // Sums cannot follow this, or bits would differ between CPUs.
   hints.in_order = cpu_prefers_order();
   int64_t bytes = 0;
   for (const Operand operand : problem.present& kData)
@@ -200,7 +201,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   hints.far = true;
   const int64_t ahead = hints.summing.inputs = ahead_in_inputs(problem, plan, /*in_order=*/false);
-  if (!problem.has(kOut)) return marked(hints, bytes);
+  if (problem.backward()) hints.projecting = ahead_in_inputs(problem, plan, /*in_order=*/true);
+  if (!problem.has(kOut)) return marked(hints, plan, bytes);
   hints.writing = {ahead_in_inputs(problem, plan, hints.in_order),
                    ahead_in(problem, plan, kOut, kOutAheadBytes, hints.in_order)};
 
@@ -222,7 +224,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
                       hints.writing.out != 0;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
-  return marked(hints, bytes);
+  return marked(hints, plan, bytes);
 }
 
 void finish_streaming() { hwy::FlushStream(); }

@@ -13,6 +13,7 @@ struct Prefetch {
 // How memory is best approached. Nothing here changes a bit of any result.
 struct Hints {
   Prefetch summing, writing;
+  int64_t projecting = 0;  // as summing.inputs, for the sums of backward, which have no strands
   // From x to what an activation prefetches, or 0 for the next block.
   int64_t activating = 0;
   bool far = false;  // the operands are unlikely to be in cache

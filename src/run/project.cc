@@ -46,7 +46,7 @@ class Projection {
       work_.load_input(index, Use::kHold);
       work_.load_parameters();
       if (again) work_.unmix();
-      block.ahead = work_.job.hints.summing.inputs;
+      block.ahead = work_.job.hints.projecting, block.in_order = work_.job.hints.in_order;
       work_.load_gradient(again ? Use::kReadBack : Use::kStore);
       elements += work_.place.rows() * work_.place.cols();
       if (index == first || block.slot_count() > widest_slots_) {

@@ -130,8 +130,13 @@ struct Reach {
 
   template <Pass kPass, int kVectors = kGroup, class AnyRow>
   HWY_INLINE void prefetch(const AnyRow& row) const {
-    if (ahead != 0) prefetch_inputs<kPass, kVectors>(row, ahead);
-    if (row.adds()) row.addend.template prefetch<kVectors>(ahead);
+    prefetch<kPass, kVectors>(row, ahead);
+  }
+  // With another distance for the inputs.
+  template <Pass kPass, int kVectors = kGroup, class AnyRow>
+  HWY_INLINE void prefetch(const AnyRow& row, int64_t inputs) const {
+    if (ahead != 0) prefetch_inputs<kPass, kVectors>(row, inputs);
+    if (row.adds()) row.addend.template prefetch<kVectors>(inputs);
     if (out_ahead != 0) row.out.template prefetch<kVectors>(out_ahead);
   }
 
@@ -215,15 +220,17 @@ AXN_LOOP void map_columns(const Block& block) {
   const bool in_strands = !block.in_order && (sizeof(typename F::S) > 2 || reach.far);
   Bundles bundles(block, in_strands, Grouped::kUnzipped ? kUnzippedBundle : kChain);
   const int64_t step = bundles.step();
+  Lead<F> lead(block, step);
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
+    lead.begin(block.x.row(first));
     int64_t c = 0;
     for (; c < grouped; c = opaque(c) + kGroup * n) {
       Row<Grouped, kPass, kGroup> row(block, first, c);
       for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,
-                           [&]() AXN_ALWAYS { reach.prefetch<kPass>(row); });
+                           [&]() AXN_ALWAYS { reach.prefetch<kPass>(row, lead.from(row)); });
       }
     }
     // Pairs of vectors. Of an odd number, the first makes a pair with itself.
@@ -232,7 +239,7 @@ AXN_LOOP void map_columns(const Block& block) {
       Row<F, kPass, 1> one(block, first, c), two(block, first, other);
       for (int64_t k = count; k != 0; --k, one.next_row(0, step), two.next_row(0, step)) {
         one.begin(), two.begin();
-        if (reach.far) reach.prefetch<kPass, 2>(one);
+        if (reach.far) reach.prefetch<kPass, 2>(one, lead.template from<2>(one));
         const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);
         if constexpr (PairStores<Output<F, kPass>>::kStreamsOne) {
           if (HWY_UNLIKELY(reach.streams) && last % n == 0) {

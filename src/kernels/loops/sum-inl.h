@@ -12,15 +12,13 @@
 #endif
 
 #include "kernels/entries-inl.h"
+#include "kernels/loops/bundles-inl.h"
 #include "kernels/loops/row-inl.h"
 #include "kernels/vec/fold-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// The rows that one accumulator of a column takes.
-inline constexpr int64_t kChain = 8;
-static_assert(kChain == kStrands);
 // With the mean of this many elements for a pivot, one long row in 200 needs a better one.
 inline constexpr int64_t kRowSample = 64;
 
@@ -341,11 +339,17 @@ HWY_INLINE void sum_batches(const Block& block, const ColumnSums& totals, const 
   }
 }
 
+// Sums across the slots are for parameters, and find the block in cache.
+template <class F, By kBy>
+HWY_INLINE int64_t ahead_of_sums(const Block& block) {
+  return kBy == F::kSlots ? block.ahead : 0;
+}
+
 // Rows have kVectors vectors, or any length if that is 0.
 template <class F, Pass kPass, int kVectors, class Terms>
 HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Terms& terms) {
   const Cut<typename F::T> cut(block.cols);
-  const int64_t ahead = block.ahead;
+  const int64_t ahead = ahead_of_sums<F, By::kRow>(block);
   WholeRow<F, kPass, kVectors> row(block, 0);
   const auto of_row = [&](int64_t c, auto& a, auto& b) AXN_ALWAYS { terms(row, c, a, b); };
   sum_batches<typename F::T>(
@@ -374,49 +378,21 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
   hn::StoreU(hn::Add(hn::LoadU(d, chain), v), d, chain);
 }
 
-// Loops that go down columns take up to kChain rows in each *bundle*. In a large block they come
-// from as many *strands*, each read in order, which Intel's memory serves a third faster than one.
-// Without strands, a loop that adds nothing up may ask for another height.
-class Bundles {
- public:
-  // Every such loop would otherwise have a copy.
-  HWY_NOINLINE explicit Bundles(const Block& block, bool in_strands = true, int64_t height = kChain)
-      : rows_(block.rows), count_((rows_ + kChain - 1) / kChain) {
-    if (!in_strands || !has_strands(rows_, block.cols, block.x.pitch)) {
-      spacing_ = taken_ = height, count_ = (rows_ + height - 1) / height;
-      return;
-    }
-    // An odd length keeps long strands from sharing the same few sets of L1.
-    if (rows_ > 8 * kChain) count_ |= 1;
-    step_ = count_, spacing_ = 1;
-  }
-
-  HWY_INLINE int64_t count() const { return count_; }
-  HWY_INLINE int64_t first_row(int64_t bundle) const { return bundle * spacing_; }
-  // From one row of a bundle to the next.
-  HWY_INLINE int64_t step() const { return step_; }
-  // It must be asked in order.
-  HWY_INLINE int64_t rows_in(int64_t bundle) {
-    while (first_row(bundle) + (taken_ - 1) * step_ >= rows_) --taken_;
-    return taken_;
-  }
-
- private:
-  const int64_t rows_;
-  int64_t count_, step_ = 1, spacing_ = kChain, taken_ = kChain;
-};
-
 template <class F, Pass kPass, class Terms>
 HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms) {
   using T = typename F::T;
   // With the 7 additions of a chain, the two that join this many make 9.
   constexpr int64_t kChainsPerWidening = 3;
   const Tag<T> d;
-  const int64_t n = lanes_of(d), cols = block.cols, ahead = block.ahead;
+  const int64_t n = lanes_of(d), cols = block.cols, ahead = ahead_of_sums<F, By::kColumn>(block);
   const Cut<T> cut(cols, F::kInGroups);
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
-  Bundles bundles(block);
+  // x and dy are two streams already, and as sixteen they take Zen 5 half as long again. The order
+  // decides the bits, so it cannot follow the CPU.
+  constexpr bool kInStrands = kPass != Pass::kBackward;
+  std::conditional_t<kInStrands, Bundles, AdjacentBundles> bundles(block);
   const int64_t step = bundles.step();
+  Lead<F, !kInStrands> lead(block, step);
   const auto keep = [&](int64_t c, auto sum, auto dot) AXN_ALWAYS {
     add_to_chain(d, sum, sums + c), add_to_chain(d, dot, dots + c);
   };
@@ -424,6 +400,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
     ++totals.pending;
+    lead.begin(block.x.row(first));
     hn::Vec<Tag<T>> a, b;
     int64_t c = 0;
     for (; c < cut.grouped; c = opaque(c) + kGroup * n) {
@@ -436,7 +413,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
         terms(row, 2 * n, a, b), add_term(a, b, sum2, dot2);
         terms(row, 3 * n, a, b), add_term(a, b, sum3, dot3);
-        if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
+        if (ahead != 0) prefetch_inputs<kPass>(row, lead.from(row));
       }
       keep(c, sum0, dot0), keep(c + n, sum1, dot1);
       keep(c + 2 * n, sum2, dot2), keep(c + 3 * n, sum3, dot3);
@@ -448,7 +425,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum, dot);
-        if (ahead != 0) prefetch_inputs<kPass, 1>(row, ahead);
+        if (ahead != 0) prefetch_inputs<kPass, 1>(row, lead.template from<1>(row));
       }
       const auto seen = first_lanes(d, c - at);
       keep(at, hn::IfThenZeroElse(seen, sum), hn::IfThenZeroElse(seen, dot));
