@@ -74,7 +74,16 @@ std::vector<Action> backward_passes(const Library& library, const Problem& p,
   return passes;
 }
 
+// The passes keep the activation's input in x's type, and rounding takes it across some kinks.
+bool rounds_across_kinks(const Case& c) {
+  const bool away_from_zero = c.activation == AXN_RELU6 || c.activation == AXN_HARDSWISH;
+  const bool at_zero = c.activation == AXN_RELU || c.activation == AXN_LEAKY_RELU;
+  return c.dtype == AXN_BF16 && c.pass == Pass::kBackward &&
+         (away_from_zero || (at_zero && c.post_add));
+}
+
 bool has_passes(const Case& c) {
+  if (rounds_across_kinks(c)) return false;
   // A mask would have to come after post_add, in one more pass.
   return (c.dtype == AXN_F32 || c.dtype == AXN_BF16) && (!c.y_dtype || c.quantized()) &&
          c.y_layout == c.layout && c.within.empty() && !(c.masked && c.post_add) &&

@@ -49,7 +49,7 @@ class SmallCall {
                     block.scales};
 
     block.x = !adds_ ? rows_of(kX) : (call_.has(kStoredSum) ? rows_of(kStoredSum) : values);
-    if (widens_) {
+    if (widens_ && !adds_) {
       kernels_.convert(block.x, call_[kX].type, values, type_, rows_, cols_, 0);
       block.x = values;
     }
@@ -80,9 +80,7 @@ class SmallCall {
     if (is_per_sample(kResidual) || is_per_sample(kBias)) return false;
     const bool sums_in_y = adds_ && !call_.has(kStoredSum);
     if (is_large_ && (sums_in_y || !takes_one_pass())) return false;
-    // A sum without an output of its own must not be rounded, and only x is widened.
-    if (type_ != Type::kF32 && sums_in_y) return false;
-    if (widens_ && (adds_ || call_.has(kPostAdd))) return false;
+    if (widens_ && call_.has(kPostAdd)) return false;
     const Type y = call_[kOut].type;
     if (y == Type::kF64 || (call_.has(kYScale) && y != Type::kI8 && y != Type::kF8)) return false;
     if (sums_in_y && call_.has(kPostAdd) && call_[kPostAdd].data == call_[kOut].data) return false;
@@ -146,7 +144,7 @@ class SmallCall {
   }
 
   void load_summands(Summands& summands) {
-    summands.x = rows_of(kX);
+    summands.type = call_[kX].type, summands.x = rows_of(kX);
     if (call_.has(kResidual)) {
       summands.residual = {rows_of(kResidual), -1};
       if (call_[kResidual].rows == 1) summands.residual.pitch = 0;
@@ -237,9 +235,10 @@ class SmallCall {
   const bool fuses_ = call_.has(kPostAdd) || is_clamp(arithmetic_.activation);
   const bool activates_ =
       arithmetic_.activation != Activation::kNone && !is_clamp(arithmetic_.activation);
-  // Steps work on f32.
+  // Steps work on f32, and a sum without an output of its own must not be rounded.
   const bool widens_ =
-      call_[kX].type != Type::kF32 && (activates_ || call_[kOut].type != call_[kX].type);
+      call_[kX].type != Type::kF32 &&
+      (activates_ || call_[kOut].type != call_[kX].type || (adds_ && !call_.has(kStoredSum)));
   const Type type_ = widens_ ? Type::kF32 : call_[kX].type;  // of the loops
   const bool converts_ = widens_ || call_[kOut].type != type_;
 };

@@ -105,6 +105,8 @@ constexpr bool has_strands(int64_t rows, int64_t cols, int64_t pitch) {
 
 // What forward's input is the sum of. Either of the last two may be absent.
 struct Summands {
+  // Of x and the residual. Beside an f32 sum it may have 16 bits, if all vary along the columns.
+  Type type;
   Rows x;
   Field residual, bias;  // the bias is in the compute type
 };
@@ -220,7 +222,8 @@ struct Kernels {
   void (*add)(const Block&, const Summands&, int64_t first, int64_t count);
   // out = activation(x), or 0 where not kept. Clamps are left to the loops.
   void (*activate)(const Block&, Activation, double slope);
-  // out = dy * activation'(x), or 0 where not kept. For SiLU, the block may be mixed.
+  // out = dy * activation'(x), or 0 where not kept. A clamp takes x + addend, if there is one.
+  // In a mixed block, SiLU's dy is bf16. So are a clamp's dy, addend and out, and all is kept.
   void (*gate)(const Block&, Activation, double slope);
   // out = x * its slot's factor, or 0 where not kept. From f32 rows, `out` may be kI8 or kF8.
   void (*scale)(const Block&, const std::byte* factors, Type out);

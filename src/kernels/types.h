@@ -39,6 +39,9 @@ constexpr Type compute_type(Type storage) { return storage == Type::kF64 ? stora
 constexpr bool is_clamp(Activation activation) {
   return activation == Activation::kRelu || activation == Activation::kRelu6;
 }
+constexpr bool clamps_at_most(Activation activation) {
+  return activation == Activation::kNone || is_clamp(activation);
+}
 
 // Views of memory serve inputs and outputs alike.
 inline std::byte* as_bytes(const void* data) {

@@ -80,6 +80,7 @@ class Planner {
     choose_parameters();
     choose_route(one_pass);
     if (plan_.narrow.any() && !has_mixed_loops()) plan_.narrow = {};
+    if (adds_narrow()) plan_.summands = x;
     plan_.unzips_parameters = unzipping_pays();
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
     if (size_ >= kChunkElements) cut_grids();
@@ -97,12 +98,13 @@ class Planner {
   }
 
   void choose_steps_and_types() {
-    const bool clamps_at_most =
-        problem_.activation == Activation::kNone || is_clamp(problem_.activation);
+    const bool in_loops = clamps_at_most(problem_.activation);
     plan_.adds = problem_.has_any({kResidual, kBias});
-    plan_.activates = problem_.forward() && !clamps_at_most;
+    plan_.activates = problem_.forward() && !in_loops;
+    // Otherwise dpost_add is a copy of dy.
+    const bool closes = is_clamp(problem_.activation) || problem_.masked();
     plan_.gates =
-        problem_.backward() && (!clamps_at_most || problem_.has_any({kPostAdd, kDpostAdd}));
+        problem_.backward() && (!in_loops || (closes && problem_.has_any({kPostAdd, kDpostAdd})));
     plan_.stash = problem_.has(kDpostAdd) ? kDpostAdd : kOut;
 
     const Type x = problem_.views[kX].type;
@@ -116,6 +118,7 @@ class Planner {
     }
     plan_.compute = wide ? Type::kF64 : Type::kF32;
     plan_.storage = uniform && !wide && kernels_.has_loops(x) ? x : plan_.compute;
+    plan_.summands = plan_.storage;
     plan_.lanes = kernels_.lanes(plan_.compute);
     if (plan_.storage == Type::kF32 && kernels_.has_loops(Type::kBF16))
       plan_.narrow = narrow_data();
@@ -124,6 +127,15 @@ class Planner {
 
   Operands narrow_data() const {
     const auto is_bf16 = [&](Operand data) { return problem_.views[data].type == Type::kBF16; };
+    // A clamp only zeroes some of dy, which bf16 therefore holds exactly.
+    if (plan_.gates && is_clamp(problem_.activation) && !problem_.masked() &&
+        !problem_.has(kDsum)) {
+      const Operands all = problem_.present & kData;
+      for (const Operand data : all) {
+        if (!is_bf16(data)) return {};
+      }
+      return all;
+    }
     if (is_clamp(problem_.activation) || problem_.has_any({kPostAdd, kDpostAdd, kDsum})) return {};
     if (problem_.forward() && !plan_.activates) {
       const Type y = problem_.views[kOut].type;
@@ -137,11 +149,24 @@ class Planner {
     return is_bf16(kX) && (!problem_.has(kOut) || is_bf16(kOut)) ? x_and_dx : Operands{};
   }
 
+  // Whether the step that adds can widen a 16-bit x and residual itself, where they lie.
+  bool adds_narrow() const {
+    const Type x = problem_.views[kX].type;
+    if (!plan_.adds || plan_.storage != Type::kF32 || size_of(x) != 2 || !kernels_.has_loops(x))
+      return false;
+    for (const Operand data : problem_.present& Operands{kX, kResidual}) {
+      const Addressing lie = addressing(data);
+      if (problem_.views[data].type != x || !lie.is_rows() || !lie.by_column) return false;
+    }
+    return layout_.cols() >= plan_.lanes && (!problem_.has(kBias) || addressing(kBias).by_column);
+  }
+
   // Whether the narrow data lies in rows, and this route has plain loops for it.
   bool has_mixed_loops() const {
     for (const Operand data : plan_.narrow) {
       if (!addressing(data).is_rows() || layout_.cols() < plan_.lanes) return false;
     }
+    if (plan_.gates && plan_.narrow.has(kDy) && !plan_.stashes) return false;
     const bool by_column = plan_.parameters == By::kColumn;
     if (problem_.forward()) return plan_.route == Route::kPasses || by_column;
     if (plan_.route == Route::kPasses) return plan_.shares_sums;
@@ -233,7 +258,7 @@ class Planner {
   // An output can keep them only if it holds them exactly, and nothing in it is still needed.
   bool can_stash() const {
     const View& stash = problem_.views[plan_.stash];
-    return stash.type == plan_.compute &&
+    return (stash.type == plan_.compute || plan_.narrow.has(kDy)) &&
            !(problem_.has(kDsum) && problem_.views[kDsum].data == stash.data);
   }
 

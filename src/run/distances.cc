@@ -30,7 +30,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
                  bool in_order) {
   const View& view = problem.views[data];
   const Addressing lie = plan.layout.addressing(problem, view);
-  if (!lie.is_rows() || view.type != plan.type_in_loops(data)) return 0;
+  const Type in_place = plan.adds && data == kX ? plan.summands : plan.type_in_loops(data);
+  if (!lie.is_rows() || view.type != in_place) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   int64_t lead = ceil_div(bytes, row);

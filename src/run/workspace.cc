@@ -152,14 +152,15 @@ Field Workspace::numbers() {
   return {mask_scratch(1), -1};
 }
 
+Rows Workspace::upcoming(Operand operand) const {
+  const View& view = problem.views[operand];
+  const int64_t distance = problem.has(operand) ? to_next_block(job, view) : 0;
+  // Steps prefetch as many bytes as they work on, which is far too many for a quantized y.
+  if (distance == 0 || !stages_[operand].lies_in_rows() || size_of(view.type) == 1) return {};
+  return stages_[operand].own_rows(staging).moved(distance);
+}
+
 Block Workspace::step() const {
-  const auto upcoming = [&](Operand operand) -> Rows {
-    const View& view = problem.views[operand];
-    const int64_t distance = problem.has(operand) ? to_next_block(job, view) : 0;
-    // Steps prefetch as many bytes as they work on, which is far too many for a quantized y.
-    if (distance == 0 || !stages_[operand].lies_in_rows() || size_of(view.type) == 1) return {};
-    return stages_[operand].own_rows(staging).moved(distance);
-  };
   Block step = block;
   step.type = plan.storage, step.mixed = false;
   step.upcoming = {upcoming(kX), upcoming(problem.backward() ? kDy : kOut)};
@@ -167,10 +168,12 @@ Block Workspace::step() const {
 }
 
 Summands Workspace::summands() {
-  const auto read = [&](Operand operand) {
-    return problem.has(operand) ? stages_[operand].read(staging) : Field{};
+  const auto read = [&](Operand operand) -> Field {
+    if (!problem.has(operand)) return {};
+    if (operand == kBias || plan.summands == plan.storage) return stages_[operand].read(staging);
+    return {stages_[operand].own_rows(staging), -1};
   };
-  return {stages_[kX].read(staging), read(kResidual), read(kBias)};
+  return {plan.summands, read(kX), read(kResidual), read(kBias)};
 }
 
 Rows Workspace::input(Use use) {
@@ -182,11 +185,15 @@ Rows Workspace::input(Use use) {
 
   Block step = block;
   step.x = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
+  // A sum of the summands' type goes straight to its place, even if the loops need it widened.
+  const bool direct = use == Use::kStore && result_.lies_in_rows() &&
+                      problem.views[kStoredSum].type == plan.summands;
+  if (direct) step.type = plan.summands, step.x = result_.own_rows(staging);
   step.ahead = job.hints.summing.inputs;
   step.out_ahead = use == Use::kStore ? job.hints.writing.out : 0;
   kernels.add(step, summands(), 0, step.rows);
   if (use == Use::kStore) {
-    result_.flush(staging);
+    if (!direct) result_.flush(staging);
     return result_.read(staging);  // as it was rounded
   }
   result_.round(staging);
@@ -198,7 +205,9 @@ void Workspace::load_input(int64_t index, Use sum_use, bool applies_mask) {
   place.go_to_block(index);
   block.rows = place.rows();
   block.cols = std::max(place.cols(), plan.lanes);
-  block.type = plan.type_in_loops(kX), block.mixed = plan.narrow.any();
+  narrows_ = plan.narrow.any();
+  block.type = plan.type_in_loops(kX);
+  block.mixed = narrows_ && !(plan.narrow.has(kX) && plan.narrow.has(kDy));
   block.x = plan.narrow.has(kX) ? stages_[kX].own_rows(staging) : input(sum_use);
   // Most blocks of a padded batch have no padding, or nothing else.
   const bool masks = problem.has(kMask);
@@ -262,8 +271,14 @@ void Workspace::unzip_parameters() {
     kernels.unzip(block.beta.data, block.unzipped_beta, block.cols);
 }
 
+Rows Workspace::rows_of(Operand data) {
+  if (!problem.has(data)) return {};
+  return is_narrow(data) ? stages_[data].own_rows(staging) : stages_[data].read(staging);
+}
+
 Rows Workspace::gated(Use use) {
-  if (use == Use::kReadBack) return result_.read(staging);
+  const bool narrow = is_narrow(kDy);
+  if (use == Use::kReadBack) return narrow ? result_.own_rows(staging) : result_.read(staging);
   const int64_t index = place.block();
   Rows held = result_.scratch(staging);
   if (plan.kept_gates > 1) held.data = gates_ + index * plan.block_bytes();
@@ -273,22 +288,25 @@ Rows Workspace::gated(Use use) {
   step.out = held;
   step.streams = false, step.seams = nullptr;
   step.out_ahead = 0;
+  step.addend = {};
   if (problem.activation != Activation::kNone) {
     Block loop = step;
-    loop.type = block.type, loop.mixed = block.mixed;
-    loop.addend = problem.has(kPostAdd) ? stages_[kPostAdd].read(staging) : Rows{};
-    loop.extras =
-        irregular ? Extras::kGuarded : (problem.has(kPostAdd) ? Extras::kFused : Extras::kNone);
+    loop.type = block.type, loop.mixed = is_narrow(kX);
+    (is_clamp(problem.activation) ? step : loop).addend = rows_of(kPostAdd);
+    loop.extras = irregular ? Extras::kGuarded
+                            : (loop.addend.data != nullptr ? Extras::kFused : Extras::kNone);
     kernels.write_output(loop);
     step.x = step.out;
   }
+  if (step.addend.data != nullptr) step.upcoming[0] = upcoming(kPostAdd);  // the loop fetches x
   // SiLU follows most group norms in bf16, and gains an eighth by widening dy itself.
-  step.mixed = problem.activation == Activation::kSilu && plan.compute == Type::kF32 &&
-               problem.views[kDy].type == Type::kBF16 && stages_[kDy].lies_in_rows() &&
-               kernels.has_loops(Type::kBF16);
+  step.mixed = narrow || (problem.activation == Activation::kSilu && plan.compute == Type::kF32 &&
+                          problem.views[kDy].type == Type::kBF16 && stages_[kDy].lies_in_rows() &&
+                          kernels.has_loops(Type::kBF16));
   step.dy = step.mixed ? stages_[kDy].own_rows(staging) : stages_[kDy].read(staging);
-  if (use == Use::kStore) step.out = result_.target(staging);
+  if (use == Use::kStore) step.out = narrow ? result_.own_rows(staging) : result_.target(staging);
   kernels.gate(step, problem.activation, problem.negative_slope);
+  if (narrow) return step.out;
   if (use == Use::kStore) {
     result_.flush(staging);
   } else {
@@ -300,15 +318,11 @@ Rows Workspace::gated(Use use) {
 
 void Workspace::unmix() {
   if (is_narrow(kX)) block.x = stages_[kX].read(staging);
-  block.type = plan.storage, block.mixed = false;
+  block.type = plan.storage, block.mixed = narrows_ = false;
 }
 
 void Workspace::load_gradient(Use gate_use) {
-  if (is_narrow(kDy)) {
-    block.dy = stages_[kDy].own_rows(staging);
-    return;
-  }
-  block.dy = plan.gates ? gated(plan.stashes ? gate_use : Use::kHold) : stages_[kDy].read(staging);
+  block.dy = plan.gates ? gated(plan.stashes ? gate_use : Use::kHold) : rows_of(kDy);
 }
 
 void Workspace::spread_scales(ScaleRow first, ScaleRow last) {

@@ -64,7 +64,7 @@ class Workspace {
 
   Stage& stage(Operand operand) { return stages_[operand]; }
   // Whether the loops take this block of it in 16 bits, beside f32.
-  bool is_narrow(Operand data) const { return block.mixed && plan.narrow.has(data); }
+  bool is_narrow(Operand data) const { return narrows_ && plan.narrow.has(data); }
   // Whether the mask hides all of this block.
   bool counts_none() const { return counts_none_; }
   // And whether its outputs are then 0.
@@ -106,7 +106,9 @@ class Workspace {
   void prepare_stages(Arena& arena);
   void take_tables(Arena& arena);
   Rows input(Use use);
+  Rows rows_of(Operand data);
   Rows gated(Use use);
+  Rows upcoming(Operand operand) const;
   void unzip_parameters();
   Rows mask_scratch(int index) const;
   bool mask_is_uniform() const;
@@ -126,6 +128,7 @@ class Workspace {
   std::byte* masks_[2] = {};
   Field mask_;          // of the block
   bool hides_ = false;  // some element of the block may not count
+  bool narrows_ = false;
   bool counts_none_ = false, mask_varies_ = false;
 };
 

@@ -53,6 +53,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.unzips_parameters, "unzips");
   say(plan.kept_gates > 1, "keeps-gates");
   say(plan.adds, "adds");
+  say(plan.summands != plan.storage, "adds-narrow");
   say(plan.activates, "activates");
   say(plan.gates, "gates");
   say(plan.stashes, "stashes");

@@ -57,7 +57,7 @@ HWY_INLINE void add_later_rows(const Block& block, const Summands* summands, int
 template <class F>
 HWY_INLINE bool adds_while_summing(const Block& block, const Summands* of) {
   return std::is_same_v<typename F::S, float> && !F::kPivots && of != nullptr && block.ahead == 0 &&
-         of->bias.data == nullptr && of->residual.columns != 0 &&
+         of->type == Type::kF32 && of->bias.data == nullptr && of->residual.columns != 0 &&
          block.cols % lanes_of(Tag<float>()) == 0;
 }
 

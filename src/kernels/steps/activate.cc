@@ -5,6 +5,8 @@
 #define HWY_TARGET_INCLUDE "kernels/steps/activate.cc"
 #include <hwy/foreach_target.h>
 
+#include <limits>
+
 #include "kernels/steps/step-inl.h"
 #include "kernels/vec/math-inl.h"
 
@@ -13,25 +15,7 @@ namespace axn::HWY_NAMESPACE {
 namespace {
 
 // Each has value(d, z, slope), and gate(d, z, dy, slope), which is dy times the derivative.
-
-// The loops compute the values of these themselves, so they have a gate alone.
-struct InLoops {};
-
-struct Identity : InLoops {
-  template <class D, class V>
-  static HWY_INLINE V gate(D, V, V dy, V) {
-    return dy;
-  }
-};
-
-template <bool kCapped>
-struct Relu : InLoops {
-  template <class D, class V>
-  static HWY_INLINE V gate(D d, V z, V dy, V) {
-    const V open = hn::IfThenZeroElse(hn::Le(z, hn::Zero(d)), dy);
-    return kCapped ? hn::IfThenZeroElse(hn::Ge(z, hn::Set(d, 6)), open) : open;
-  }
-};
+// Clamps are not among them: the loops compute their values, and gate_clamp() their gates.
 
 struct LeakyRelu {
   template <class D, class V>
@@ -128,12 +112,6 @@ template <class F>
 void with_activation(const Block& block, Activation activation, const F& f) {
   with_compute(block.type, [&](auto t) HWY_ATTR {
     switch (activation) {
-      case Activation::kNone:
-        return f(Identity(), t);
-      case Activation::kRelu:
-        return f(Relu<false>(), t);
-      case Activation::kRelu6:
-        return f(Relu<true>(), t);
       case Activation::kLeakyRelu:
         return f(LeakyRelu(), t);
       case Activation::kSilu:
@@ -142,6 +120,10 @@ void with_activation(const Block& block, Activation activation, const F& f) {
         return f(Hardswish(), t);
       case Activation::kGelu:
         return f(Gelu(), t);
+      case Activation::kNone:
+      case Activation::kRelu:
+      case Activation::kRelu6:
+        assert(false);
     }
   });
 }
@@ -165,6 +147,26 @@ AXN_LOOP void apply(const Block& block, T slope) {
       !kGate && block.streams);
 }
 
+// dy, or 0 where x + addend is beyond a clamp. That needs no rounding, so dy, addend and out may be
+// narrower than x.
+template <typename S>
+AXN_LOOP void gate_clamp(const Block& block, Activation activation) {
+  using T = Compute<S>;
+  const Tag<T> d;
+  constexpr T kNever = std::numeric_limits<T>::quiet_NaN();
+  const auto floor = hn::Set(d, activation == Activation::kNone ? kNever : 0);
+  const auto ceiling = hn::Set(d, activation == Activation::kRelu6 ? 6 : kNever);
+  const bool adds = block.addend.data != nullptr;
+  transform<S, true>(block, block.out, [&](int64_t r) HWY_ATTR {
+    return [=, x = block.x.row<const T>(r), dy = block.dy.row<const S>(r),
+            addend = block.addend.row<const S>(r)](int64_t c) HWY_ATTR {
+      auto z = load(d, x + c);
+      if (adds) z = hn::Add(z, load(d, addend + c));
+      return hn::IfThenZeroElse(hn::Or(hn::Le(z, floor), hn::Ge(z, ceiling)), load(d, dy + c));
+    };
+  });
+}
+
 template <typename T>
 AXN_LOOP void clear_masked(const Block& block) {
   const Field& kept = block.kept;
@@ -175,18 +177,23 @@ AXN_LOOP void clear_masked(const Block& block) {
   });
 }
 
-template <bool kGate>
-void apply_to_block(const Block& block, Activation activation, double slope) {
-  // Adjacent rows are taken as one.
+// Adjacent rows are taken as one. If the block is mixed, dy is narrow, and perhaps all but x.
+Block with_rows_joined(const Block& block, bool only_x_is_wide) {
   Block joined = block;
   const int64_t pitch = block.cols * size_of(block.type);
   const auto adjacent = [&](const Rows& rows, bool narrow = false) {
     return rows.data == nullptr || rows.pitch == (narrow ? pitch / 2 : pitch);
   };
-  if (adjacent(block.x) && adjacent(block.dy, block.mixed) && adjacent(block.out) &&
-      adjacent(block.upcoming[0]) && adjacent(block.upcoming[1])) {
-    joined.cols *= std::exchange(joined.rows, 1);
-  }
+  bool joins = adjacent(block.x) && adjacent(block.dy, block.mixed);
+  for (const Rows& rows : {block.addend, block.out, block.upcoming[0], block.upcoming[1]})
+    joins &= adjacent(rows, only_x_is_wide);
+  if (joins) joined.cols *= std::exchange(joined.rows, 1);
+  return joined;
+}
+
+template <bool kGate>
+void apply_to_block(const Block& block, Activation activation, double slope) {
+  const Block joined = with_rows_joined(block, false);
   if constexpr (kGate && kHasBF16Loops) {
     if (block.mixed) {
       assert(activation == Activation::kSilu);
@@ -198,10 +205,8 @@ void apply_to_block(const Block& block, Activation activation, double slope) {
     if constexpr (!kGate && std::is_same_v<decltype(function), Silu>) {
       using T = decltype(t);
       (reaches_tail<T>(joined) ? apply<SiluWithTail, T, false> : apply<Silu, T, false>)(joined, 0);
-    } else if constexpr (kGate || !std::is_base_of_v<InLoops, decltype(function)>) {
-      apply<decltype(function), decltype(t), kGate>(joined, static_cast<decltype(t)>(slope));
     } else {
-      assert(false);
+      apply<decltype(function), decltype(t), kGate>(joined, static_cast<decltype(t)>(slope));
     }
     clear_masked<decltype(t)>(block);
   });
@@ -214,7 +219,15 @@ void activate(const Block& block, Activation activation, double slope) {
 }
 
 void gate(const Block& block, Activation activation, double slope) {
-  apply_to_block<true>(block, activation, slope);
+  if (!clamps_at_most(activation)) return apply_to_block<true>(block, activation, slope);
+  const Block joined = with_rows_joined(block, block.mixed);
+  if constexpr (kHasBF16Loops) {
+    if (block.mixed) return gate_clamp<BF16>(joined, activation);
+  }
+  with_compute(block.type, [&](auto t) HWY_ATTR {
+    gate_clamp<decltype(t)>(joined, activation);
+    clear_masked<decltype(t)>(block);
+  });
 }
 
 }  // namespace axn::HWY_NAMESPACE

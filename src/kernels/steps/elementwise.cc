@@ -11,30 +11,30 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
-template <typename S, bool kResidual, bool kBias>
+template <typename S, typename Sum, bool kResidual, bool kBias>
 AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int64_t count) {
   using T = Compute<S>;
   const Cut<T> cut(block.cols);
-  const RowWriter<S> writer(block);
+  const RowWriter<Sum> writer(block);
   const int64_t ahead = block.ahead;
   const bool fetches = (ahead | block.out_ahead) != 0;
   Cursor<const S> x(of.x, first), residual(of.residual, first);
   Cursor<const T> bias(of.bias, first);
-  Cursor<S> sum(block.x, first);
+  Cursor<Sum> sum(block.x, first);
   const auto value = [&](int64_t c) AXN_ALWAYS {
     auto v = load(Tag<T>(), x.get() + c);
     if (kResidual) v = hn::Add(v, load(Tag<T>(), residual.get() + c));
     return kBias ? hn::Add(v, load(Tag<T>(), bias.get() + c)) : v;
   };
   const auto fetch = [&]() AXN_ALWAYS {
-    sum.prefetch(ahead / 4);
+    if (std::is_same_v<S, Sum>) sum.prefetch(ahead / 4);  // else it is in scratch
     if (ahead == 0) return;
     prefetch_input(x, ahead);
     if (kResidual) prefetch_input(residual, ahead);
   };
   [[maybe_unused]] const bool native = converts_to_bf16(/*unzipped=*/true);
   const auto add_group = [&]() AXN_ALWAYS {
-    if constexpr (PairStores<S>::kJoint && !kBias) {
+    if constexpr (PairStores<Sum>::kJoint && !kBias) {
       if (!native) {
         const int64_t half = cut.group() / 2;
         add_bf16(Tag<T>(), x.get(), residual.get(), sum.get());
@@ -178,14 +178,19 @@ void find_largest_as(const Block& block, double* largest) {
 }  // namespace
 
 void add(const Block& block, const Summands& of, int64_t first, int64_t count) {
-  with_storage(block.type, [&](auto s) AXN_ALWAYS {
+  with_storage(of.type, [&](auto s) AXN_ALWAYS {
     using S = decltype(s);
     const bool residual = of.residual.data != nullptr, bias = of.bias.data != nullptr;
     if (kFrugal || (residual && of.residual.columns == 0) || (bias && of.bias.columns == 0)) {
       return add_fields<S>(block, of, first, count);
     }
-    if (!bias) return add_as<S, true, false>(block, of, first, count);
-    (residual ? add_as<S, true, true> : add_as<S, false, true>)(block, of, first, count);
+    const auto add_into = [&](auto sum) AXN_ALWAYS {
+      using Sum = decltype(sum);
+      if (!bias) return add_as<S, Sum, true, false>(block, of, first, count);
+      (residual ? add_as<S, Sum, true, true> : add_as<S, Sum, false, true>)(block, of, first,
+                                                                            count);
+    };
+    of.type == block.type ? add_into(s) : add_into(Compute<S>{});
   });
 }
 

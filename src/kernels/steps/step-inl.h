@@ -18,6 +18,7 @@ template <typename S, bool kPrefetches = false, bool kInGroups = true, class InR
 HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_row,
                           bool streams = false) {
   using T = Compute<S>;
+  using Fetched = std::conditional_t<sizeof(S) == 1, T, S>;  // bytes are made from wide inputs
   // Steps in f64 are too rare for the size of groups, which gain them a sixth at most.
   const Cut<T> cut(shared.cols, kInGroups && !kFrugal && sizeof(T) == 4);
   const int64_t rows = shared.rows;
@@ -30,10 +31,10 @@ HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_r
     S* const to = out.row<S>(r);
     int64_t c = 0;
     const auto value = [&](int64_t more) AXN_ALWAYS { return in_whole_row(c + more); };
-    const Cursor<const T> one(upcoming[0], r), other(upcoming[1], r);
+    const Cursor<const Fetched> one(upcoming[0], r), other(upcoming[1], r);
     const auto fetch = [&]() AXN_ALWAYS {
-      if (upcoming[0].data != nullptr) one.prefetch(c * int64_t{sizeof(T)});
-      if (upcoming[1].data != nullptr) other.prefetch(c * int64_t{sizeof(T)});
+      if (upcoming[0].data != nullptr) one.prefetch(c * int64_t{sizeof(Fetched)});
+      if (upcoming[1].data != nullptr) other.prefetch(c * int64_t{sizeof(Fetched)});
     };
     const auto end = writer.read_end(cut, value);
     for (; c < cut.grouped; c += cut.group())

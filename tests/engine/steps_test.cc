@@ -1,0 +1,94 @@
+// The steps that take 16-bit operands where they lie, and the blocks that they must leave to
+// others.
+#include "engine/planned.h"
+
+namespace axn_test {
+namespace {
+
+// Whether the best ISA's plan has the word. Others may lack loops for 16 bits.
+void expect_word(const Case& c, const char* word, axn::Type type, bool wanted = true) {
+  const axn::Kernels& best = **axn::available_kernels();
+  INFO(describe(c));
+  const bool found = print_plan(Trial(c).call, best).find(word) != std::string::npos;
+  CHECK(found == (wanted && best.has_loops(type)));
+}
+
+void guard_all(Case& c, Random& random) {
+  const Guard guard = random.pick({Guard::kBefore, Guard::kAfter});
+  for (auto& [role, operand] : c.operands) operand.placement.guard = guard;
+}
+
+TEST_CASE("a 16-bit x and residual are added without a copy, and not rounded", "[steps]") {
+  Random random(1);
+  for (const Shape& shape :
+       {Shape{1, 768}, {3, 50}, {5, 300}, {200, 70}, {40, 1000}, {3, 20'000}}) {
+    for (const axn_op& op :
+         {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+      for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
+        if (op.sets == AXN_PER_CHANNEL && shape[0] == 1) continue;
+        Case c = Case::plain(kForward, op, shape, dtype).add({kGamma});
+        if (random.one_in(2)) c.add({kBias});
+        if (!c.has(kBias) || random.one_in(2)) c.add({kResidual});
+        if (random.one_in(3)) c.add({kSum}).retype(kY, AXN_F32);
+        if (random.one_in(2)) c.operands.at(c.has(kSum) ? kSum : kY).in_place_of = kX;
+        c.operands.at(kX).data.centre = random.pick({0, 3, 1000});
+        if (random.one_in(3)) c.poison = {dtype == AXN_BF16 ? Real{1e30} : kNan};
+        guard_all(c, random);
+        if (op.sets != AXN_PER_CHANNEL)
+          expect_word(c, "adds-narrow", dtype == AXN_BF16 ? axn::Type::kBF16 : axn::Type::kF16);
+        if (sampled()) expect_right(c, 1);
+      }
+    }
+  }
+}
+
+TEST_CASE("a residual of another type, or one value for each row, is copied", "[steps]") {
+  const Case plain = Case::plain(kForward, axn_layer_norm(1, kEps), {200, 70}, AXN_BF16);
+  for (const Layout& residual : {dense({200, 70}, AXN_F16), dense({200, 1}, AXN_BF16)}) {
+    Case c = plain;
+    c.add({kResidual}).operands.at(kResidual).layout = residual;
+    expect_word(c, "adds-narrow", axn::Type::kBF16, /*wanted=*/false);
+    expect_right(c, 1);
+  }
+}
+
+TEST_CASE("a bf16 dy waits behind a clamp in an output of its type", "[steps]") {
+  Random random(2);
+  for (const Shape& shape : {Shape{6, 32, 30, 30}, {4, 70, 21, 21}, {3, 300, 16, 16}}) {
+    for (const Shape& order : {Shape{}, kChannelsLast}) {
+      for (int i = 0; i < 6; ++i) {
+        const axn_dtype dtype = i == 0 ? AXN_F16 : AXN_BF16;
+        Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), shape, dtype, order);
+        c.add({kGamma, kBeta, kDgamma, kDbeta});
+        if (i != 1) c.add({kPostAdd}).operands.at(kPostAdd).data.spread = 4;
+        if (i != 2) c.add({kDpostAdd});
+        c.op.activation = random.pick<axn_activation>({AXN_RELU, AXN_RELU6});
+        if (random.one_in(2)) c.add({kMean, kRstd});
+        if (random.one_in(2)) c.operands.at(kDx).in_place_of = kDy;
+        // A set that needs the guarded loops, and sums that are taken again.
+        if (i == 3) c.poison = {1e38};
+        if (i == 4) c.set(kGamma, {1e-10}).operands.at(kDy).data.spread = 1e37;
+        guard_all(c, random);
+        for (const char* word : {"stashes", "mixed"})
+          expect_word(c, word, axn::Type::kBF16, dtype == AXN_BF16);
+        if (sampled()) expect_right(c, 1);
+      }
+    }
+  }
+}
+
+TEST_CASE("with no activation or mask, dpost_add is a copy of dy", "[steps]") {
+  Random random(3);
+  for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+      Case c = Case::plain(kBackward, op, {300, 130}, dtype).add({kGamma, kPostAdd, kDpostAdd});
+      c.operands.at(kDx).in_place_of = kDy;
+      guard_all(c, random);
+      expect_plan(c, "!gates");
+      expect_right(c, 1);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace axn_test
