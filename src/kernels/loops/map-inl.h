@@ -55,7 +55,8 @@ class RowWriter {
   using D = Tag<T>;
   using V = hn::Vec<D>;
 
-  HWY_INLINE explicit RowWriter(const Block& block) : stores_(block.narrow) {}
+  HWY_INLINE explicit RowWriter(const Block& block, bool often_zero = false)
+      : stores_(block.narrow, often_zero) {}
 
   // Loops in cache pay for one test. If it is `far`, this calls fetch(), and may stream.
   template <class Value, class Fetch>
@@ -119,7 +120,11 @@ class RowWriter {
 };
 
 template <class F, Pass kPass>
-using WriterFor = RowWriter<Output<F, kPass>, F::kUnzipped>;
+struct WriterFor : RowWriter<Output<F, kPass>, F::kUnzipped> {
+  HWY_INLINE explicit WriterFor(const Block& block)
+      : RowWriter<Output<F, kPass>, F::kUnzipped>(
+            block, /*often_zero=*/F::kFused && kPass == Pass::kForward && block.clamps) {}
+};
 
 // What a loop that writes does about memory beyond the caches.
 struct Reach {

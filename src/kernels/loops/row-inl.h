@@ -374,8 +374,7 @@ class Row {
   HWY_INLINE V through_clamp(V xhat, Column c) const {
     const D d;
     const V z = affine(xhat, c);
-    return hn::IfThenZeroElse(hn::Or(hn::Le(z, hn::Zero(d)), hn::Gt(z, hn::Set(d, last_open_))),
-                              data(dy, c));
+    return zero_outside(z, hn::Zero(d), hn::Set(d, last_open_), data(dy, c));
   }
 
   // dy * gamma, less what the element changed through the statistics, if it counted towards them.

@@ -220,7 +220,8 @@ void activate(const Block& block, Activation activation, double slope) {
 
 void gate(const Block& block, Activation activation, double slope) {
   if (!clamps_at_most(activation)) return apply_to_block<true>(block, activation, slope);
-  const Block joined = with_rows_joined(block, block.mixed);
+  Block joined = with_rows_joined(block, block.mixed);
+  joined.clamps = true;
   if constexpr (kHasBF16Loops) {
     if (block.mixed) return gate_clamp<BF16>(joined, activation);
   }

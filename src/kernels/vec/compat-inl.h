@@ -78,6 +78,20 @@ HWY_INLINE V at_least(V v, V floor) {
   }
 }
 
+// v, or 0 where z <= low or z > high. AVX-512 can chain the comparisons, which saves two
+// operations.
+template <class V>
+HWY_INLINE V zero_outside(V z, V low, V high, V v) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (sizeof(V) == 64 && sizeof(hn::TFromV<V>) == 4) {
+    const auto above = _mm512_cmp_ps_mask(z.raw, low.raw, _CMP_NLE_UQ);
+    return V{
+        _mm512_maskz_mov_ps(_mm512_mask_cmp_ps_mask(above, z.raw, high.raw, _CMP_NGT_UQ), v.raw)};
+  }
+#endif
+  return hn::IfThenZeroElse(hn::Or(hn::Le(z, low), hn::Gt(z, high)), v);
+}
+
 // Makes GCC keep a loaded vector in a register. It would load it again for each use, and loads are
 // what limits a loop with several values for each column.
 template <class V>

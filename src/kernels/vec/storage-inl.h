@@ -192,8 +192,9 @@ class PairStores {
       (kJoint || std::is_same_v<S, Compute<S>> || (std::is_same_v<S, F16> && kNativeF16));
   static constexpr bool kStreamsOne = kStreamsFour && std::is_same_v<S, Compute<S>>;
 
-  HWY_INLINE explicit PairStores(Type /*type*/ = {})
-      : native_bf16_(kJoint && converts_to_bf16(kUnzipped)) {}
+  // The CPU's own conversion would be tried in vain on values that are `often_zero`.
+  HWY_INLINE explicit PairStores(Type /*type*/ = {}, bool often_zero = false)
+      : native_bf16_(kJoint && converts_to_bf16(kUnzipped) && !often_zero) {}
 
   // Stores past the caches, where it can. `to` must be aligned.
   template <class D>
@@ -304,7 +305,8 @@ class PairStores<Narrow> {
  public:
   static constexpr bool kJoint = PairStores<BF16>::kJoint, kStreamsOne = false;
 
-  HWY_INLINE explicit PairStores(Type type) : is_f16_(kHasF16Loops && type == Type::kF16) {}
+  HWY_INLINE explicit PairStores(Type type, bool /*often_zero*/ = false)
+      : is_f16_(kHasF16Loops && type == Type::kF16) {}
 
   template <class D, class V>
   HWY_INLINE void store_both(D d, V first, V second, Narrow* to) const {
