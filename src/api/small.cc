@@ -1,6 +1,7 @@
 #include "api/small.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "api/dense_call.h"
 #include "api/refuse.h"
@@ -42,6 +43,7 @@ class SmallCall {
     const Rows values = converts_
                             ? Rows{arena_.take(rows_ * cols_ * kFloatSize), cols_ * kFloatSize}
                             : rows_of(kOut);
+    const Rows held{holds_sum_ ? arena_.take(call_[kX].bytes) : nullptr, rows_of(kX).pitch};
     if (!arena_.fits()) return Small::kOutOfRoom;
     const Sets sets{tables,
                     {tables[kSumRows], tables.pitch},
@@ -49,7 +51,13 @@ class SmallCall {
                     block.scales};
 
     block.x = !adds_ ? rows_of(kX) : (call_.has(kStoredSum) ? rows_of(kStoredSum) : values);
-    if (widens_ && !adds_) {
+    if (holds_sum_) {
+      block.type = summands.type, block.x = held;
+      kernels_.add(block, summands, 0, rows_);
+      block.type = type_;
+    }
+    const bool adds_in_rows = adds_ && !holds_sum_;
+    if (widens_ && !adds_in_rows) {
       kernels_.convert(block.x, call_[kX].type, values, type_, rows_, cols_, 0);
       block.x = values;
     }
@@ -62,13 +70,14 @@ class SmallCall {
     if (at_once) block.out = values;
     const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;
     const Norm norm = make_norm(arithmetic_, Type::kF32, cols_, By::kRow, lanes_, false);
-    if (kernels_.normalize_rows(block, norm, sets, adds_ ? &summands : nullptr) < rows_)
+    if (kernels_.normalize_rows(block, norm, sets, adds_in_rows ? &summands : nullptr) < rows_)
       return handed_over;
     block.out = values;
     if (!at_once) write_values(block);
     block.x = block.out;
     if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
     if (converts_ && !convert(block, sets.sums[kSum])) return handed_over;
+    if (holds_sum_) std::memcpy(call_[kStoredSum].data, held.data, call_[kX].bytes);
     if (call_.has(kSetMean)) write_sets(kSetMean, sets.stats[kCentre]);
     if (call_.has(kSetSpread)) write_sets(kSetSpread, sets.stats[kFactor]);
     return Small::kDone;
@@ -84,8 +93,7 @@ class SmallCall {
     const Type y = call_[kOut].type;
     if (y == Type::kF64 || (call_.has(kYScale) && y != Type::kI8 && y != Type::kF8)) return false;
     if (sums_in_y && call_.has(kPostAdd) && call_[kPostAdd].data == call_[kOut].data) return false;
-    // Once the sum is written, the general route must be able to take over without allocating.
-    if (call_.has(kStoredSum) && (converts_ || !adds_)) return false;
+    if (call_.has(kStoredSum) && !adds_) return false;
     return !adds_ || cols_ <= kWidestOnStack;
   }
 
@@ -241,6 +249,9 @@ class SmallCall {
       (activates_ || call_[kOut].type != call_[kX].type || (adds_ && !call_.has(kStoredSum)));
   const Type type_ = widens_ ? Type::kF32 : call_[kX].type;  // of the loops
   const bool converts_ = widens_ || call_[kOut].type != type_;
+  // Once the sum is written, the general route must be able to take over without allocating. With a
+  // conversion it cannot, so the sum waits in scratch until nothing can fail.
+  const bool holds_sum_ = converts_ && call_.has(kStoredSum);
 };
 
 template <int64_t kBytes>
