@@ -154,15 +154,16 @@ AXN_LOOP void gate_clamp(const Block& block, Activation activation) {
   using T = Compute<S>;
   const Tag<T> d;
   constexpr T kNever = std::numeric_limits<T>::quiet_NaN();
-  const auto floor = hn::Set(d, activation == Activation::kNone ? kNever : 0);
-  const auto ceiling = hn::Set(d, activation == Activation::kRelu6 ? 6 : kNever);
+  const T floor = activation == Activation::kNone ? kNever : 0;
+  const T ceiling = activation == Activation::kRelu6 ? 6 : kNever;
   const bool adds = block.addend.data != nullptr;
   transform<S, true>(block, block.out, [&](int64_t r) HWY_ATTR {
     return [=, x = block.x.row<const T>(r), dy = block.dy.row<const S>(r),
             addend = block.addend.row<const S>(r)](int64_t c) HWY_ATTR {
       auto z = load(d, x + c);
       if (adds) z = hn::Add(z, load(d, addend + c));
-      return hn::IfThenZeroElse(hn::Or(hn::Le(z, floor), hn::Ge(z, ceiling)), load(d, dy + c));
+      const auto closed = hn::Or(hn::Le(z, hn::Set(d, floor)), hn::Ge(z, hn::Set(d, ceiling)));
+      return hn::IfThenZeroElse(closed, load(d, dy + c));
     };
   });
 }
