@@ -32,6 +32,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_
   # An activation is one long chain for each vector, so those of a group have to be interleaved.
   set_property(SOURCE kernels/steps/activate.cc APPEND PROPERTY
     COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+  # Copying short segments takes loops of under 40 bytes, which lose a sixth across a cache line.
+  set_property(SOURCE kernels/steps/move.cc APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64:40)
 endif()
 
 # Layers, top to bottom. Each includes only those below it.
