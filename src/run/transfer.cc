@@ -40,7 +40,8 @@ class BoxCopy {
   void run() {
     const int read = find(from_steps_, size_), written = find(to_steps_, size_);
     if (written >= 0 && read == written) return copy_segments(remove(read).n * size_);
-    if (written >= 0 && written == rank_ - 1 && from_steps_[written] == 0) return repeat();
+    if (to_dense_ && written >= 0 && written == rank_ - 1 && from_steps_[written] == 0)
+      return repeat();
     if (written >= 0 && read >= 0) return transpose(read, written);
     copy_segments(size_);
   }
@@ -106,7 +107,7 @@ class BoxCopy {
     });
   }
 
-  // Only scratch is written from a stride of 0. Going in order covers what each row wrote too much.
+  // It writes too much after each row, which only scratch allows. Going in order covers that up.
   void repeat() {
     const Steps cols = remove(rank_ - 1), rows = remove(rank_ - 1);
     for_each([&](std::byte* from, std::byte* to) {

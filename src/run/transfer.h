@@ -82,7 +82,7 @@ void Region::for_each_line(const Visit& visit) const {
 // type or value. Both it and `to` need room for a vector more.
 void gather(const Kernels& kernels, const Region& from, Rows to, Type to_type, double offset = 0,
             std::byte* spare = nullptr);
-// Returns whether it bypassed the caches.
+// `from` may be an operand's own rows, at any pitch. Returns whether it bypassed the caches.
 bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to,
              std::byte* spare = nullptr);
 

@@ -90,5 +90,23 @@ TEST_CASE("with no activation or mask, dpost_add is a copy of dy", "[steps]") {
   }
 }
 
+TEST_CASE("that copy stays inside dpost_add, though dy repeats itself", "[steps]") {
+  Random random(4);
+  for (const Shape& shape : {Shape{1, 2}, {2, 1}, {3, 5}, {2, 40}, {37, 3}, {37, 40}, {300, 130}}) {
+    for (const Shape& strides : {Shape{0, 0}, {0, 1}, {1, 0}, {1, 1}}) {
+      for (const Shape& order : {Shape{0, 1}, {1, 0}}) {
+        for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps)}) {
+          const auto dtype = random.pick<axn_dtype>({AXN_F32, AXN_BF16, AXN_F64});
+          Case c = Case::plain(kBackward, op, shape, dtype).add({kDpostAdd});
+          c.operands.at(kDy).layout.strides = strides;
+          c.operands.at(kDpostAdd).layout = dense(shape, dtype, order);
+          for (auto& [role, operand] : c.operands) operand.placement.guard = Guard::kAfter;
+          if (sampled()) expect_right(c, 1);
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace axn_test
