@@ -1,5 +1,6 @@
 set(kernels
   kernels/loops/backward.cc
+  kernels/loops/both_ways.cc
   kernels/loops/differentiate_rows.cc
   kernels/loops/forward.cc
   kernels/loops/normalize_rows.cc

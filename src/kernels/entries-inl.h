@@ -19,6 +19,7 @@ void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vecto
                  void* means);
 void sum_deviations(const Block& block, ColumnSums& totals);
 void sum_gradients(const Block& whole, By by, ColumnSums& totals);
+void sum_both_ways(const Block& whole, ColumnSums& by_column, ColumnSums& by_row);
 void widen_chains(ColumnSums& totals, int64_t cols, Type compute);
 void write_output(const Block& block);
 void write_gradient(const Block& block);

@@ -201,6 +201,9 @@ struct Kernels {
   void (*sum_deviations)(const Block&, ColumnSums& totals);
   // sum(g) and sum(g * xhat) of each row or each column, where g is dy, or dy * gamma.
   void (*sum_gradients)(const Block&, By, ColumnSums& totals);
+  // With slots by column and parameters by row: those of dy * gamma in each column, and of dy in
+  // each row, unless by_row.sums is null.
+  void (*sum_both_ways)(const Block&, ColumnSums& by_column, ColumnSums& by_row);
   void (*widen)(ColumnSums&, int64_t cols, Type compute);
   // out = clamp(xhat * gamma + beta + addend)
   void (*write_output)(const Block&);

@@ -32,19 +32,19 @@ static bool has_loops(Type type) {
 // Zen 5 shuffles and converts so cheaply that its row kernels would be up to a tenth slower.
 static bool gains_by_unzip() { return kUnzipsBF16 && !converts_to_bf16(/*unzipped=*/true); }
 
-constexpr Kernels kKernels = {kName, lanes, has_loops,
-                              // Loops.
-                              sample_pivots, sum_deviations, sum_gradients, widen_chains,
-                              write_output, write_gradient, normalize_rows, differentiate_rows,
-                              // Steps.
-                              add, activate, gate, scale, find_numbers, count, find_largest,
-                              convert, copy, repeat, transpose, interleave,
-                              kUnzipsBF16 ? unzip : nullptr, gains_by_unzip,
-                              // Sets.
-                              review, merge, saved_are_exact, standardize, set_scales,
-                              scale_short_sets, slope_short_sets, set_slopes,
-                              // Slots.
-                              add_values, add_totals, sums_are_in_range, weigh};
+constexpr Kernels kKernels = {
+    kName, lanes, has_loops,
+    // Loops.
+    sample_pivots, sum_deviations, sum_gradients, sum_both_ways, widen_chains, write_output,
+    write_gradient, normalize_rows, differentiate_rows,
+    // Steps.
+    add, activate, gate, scale, find_numbers, count, find_largest, convert, copy, repeat, transpose,
+    interleave, kUnzipsBF16 ? unzip : nullptr, gains_by_unzip,
+    // Sets.
+    review, merge, saved_are_exact, standardize, set_scales, scale_short_sets, slope_short_sets,
+    set_slopes,
+    // Slots.
+    add_values, add_totals, sums_are_in_range, weigh};
 
 }  // namespace axn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -97,11 +97,15 @@ void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
   Block& block = work.block;
   load_backward(work, 0);
   block.ahead = 0;
-  parameter_sums.add_block();
-  if (!work.problem.has(kOut)) return;
+  if (!work.problem.has(kOut)) return parameter_sums.add_block();
   ColumnSums totals{nullptr, nullptr, work.chains, 0};
-  block.weighted = true;
-  work.kernels.sum_gradients(block, By::kColumn, totals);
+  if (parameter_sums.crosses_slots()) {
+    parameter_sums.add_block_and_slots(totals);
+  } else {
+    parameter_sums.add_block();
+    block.weighted = true;
+    work.kernels.sum_gradients(block, By::kColumn, totals);
+  }
   work.kernels.slope_short_sets(block, work.job.norm, work.chains);
   aim_at_output(work);
   work.kernels.write_gradient(block);

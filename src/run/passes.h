@@ -29,6 +29,10 @@ class ParameterSums {
 
   // Takes the workspace's block.
   void add_block();
+  // Whether the parameters go by row, across slots that are columns. One loop can then find the
+  // sums of both.
+  bool crosses_slots() const { return crosses_slots_; }
+  void add_block_and_slots(ColumnSums& slot_sums);
   // Where a loop can add the block's sums itself. If that is null, add_block() must do it.
   ColumnSums* for_columns();
   // Adds a round's shared sums, by slot.
@@ -36,12 +40,14 @@ class ParameterSums {
 
  private:
   void add_block(Operands gradients);
+  void deliver(Operands gradients, bool by_column);
   ColumnSums& open(Operands gradients);
   void flush();
 
   Workspace& work_;
   std::array<View, 2> copies_;  // of dgamma and dbeta, for this cell and chunk
   bool alike_;                  // they have the same strides, or only one is wanted
+  bool crosses_slots_ = false;
   Operands open_;
   bool direct_ = false;
   ColumnSums columns_;

@@ -38,6 +38,7 @@ class Projection {
   // Leaves each slot's sums in a table, and returns the number of elements.
   int64_t sum_blocks(int64_t first, int64_t end, Table sums, double dy_factor, bool again) {
     const bool counts = masked_ && projects_ && !again;
+    const bool both_ways = projects_ && parameter_sums_.crosses_slots();
     clear(sums, counts ? kSumRows : kTerms, slots_, plan_.lanes);
     ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
     Block& block = work_.block;
@@ -61,12 +62,16 @@ class Projection {
       if (work_.zeroes_all()) continue;
       block.weighted = !plan_.shares_sums;
       block.dy_factor = dy_factor;
-      if (plan_.shares_sums || projects_) work_.kernels.sum_gradients(block, block.slots, totals);
+      if (both_ways) {
+        parameter_sums_.add_block_and_slots(totals);
+      } else if (plan_.shares_sums || projects_) {
+        work_.kernels.sum_gradients(block, block.slots, totals);
+      }
       block.dy_factor = 1;
       if (counts) work_.kernels.count(block, sums[kTerms]);
       if (plan_.shares_sums) continue;
       work_.kernels.widen(totals, cols, plan_.compute);  // the parameters' sums need the chains
-      parameter_sums_.add_block();
+      if (!both_ways) parameter_sums_.add_block();
     }
     work_.kernels.widen(totals, cols, plan_.compute);
     if (plan_.shares_sums && block.slot_count() < widest_slots_) {
@@ -177,6 +182,9 @@ ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : wor
   const auto& strides = copies_[0].strides;
   alike_ = !problem.has(kDgamma) || !problem.has(kDbeta) ||
            std::equal(strides.begin(), strides.begin() + problem.rank, copies_[1].strides.begin());
+  crosses_slots_ = plan.layout.slots == By::kColumn && plan.parameters == By::kRow;
+  for (const Operand operand : problem.present& kGradients)
+    crosses_slots_ &= !plan.layout.addressing(problem, problem.views[operand]).by_column;
 }
 
 void ParameterSums::add_slots(Table sums, bool one_block) {
@@ -223,9 +231,25 @@ void ParameterSums::add_block(Operands gradients) {
                           lie.by_column ? By::kColumn : By::kRow, totals);
     kernels.widen(totals, block.cols, work_.plan.compute);
   }
+  deliver(gradients, lie.by_column);
+}
+
+void ParameterSums::add_block_and_slots(ColumnSums& slot_sums) {
+  const Table sums = work_.parameter_sums;
+  ColumnSums by_row;
+  if (work_.problem.has_any(kGradients)) {
+    clear(sums, 2, work_.block.rows, work_.plan.lanes);
+    by_row = {sums[kSum], sums[kDot], {}, 0};
+  }
+  work_.kernels.sum_both_ways(work_.block, slot_sums, by_row);
+  deliver(work_.problem.present & kGradients, /*by_column=*/false);
+}
+
+// Adds a sum for each row of the block, or for each element, to the copies.
+void ParameterSums::deliver(Operands gradients, bool by_column) {
   for (const Operand operand : gradients) {
-    add_to(work_.kernels, work_.place.block_of(copies_[operand - kDgamma], true, lie.by_column),
-           sums[row_of(operand)]);
+    add_to(work_.kernels, work_.place.block_of(copies_[operand - kDgamma], true, by_column),
+           work_.parameter_sums[row_of(operand)]);
   }
 }
 

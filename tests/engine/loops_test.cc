@@ -369,6 +369,22 @@ TEST_CASE("columns are right however their rows fall into bundles and strands", 
   }
 }
 
+TEST_CASE("backward over leading channels is right at the ends of bundles and spans", "[loops]") {
+  Random random(15);
+  for (const int64_t channels : {3, 8, 9, 24, 25, 49, 96}) {
+    for (const int64_t pixels : {17, 64, 127, 128, 129, 255, 256, 257, 600}) {
+      const axn_op op = random.pick({axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)});
+      Case c = Case::plain(kBackward, op, {pixels, channels}, any_type(random), {1, 0});
+      c.add({kGamma});
+      for (const Role role : {kDgamma, kDbeta, kDsum}) {
+        if (!random.one_in(3)) c.add({role});
+      }
+      if (random.one_in(2)) c.add({kMean, kRstd});
+      check_with_variations(c, pixels >= 64 ? "by-column" : "", random);
+    }
+  }
+}
+
 TEST_CASE("a mean that moves from round to round costs no accuracy", "[loops]") {
   constexpr int64_t kRows = 4096, kChannels = 128, kRound = 512;
   // From steps that seldom need a second pass to ones that often do.

@@ -56,7 +56,11 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       constexpr By kBy = decltype(direction)::value;
-      if constexpr (kBy == kSlots) {
+      constexpr bool kCrosses =
+          kSlots == By::kColumn && (kParameters == By::kRow || kBy == By::kRow);
+      if constexpr (kCrosses && kSumsBothWays<S>) {
+        sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
+      } else if constexpr (kBy == kSlots) {
         // Clamps usually follow batch, group and instance norm.
         with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
           with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {

@@ -49,7 +49,21 @@ class Bundles {
   int64_t count_, step_ = 1, spacing_ = kChain, taken_ = kChain;
 };
 
-// The same from less code, for a loop that never takes strands.
+// For a loop that writes. Each bundle loads its columns' scales anew, so it takes all rows at once
+// where the order cannot matter: in rows of one group, and in a block that L1 holds.
+template <typename S, bool kUnzipped>
+HWY_NOINLINE Bundles bundles_to_write(const Block& block, bool far) {
+  constexpr int64_t kInL1 = 4096;
+  // Twice the rows halve the cost of unzipping. More gain nothing where they lie a page apart.
+  constexpr int64_t kHeight = kUnzipped ? 2 * kChain : kChain;
+  const bool at_once =
+      block.cols == Cut<Compute<S>>::group() || (!far && block.rows * block.cols <= kInL1);
+  // In cache, 16-bit rows are written a twentieth faster in order.
+  const bool in_strands = !block.in_order && (sizeof(S) > 2 || far);
+  return Bundles(block, in_strands, at_once ? block.rows : kHeight);
+}
+
+// Bundles from less code, for a loop that never takes strands.
 class AdjacentBundles {
  public:
   HWY_INLINE explicit AdjacentBundles(const Block& block) : rows_(block.rows) {}

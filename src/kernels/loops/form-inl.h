@@ -74,6 +74,11 @@ HWY_INLINE auto with_extras(const Block& block, const F& f) {
   return f(Constant<Extras::kGuarded>());
 }
 
+// Whether the plain sums of slots by column with parameters by row have a loop that goes both ways.
+// It then stands in for the two that go one way.
+template <typename S>
+inline constexpr bool kSumsBothWays = !kFrugal && !HWY_HAVE_SCALABLE && !std::is_same_v<S, double>;
+
 // Calls f with a value of the type of y or dy, in a plain loop that `kMixes` types.
 template <typename S, bool kMixes = true, class F>
 HWY_INLINE auto with_y(const Block& block, const F& f) {

@@ -214,16 +214,12 @@ AXN_LOOP void map_columns(const Block& block) {
   const int64_t n = lanes_of(d), last = block.cols - n;
   // Backward has too much to unzip, for what it would gain.
   using Grouped = std::conditional_t<kPass == Pass::kForward, Unzipped<F>, F>;
-  // Twice the rows halve the cost of unzipping. More gain nothing where they lie a page apart.
-  constexpr int64_t kUnzippedBundle = 2 * kChain;
   const WriterFor<Grouped, kPass> writer(block);
   const PairStores<Output<F, kPass>> stores(block.narrow);
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
-  // In cache, 16-bit rows are written a twentieth faster in order.
-  const bool in_strands = !block.in_order && (sizeof(typename F::S) > 2 || reach.far);
-  Bundles bundles(block, in_strands, Grouped::kUnzipped ? kUnzippedBundle : kChain);
+  Bundles bundles = bundles_to_write<typename F::S, Grouped::kUnzipped>(block, reach.far);
   const int64_t step = bundles.step();
   Lead<F> lead(block, step);
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {

@@ -110,6 +110,14 @@ class RowSums {
     hn::Store(dot, D(), as<T>(dots_) + i * lanes_of(D()));
   }
 
+  // For a loop that sums a short row piece by piece. Each piece is one more addition.
+  HWY_INLINE void clear_short(int64_t i) { keep_short<true>(i, hn::Zero(D()), hn::Zero(D())); }
+  HWY_INLINE void add_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
+    const int64_t at = i * lanes_of(D());
+    keep_short<true>(i, hn::Add(sum, hn::Load(D(), as<T>(sums_) + at)),
+                     hn::Add(dot, hn::Load(D(), as<T>(dots_) + at)));
+  }
+
   // The same bits from less code, for a row of more than kVectors - 1 vectors and at most 2 groups.
   // `terms` is asked for whole multiples of a vector, and must move the last back to end with the
   // row.
@@ -373,6 +381,9 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
       });
 }
 
+// With the 7 additions of a chain, the two that join this many make 9.
+inline constexpr int64_t kChainsPerWidening = 3;
+
 template <class D>
 HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
   hn::StoreU(hn::Add(hn::LoadU(d, chain), v), d, chain);
@@ -381,8 +392,6 @@ HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
 template <class F, Pass kPass, class Terms>
 HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms) {
   using T = typename F::T;
-  // With the 7 additions of a chain, the two that join this many make 9.
-  constexpr int64_t kChainsPerWidening = 3;
   const Tag<T> d;
   const int64_t n = lanes_of(d), cols = block.cols, ahead = ahead_of_sums<F, By::kColumn>(block);
   const Cut<T> cut(cols, F::kInGroups);
