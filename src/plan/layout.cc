@@ -252,7 +252,10 @@ class Chooser {
     const auto with_rows = [&](int64_t most) {
       Draft rows;
       const int64_t length = extent(line) / fold;
-      rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, ceil_div(length, most))};
+      int64_t blocks = ceil_div(length, most);
+      // So that two or four threads get as many each.
+      if (blocks > 2 && size_ >= kSharedTensor) blocks = round_up(blocks, 4);
+      rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, blocks)};
       return finish(By::kColumn, rows, cols, fold);
     };
     int64_t height = problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1);

@@ -14,16 +14,16 @@ namespace {
 
 // Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
-// Zen 3's L3 needs no prefetching up to this much either, which saves 10 to 25%. Two threads that
-// streamed sooner would be no faster than one.
-constexpr int64_t kFavouredBytes = 16 << 20, kSharedFavouredBytes = 28 << 20;
+// Zen 3's L3 needs no prefetching up to this much either, which saves 10 to 25%.
+constexpr int64_t kFavouredBytes = 16 << 20;
 // Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
-// idle. Threads that share their way to memory gain later.
+// idle.
 constexpr int64_t kStreamBytes = 12 << 20;
-constexpr int64_t kSharedStreamBytes = 20 << 20;
+// Threads may share their way to memory. Two that streamed sooner would be no faster than one.
+constexpr int64_t kSharedStreamBytes = 28 << 20;
 // Below this much, such an L3 still has most of the inputs.
 constexpr int64_t kMostlyInL3Bytes = 20 << 20;
 // Shorter rows would spend on their ends what streaming saves. The second is for where less is
@@ -80,7 +80,7 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
            bytes > 2 * kNearBytes * tasks && cpu_stores_late() && cpu_fetches_cheaply();
   }
   if (!cpu_shares_way_to_memory() || has_holes(problem, problem.views[kX])) return true;
-  if (cpu_favours_l3()) return bytes > (tasks > 1 ? kSharedFavouredBytes : kFavouredBytes);
+  if (cpu_favours_l3()) return bytes > (tasks > 1 ? kSharedStreamBytes : kFavouredBytes);
   // Until they stream, Zen 5's loops along long stretches are up to a fifth faster without.
   constexpr int64_t kLongStretch = 4096;
   bool in_stretches = plan.layout.slots == By::kRow;
