@@ -30,6 +30,10 @@ set_source_files_properties(
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # With IPA-RA, GCC 12 can return with the wide registers in use, which slows any SSE code that follows.
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-ipa-ra)
+  # These loops span several cache lines, and are no faster for 20 kB of padding before them.
+  set(loops ${kernels})
+  list(FILTER loops INCLUDE REGEX "/loops/")
+  set_property(SOURCE ${loops} APPEND PROPERTY COMPILE_OPTIONS -fno-align-loops -fno-align-jumps)
   # An activation is one long chain for each vector, so those of a group have to be interleaved.
   set_property(SOURCE kernels/steps/activate.cc APPEND PROPERTY
     COMPILE_OPTIONS -fschedule-insns -fsched-pressure)

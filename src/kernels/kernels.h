@@ -53,8 +53,8 @@ struct Block {
   bool keeps_nan = false;    // a NaN in x outlives an rstd of 0
   bool weighted = false;     // gradient sums are of dy * gamma, not of dy
   bool streams = false;      // out, which is then no input, may bypass the caches
-  bool mixed = false;  // y or dy is narrow beside f32, or the reverse; for plain loops or gate
-  Type narrow = Type::kBF16;  // of such data; only y may be f16
+  bool mixed = false;  // y or dy is narrow beside f32, or the reverse; for plain loops or steps
+  Type narrow = Type::kBF16;  // of such data; only forward's may be f16
   bool off_centre = false;    // a guess that whole rows need pivots, which changes no bit
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
   bool in_order = false;      // writes and prefetches follow the addresses, which changes no bit
@@ -224,6 +224,7 @@ struct Kernels {
   // x = the sum, in some rows and in any type that has loops
   void (*add)(const Block&, const Summands&, int64_t first, int64_t count);
   // out = activation(x), or 0 where not kept. Clamps are left to the loops.
+  // In a mixed block it is SiLU, out is narrow, all is kept, and x may be overwritten.
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept. A clamp takes x + addend, if there is one.
   // In a mixed block, SiLU's dy is bf16. So are a clamp's dy, addend and out, and all is kept.

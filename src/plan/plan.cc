@@ -81,6 +81,7 @@ class Planner {
     choose_route(one_pass);
     if (plan_.narrow.any() && !has_mixed_loops()) plan_.narrow = {};
     if (adds_narrow()) plan_.summands = x;
+    plan_.activation_narrows = activation_can_narrow();
     plan_.unzips_parameters = unzipping_pays();
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
     if (size_ >= kChunkElements) cut_grids();
@@ -89,12 +90,18 @@ class Planner {
  private:
   // Whether a mask zeroes whole rows, and leaves the others as they would be without it.
   bool masks_whole_rows() const {
-    if (!problem_.has(kMask) || !problem_.mask_zeroes || problem_.skips_nan ||
-        !nest_.rows_stand_alone)
-      return false;
-    return std::none_of(nest_.dims.begin(), nest_.dims.begin() + nest_.rank, [&](int dim) {
-      return problem_.is_reduced(dim) && problem_.views[kMask].strides[dim] != 0;
-    });
+    return problem_.has(kMask) && problem_.mask_zeroes && !problem_.skips_nan &&
+           nest_.rows_stand_alone && !varies_in_sets({kMask});
+  }
+
+  bool varies_in_sets(Operands operands) const {
+    for (const Operand operand : problem_.present& operands) {
+      for (int place = 0; place < nest_.rank; ++place) {
+        const int dim = nest_.dims[place];
+        if (problem_.is_reduced(dim) && problem_.views[operand].strides[dim] != 0) return true;
+      }
+    }
+    return false;
   }
 
   void choose_steps_and_types() {
@@ -122,7 +129,17 @@ class Planner {
     plan_.lanes = kernels_.lanes(plan_.compute);
     if (plan_.storage == Type::kF32 && kernels_.has_loops(Type::kBF16))
       plan_.narrow = narrow_data();
-    if (plan_.narrow.has(kOut)) plan_.narrow_type = problem_.views[kOut].type;
+    if (plan_.narrow.any()) plan_.narrow_type = problem_.views[*plan_.narrow].type;
+  }
+
+  bool has_narrow_loops(Operand data) const {
+    const Type type = problem_.views[data].type;
+    return size_of(type) == 2 && kernels_.has_loops(type);
+  }
+
+  // Whether nothing but its type could keep it from being used in place.
+  bool fills_rows(Operand data) const {
+    return addressing(data).is_rows() && layout_.cols() >= plan_.lanes;
   }
 
   Operands narrow_data() const {
@@ -137,12 +154,12 @@ class Planner {
       return all;
     }
     if (is_clamp(problem_.activation) || problem_.has_any({kPostAdd, kDpostAdd, kDsum})) return {};
-    if (problem_.forward() && !plan_.activates) {
-      const Type y = problem_.views[kOut].type;
-      if (size_of(y) == 2 && kernels_.has_loops(y)) return {kOut};
-    }
+    if (problem_.forward() && !plan_.activates && has_narrow_loops(kOut)) return {kOut};
     if (problem_.masked() || plan_.adds) return {};
-    if (problem_.forward()) return is_bf16(kX) ? Operands{kX} : Operands{};
+    // For an f16 x, only the norms with parameters by channel have mixed loops.
+    const bool by_channel = problem_.grouped || !varies_in_sets({kGamma, kBeta});
+    const bool takes_x = has_narrow_loops(kX) && (is_bf16(kX) || by_channel);
+    if (problem_.forward()) return takes_x ? Operands{kX} : Operands{};
     if (!problem_.backward() || problem_.frozen) return {};
     if (is_bf16(kDy) && !plan_.gates) return {kDy};
     const Operands x_and_dx = problem_.present & Operands{kX, kOut};
@@ -151,9 +168,8 @@ class Planner {
 
   // Whether the step that adds can widen a 16-bit x and residual itself, where they lie.
   bool adds_narrow() const {
+    if (!plan_.adds || plan_.storage != Type::kF32 || !has_narrow_loops(kX)) return false;
     const Type x = problem_.views[kX].type;
-    if (!plan_.adds || plan_.storage != Type::kF32 || size_of(x) != 2 || !kernels_.has_loops(x))
-      return false;
     for (const Operand data : problem_.present& Operands{kX, kResidual}) {
       const Addressing lie = addressing(data);
       if (problem_.views[data].type != x || !lie.is_rows() || !lie.by_column) return false;
@@ -161,11 +177,19 @@ class Planner {
     return layout_.cols() >= plan_.lanes && (!problem_.has(kBias) || addressing(kBias).by_column);
   }
 
+  // Of the activations that are steps, only SiLU is common enough for the size.
+  bool activation_can_narrow() const {
+    return plan_.activates && problem_.activation == Activation::kSilu && !problem_.masked() &&
+           plan_.compute == Type::kF32 && has_narrow_loops(kOut) && fills_rows(kOut);
+  }
+
   // Whether the narrow data lies in rows, and this route has plain loops for it.
   bool has_mixed_loops() const {
     for (const Operand data : plan_.narrow) {
-      if (!addressing(data).is_rows() || layout_.cols() < plan_.lanes) return false;
+      if (!fills_rows(data)) return false;
     }
+    if (plan_.narrow.has(kX) && plan_.narrow_type == Type::kF16)
+      return plan_.route == Route::kPasses && plan_.parameters == layout_.slots;
     if (plan_.gates && plan_.narrow.has(kDy) && !plan_.stashes) return false;
     const bool by_column = plan_.parameters == By::kColumn;
     if (problem_.forward()) return plan_.route == Route::kPasses || by_column;

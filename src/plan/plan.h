@@ -77,16 +77,17 @@ struct Plan {
   // and dx, or all where a clamp's gate is stashed. A block that needs guarding has them converted
   // by steps.
   Operands narrow;
-  Type narrow_type = Type::kBF16;  // only y may be f16
+  Type narrow_type = Type::kBF16;  // only forward's may be f16
 
   // The steps.
-  bool adds = false;           // forward: a residual or a bias
-  Type summands = Type::kF32;  // the type in which it takes x and the residual
-  bool activates = false;      // forward: an activation that is no clamp
-  bool gates = false;          // backward: dy goes through the activation and the mask beforehand
-  bool stashes = false;        // and waits between the passes, in
-  Operand stash = kOut;        // dpost_add, or else dx
-  int64_t kept_gates = 1;      // failing that, so many blocks of it wait in scratch
+  bool adds = false;                // forward: a residual or a bias
+  Type summands = Type::kF32;       // the type in which it takes x and the residual
+  bool activates = false;           // forward: an activation that is no clamp
+  bool activation_narrows = false;  // and it writes a 16-bit y itself, where that lies
+  bool gates = false;      // backward: dy goes through the activation and the mask beforehand
+  bool stashes = false;    // and waits between the passes, in
+  Operand stash = kOut;    // dpost_add, or else dx
+  int64_t kept_gates = 1;  // failing that, so many blocks of it wait in scratch
 
   // No parameter varies within a slot, as in batch and group norm, so one sum serves all gradients.
   // Short sets never share theirs.

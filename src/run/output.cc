@@ -82,6 +82,10 @@ void activate(Workspace& work) {
     step.out = work.stage(kOut).own_rows(work.staging);
     step.streams = true, step.upcoming[1] = {};
   }
+  if (work.plan.activation_narrows) {
+    step.out = work.stage(kOut).own_rows(work.staging);
+    step.mixed = true, step.narrow = work.problem.views[kOut].type;
+  }
   if (work.job.hints.activating != 0)
     step.upcoming[0] = work.block.x.moved(work.job.hints.activating);
   work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);
@@ -113,7 +117,7 @@ void publish_y_scale(Workspace& work) {
 
 void finish_output(Workspace& work) {
   if (work.seams != nullptr) work.seams->close();
-  if (work.is_narrow(kOut)) return;
+  if (work.is_narrow(kOut) || work.plan.activation_narrows) return;
   if (!work.problem.has(kYScale)) return work.stage(kOut).flush(work.staging);
   work.plan.compute == Type::kF64 ? quantize<double>(work) : quantize<float>(work);
 }

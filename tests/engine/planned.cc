@@ -55,6 +55,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.adds, "adds");
   say(plan.summands != plan.storage, "adds-narrow");
   say(plan.activates, "activates");
+  say(plan.activation_narrows, "narrows");
   say(plan.gates, "gates");
   say(plan.stashes, "stashes");
   for (const auto& [operand, word] : {std::pair{axn::kX, "staged:x"}, {axn::kOut, "staged:out"}}) {

@@ -52,6 +52,46 @@ TEST_CASE("a residual of another type, or one value for each row, is copied", "[
   }
 }
 
+TEST_CASE("SiLU writes a 16-bit y itself, also from its tail", "[steps]") {
+  Random random(3);
+  for (const Shape& shape : {Shape{2, 32, 5, 7}, {3, 64, 21, 21}, {2, 80, 40, 41}}) {
+    for (const Shape& order : {Shape{}, kChannelsLast}) {
+      for (const axn_dtype y : {AXN_BF16, AXN_F16}) {
+        for (const axn_dtype x : {y, axn_dtype{AXN_F32}}) {
+          Case c = Case::plain(kForward, axn_batch_norm(1, kEps), shape, x, order).retype(kY, y);
+          c.op.activation = AXN_SILU;
+          c.add({kGamma, kBeta}).operands.at(kBeta).data.spread = random.pick({1, 60});
+          if (x == y && random.one_in(2)) c.operands.at(kY).in_place_of = kX;
+          if (random.one_in(3)) c.poison = {kNan};
+          guard_all(c, random);
+          expect_word(c, "narrows", y == AXN_BF16 ? axn::Type::kBF16 : axn::Type::kF16);
+          if (sampled()) expect_right(c, 1);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("the loops of batch and group norm widen an f16 x themselves", "[steps]") {
+  Random random(4);
+  for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 4, kEps)}) {
+    for (const Shape& shape : {Shape{3, 72, 21, 21}, {2, 200, 40, 41}}) {
+      for (const Shape& order : {Shape{}, kChannelsLast}) {
+        for (const axn_activation activation : {0, int{AXN_SILU}, int{AXN_LEAKY_RELU}}) {
+          Case c = Case::plain(kForward, op, shape, AXN_F16, order).add({kGamma, kBeta});
+          c.op.activation = activation;
+          if (activation == AXN_NO_ACTIVATION) c.retype(kY, AXN_F32);
+          c.operands.at(kX).data.centre = random.pick({0, 3, 1000});
+          if (random.one_in(3)) c.poison = {kNan};
+          guard_all(c, random);
+          expect_word(c, "mixed", axn::Type::kF16);
+          if (sampled()) expect_right(c, 1);
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("a bf16 dy waits behind a clamp in an output of its type", "[steps]") {
   Random random(2);
   for (const Shape& shape : {Shape{6, 32, 30, 30}, {4, 70, 21, 21}, {3, 300, 16, 16}}) {

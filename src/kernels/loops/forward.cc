@@ -20,6 +20,10 @@ AXN_LOOP void sum_deviations_as(const Block& block, ColumnSums& totals) {
 
 template <typename S, By kSlots, By kParameters, Centring kCentring>
 void write_plain(const Block& block) {
+  if constexpr (std::is_same_v<S, F16> && kParameters == kSlots) {
+    using Widening = Form<S, kSlots, kParameters, Extras::kNone, kCentring, float>;
+    if (block.mixed) return map_block<Widening, Pass::kForward>(block);
+  }
   with_y<S>(block, [&](auto y) HWY_ATTR {
     map_block<Form<S, kSlots, kParameters, Extras::kNone, kCentring, decltype(y)>, Pass::kForward>(
         block);
@@ -96,7 +100,9 @@ void write_output(const Block& block) {
       if (block.only_scales && block.extras == Extras::kNone)
         return write_plain<S, kSlots, kParameters, Centring::kNone>(block);
     }
-    with_extras<S>(block, [&](auto extras) HWY_ATTR {
+    // Such a layer norm is seldom fused, least of all in 16 bits.
+    constexpr bool kRare = kSlots == By::kColumn && kParameters == By::kRow && sizeof(S) == 2;
+    with_extras<S, !kRare>(block, [&](auto extras) HWY_ATTR {
       if constexpr (extras == Extras::kNone) {
         write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
       } else {

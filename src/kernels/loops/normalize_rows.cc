@@ -419,6 +419,10 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
 
 int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
+  // While L1 holds everything, adding first gains up to a fifth, since the rows can then overlap.
+  constexpr int64_t kInL1 = 4096;
+  if (summands != nullptr && block.rows > 1 && block.rows * block.cols <= kInL1)
+    add(block, *std::exchange(summands, nullptr), 0, block.rows);
   return with_storage(block.type, [&](auto s) AXN_ALWAYS {
     return normalize<decltype(s)>(block, norm, sets, summands);
   });

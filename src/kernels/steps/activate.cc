@@ -128,10 +128,10 @@ void with_activation(const Block& block, Activation activation, const F& f) {
   });
 }
 
-template <class Function, typename T, bool kGate, typename Dy = T>
+template <class Function, typename T, bool kGate, typename Dy = T, typename Out = T>
 AXN_LOOP void apply(const Block& block, T slope) {
   const Tag<T> d;
-  transform<T, true, !std::is_same_v<Function, SiluWithTail>>(
+  transform<Out, true, !std::is_same_v<Function, SiluWithTail>>(
       block, block.out,
       [&](int64_t r) HWY_ATTR {
         return [d, slope, z = block.x.row<const T>(r), dy = block.dy.row<const Dy>(r)](int64_t c)
@@ -192,6 +192,16 @@ Block with_rows_joined(const Block& block, bool only_x_is_wide) {
   return joined;
 }
 
+// A step of its own to narrow y would be a twelfth of the call.
+template <typename Out>
+void silu_to_narrow(const Block& block) {
+  Block joined = with_rows_joined(block, /*only_x_is_wide=*/true);
+  if (!reaches_tail<float>(joined)) return apply<Silu, float, false, float, Out>(joined, 0);
+  const Rows y = std::exchange(joined.out, joined.x);
+  apply<SiluWithTail, float, false>(joined, 0);
+  convert(joined.x, Type::kF32, y, block.narrow, joined.rows, joined.cols, 0);
+}
+
 template <bool kGate>
 void apply_to_block(const Block& block, Activation activation, double slope) {
   const Block joined = with_rows_joined(block, false);
@@ -216,6 +226,9 @@ void apply_to_block(const Block& block, Activation activation, double slope) {
 }  // namespace
 
 void activate(const Block& block, Activation activation, double slope) {
+  if constexpr (kHasBF16Loops) {
+    if (block.mixed) return silu_to_narrow<Narrow>(block);
+  }
   apply_to_block<false>(block, activation, slope);
 }
 
