@@ -131,10 +131,10 @@ bool seams_pay(const Problem& problem, const Plan& plan, int64_t bytes, Streamin
   if (plan.activates || (plan.route == Route::kRows && problem.backward() && !plain)) return false;
   // A seam is a cache line wide, and no loop takes less than a vector.
   if (plan.lanes * size_of(plan.compute) > kCacheLine) return false;
-  // While L3 holds most of the operands, the row kernels and narrow columns lose a fifth by them.
+  // While L3 holds most of the operands, all but wide columns lose up to a fifth by them.
   constexpr int64_t kNarrowBytes = 2048;
-  const bool narrow = plan.layout.slots == By::kColumn && row_bytes(plan) <= kNarrowBytes;
-  const bool in_l3 = bytes < kMostlyInL3Bytes && (plan.route == Route::kRows || narrow);
+  const bool wide = plan.layout.slots == By::kColumn && row_bytes(plan) > kNarrowBytes;
+  const bool in_l3 = bytes < kMostlyInL3Bytes && !wide;
   const bool gains_much = streaming == Streaming::kAlways || (cpu_shares_way_to_memory() && !in_l3);
   return row_bytes(plan) >= (gains_much ? kSeamedRowBytes : kLongSeamedRowBytes);
 }
