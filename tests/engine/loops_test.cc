@@ -457,6 +457,30 @@ TEST_CASE("a block of one element has no spans", "[loops]") {
   }
 }
 
+TEST_CASE("a few channels of each pixel are moved without touching the others", "[loops]") {
+  Random random(16);
+  for (const auto& [channels, pitch] : {std::pair<int64_t, int64_t>{1, 2},
+                                        {1, 15},
+                                        {1, 16},
+                                        {3, 4},
+                                        {2, 7},
+                                        {7, 9},
+                                        {7, 10},
+                                        {15, 17}}) {
+    for (const int64_t pixels : {63, 64, 65, 1001}) {
+      for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F64}) {
+        Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {pixels, channels}, dtype);
+        const Guard guard = random.pick({Guard::kBefore, Guard::kAfter});
+        for (const Role role : {kX, kY}) {
+          c.operands.at(role).layout.strides = {pitch, 1};
+          c.operands.at(role).placement.guard = guard;
+        }
+        if (sampled()) expect_right(c, 1);
+      }
+    }
+  }
+}
+
 TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]") {
   Random random(3);
   for (int64_t width = 2; width < 16; ++width) {

@@ -254,6 +254,44 @@ AXN_LOOP void transpose_packed(Lines shorts, Lines longs) {
   }
 }
 
+// Copies as many segments as a vector spans with one shuffle, as for three channels of four. The
+// masks keep it off the bytes between them. Returns false if they do not lie so.
+HWY_NOINLINE bool copy_close(const std::byte* from, std::byte* to, const Steps& planes,
+                             const Steps& segments, int64_t bytes, Ahead ahead) {
+  const Steps outer = planes, inner = segments;
+  // With fewer, setting the shuffle up takes longer than it saves.
+  constexpr int64_t kLeastSegments = 64;
+  const int64_t widest = std::max(inner.from, inner.to);
+  if (((bytes | inner.from | inner.to) & 1) != 0 || std::min(inner.from, inner.to) < bytes ||
+      widest + bytes > kCacheLine || outer.n * inner.n < kLeastSegments)
+    return false;
+  const int64_t each = (kCacheLine - bytes) / widest + 1, whole = (inner.n - 1) / each;
+  HWY_ALIGN uint16_t order[kCacheLine / 2] = {};
+  __mmask32 read = 0, written = 0, last_read = 0, last_written = 0;
+  for (int64_t k = 0; k < each; ++k) {
+    const int64_t source = k * inner.from / 2, target = k * inner.to / 2;
+    std::iota(order + target, order + target + bytes / 2, static_cast<uint16_t>(source));
+    const __mmask32 segment = (1U << bytes / 2) - 1;
+    read |= segment << source, written |= segment << target;
+    if (whole * each + k < inner.n) last_read = read, last_written = written;
+  }
+  const __m512i indices = _mm512_load_si512(order);
+  for (int64_t i = 0; i < outer.n; ++i) {
+    const std::byte* source = from + i * outer.from;
+    std::byte* target = to + i * outer.to;
+    const auto move = [&](__mmask32 from_lanes, __mmask32 to_lanes) AXN_ALWAYS {
+      if (ahead.from != 0) prefetch(source, ahead.from);
+      if (ahead.to != 0) prefetch(target, ahead.to);
+      const __m512i lanes = _mm512_maskz_loadu_epi16(from_lanes, source);
+      _mm512_mask_storeu_epi16(target, to_lanes, _mm512_permutexvar_epi16(indices, lanes));
+    };
+    for (int64_t k = whole; k != 0; --k, source += each * inner.from, target += each * inner.to)
+      move(read, written);
+    move(last_read, last_written);
+  }
+  return true;
+}
+
 // Returns false if the lines do not lie so.
 template <bool kToShort>
 HWY_INLINE bool transpose_if_packed(const Lines& shorts, const Lines& longs) {
@@ -313,6 +351,9 @@ HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count, Ahead ahead
 
 void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
           int64_t bytes, Ahead ahead) {
+#if HWY_TARGET == HWY_AVX3
+  if (copy_close(from, to, outer, inner, bytes, ahead)) return;
+#endif
   const auto run = [&](auto loop) HWY_ATTR { loop(from, to, outer, inner, bytes, ahead); };
   if (bytes < 2) return run(copy_as<1>);
   if (bytes < 4) return run(copy_as<2>);
