@@ -49,18 +49,31 @@ class Bundles {
   int64_t count_, step_ = 1, spacing_ = kChain, taken_ = kChain;
 };
 
+// Rows that lie whole pages apart share their sets of L1, which have too few ways for a bundle of
+// every operand. With backward's three, half a page does it. Fewer rows at a time then gain up to a
+// quarter, unless they are the streams that keep memory busy.
+HWY_INLINE bool rows_collide(const Block& block, Pass pass) {
+  const int64_t period = pass == Pass::kBackward ? 2048 : 4096;
+  return ((block.x.pitch | block.out.pitch) & (period - 1)) == 0 &&
+         (block.in_order || (block.ahead == 0 && !block.streams));
+}
+
 // For a loop that writes. Each bundle loads its columns' scales anew, so it takes all rows at once
 // where the order cannot matter: in rows of one group, and in a block that L1 holds.
 template <typename S, bool kUnzipped>
-HWY_NOINLINE Bundles bundles_to_write(const Block& block, bool far) {
+HWY_NOINLINE Bundles bundles_to_write(const Block& block, Pass pass, bool far) {
   constexpr int64_t kInL1 = 4096;
   // Twice the rows halve the cost of unzipping. More gain nothing where they lie a page apart.
-  constexpr int64_t kHeight = kUnzipped ? 2 * kChain : kChain;
-  const bool at_once =
-      block.cols == Cut<Compute<S>>::group() || (!far && block.rows * block.cols <= kInL1);
+  int64_t height = kUnzipped ? 2 * kChain : kChain;
+  // In 16 bits the scales cost as much as the collisions.
+  if (sizeof(S) > 2 && rows_collide(block, pass)) {
+    height = kChain / 2;
+  } else if (!far && block.rows * block.cols <= kInL1) {
+    height = block.rows;
+  }
+  if (block.cols == Cut<Compute<S>>::group()) height = block.rows;
   // In cache, 16-bit rows are written a twentieth faster in order.
-  const bool in_strands = !block.in_order && (sizeof(S) > 2 || far);
-  return Bundles(block, in_strands, at_once ? block.rows : kHeight);
+  return Bundles(block, /*in_strands=*/!block.in_order && (sizeof(S) > 2 || far), height);
 }
 
 // Bundles from less code, for a loop that never takes strands.

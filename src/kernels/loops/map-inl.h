@@ -219,7 +219,7 @@ AXN_LOOP void map_columns(const Block& block) {
   const Reach reach(block);
   // The last vector may overlap the one before it, so the two are read together.
   const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
-  Bundles bundles = bundles_to_write<typename F::S, Grouped::kUnzipped>(block, reach.far);
+  Bundles bundles = bundles_to_write<typename F::S, Grouped::kUnzipped>(block, kPass, reach.far);
   const int64_t step = bundles.step();
   Lead<F> lead(block, step);
   for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
@@ -257,12 +257,13 @@ AXN_LOOP void map_columns(const Block& block) {
 
 template <class F, Pass kPass>
 void map_block(const Block& block) {
-  // Streamed stores gain another tenth from going row by row. Only f32 is quick enough to show it.
+  // Streamed stores gain another tenth from going row by row, and so do rows that collide. Only f32
+  // is quick enough to show it.
   if constexpr (F::kSlots == By::kColumn && F::kPlain && !kFrugal &&
                 std::is_same_v<typename F::S, float> && std::is_same_v<typename F::Y, float>) {
+    const bool pays = (block.in_order && block.streams) || rows_collide(block, kPass);
     // Columns of one group go row by row as it is, and hold their scales.
-    if (block.in_order && block.streams && block.cols != Cut<float>::group())
-      return map_each_row<F, kPass, 0>(block);
+    if (pays && block.cols != Cut<float>::group()) return map_each_row<F, kPass, 0>(block);
   }
   // A guarded loop has too many operands to gain by holding some of them in registers.
   if constexpr (F::kSlots == By::kRow || F::kGuarded) {
