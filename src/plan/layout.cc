@@ -25,6 +25,8 @@ constexpr int64_t kWidenedBlock = 2048;
 constexpr int64_t kLongestF64Vectors = 256;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
+// So many rows pay for joining their gradient sums with those of another thread.
+constexpr int64_t kJoinedRows = 96;
 // So many rows pay for a slot that folding adds.
 constexpr int64_t kSlotRows = 32;
 // Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
@@ -253,8 +255,7 @@ class Chooser {
       Draft rows;
       const int64_t length = extent(line) / fold;
       int64_t blocks = ceil_div(length, most);
-      // So that two or four threads get as many each.
-      if (blocks > 2 && size_ >= kSharedTensor) blocks = round_up(blocks, 4);
+      if (size_ >= kSharedTensor) blocks = shared_blocks(blocks, length, cols);
       rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, blocks)};
       return finish(By::kColumn, rows, cols, fold);
     };
@@ -271,6 +272,17 @@ class Chooser {
     const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
     return with_rows(
         std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), 1, kColumnRows / 2));
+  }
+
+  // As many blocks or more, so that two or four threads get as many each. Threads that split the
+  // columns instead would prefetch each other's lines, and be slower than one.
+  int64_t shared_blocks(int64_t blocks, int64_t rows, const Draft& cols) const {
+    if (blocks > 2) return round_up(blocks, 4);
+    // Measuring starts each part with a pilot, and backward's sums have to be joined.
+    const bool measures = !problem_.frozen && !problem_.backward();
+    if (measures || cols.elements * rows < kSharedTensor) return blocks;
+    const int64_t least = problem_.backward() ? kJoinedRows : kSharingRows;
+    return rows >= 4 * least ? 4 : (rows >= 2 * least ? 2 : blocks);
   }
 
   // How many rows of `width` to take as one: whole groups of vectors, if that is not too wide.

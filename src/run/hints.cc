@@ -82,10 +82,12 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
   if (!cpu_shares_way_to_memory() || has_holes(problem, problem.views[kX])) return true;
   if (cpu_favours_l3()) return bytes > (tasks > 1 ? kSharedStreamBytes : kFavouredBytes);
   // Until they stream, Zen 5's loops along long stretches are up to a fifth faster without.
-  constexpr int64_t kLongStretch = 4096;
-  bool in_stretches = plan.layout.slots == By::kRow;
+  // So are those that go down wide columns without strands.
+  const bool by_row = plan.layout.slots == By::kRow;
+  const int64_t long_stretch = by_row ? 4096 : 512;
+  bool in_stretches = by_row || problem.backward();
   for (const Operand data : problem.present& kData) {
-    in_stretches &= plan.layout.stretch(problem.views[data]) >= kLongStretch &&
+    in_stretches &= plan.layout.stretch(problem.views[data]) >= long_stretch &&
                     ahead_in(problem, plan, data, kAheadBytes) != 0;
   }
   return streaming_pays(bytes, tasks) || !in_stretches;
