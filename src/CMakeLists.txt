@@ -11,8 +11,9 @@ set(kernels
   kernels/sets/slots.cc
   kernels/steps/activate.cc
   kernels/steps/convert.cc
+  kernels/steps/copy.cc
   kernels/steps/elementwise.cc
-  kernels/steps/move.cc
+  kernels/steps/transpose.cc
   kernels/table.cc)
 # The sanitizer presets lighten their checks here, or the kernels would take a quarter of an hour to compile.
 set(AXNORM_KERNEL_OPTIONS "" CACHE STRING "More compile options for the kernels alone, as a list")
@@ -22,9 +23,9 @@ set(level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Release>>:-O
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
 set_source_files_properties(
-  api/binder.cc api/views.cc plan/layout.cc plan/plan.cc run/distances.cc run/hints.cc
-  run/measure.cc run/output.cc run/place.cc run/project.cc run/schedule.cc run/transfer.cc
-  run/workspace.cc
+  api/binder.cc api/views.cc plan/cuts.cc plan/layout.cc plan/plan.cc run/distances.cc
+  run/hints.cc run/measure.cc run/output.cc run/place.cc run/project.cc run/schedule.cc
+  run/transfer.cc run/workspace.cc
   PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -33,12 +34,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_
   # These loops span several cache lines, and are no faster for 20 kB of padding before them.
   set(loops ${kernels})
   list(FILTER loops INCLUDE REGEX "/loops/")
-  set_property(SOURCE ${loops} APPEND PROPERTY COMPILE_OPTIONS -fno-align-loops -fno-align-jumps)
+  set_property(SOURCE ${loops} APPEND PROPERTY COMPILE_OPTIONS -fno-align-loops)
   # An activation is one long chain for each vector, so those of a group have to be interleaved.
   set_property(SOURCE kernels/steps/activate.cc APPEND PROPERTY
     COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
   # Copying short segments takes loops of under 40 bytes, which lose a sixth across a cache line.
-  set_property(SOURCE kernels/steps/move.cc APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64:40)
+  set_property(SOURCE kernels/steps/copy.cc APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64:40)
 endif()
 
 # Layers, top to bottom. Each includes only those below it.
@@ -70,6 +71,7 @@ add_library(
   run/transfer.cc
   run/workspace.cc
   run/write.cc
+  plan/cuts.cc
   plan/layout.cc
   plan/nest.cc
   plan/plan.cc

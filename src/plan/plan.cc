@@ -1,24 +1,15 @@
-// Picks the steps and the route, and cuts the work into cells and chunks.
+// Picks the steps, the types and the route, and lays the tiles and blocks over the problem.
 #include "plan/plan.h"
 
 #include <algorithm>
 
+#include "plan/cuts.h"
+
 namespace axn {
 namespace {
 
-// The least work of a chunk: about 5 microseconds, beside which saving its moments is free.
-constexpr int64_t kChunkElements = 32768;
-// Bounds on the cuts. More would feed more cores, and cost memory for partial results.
-constexpr int64_t kMaxChunks = 64, kMaxCells = 4096;
-// With this many pieces of work, tiles need no more chunks.
-constexpr int64_t kEnoughPieces = 128;
-// Partial results may take this much, or else kMinCopies doubles for each value: within the
-// promise.
-constexpr int64_t kPartialBytes = 256 << 10;
-constexpr int64_t kMinCopies = 8;
-// A round can be summed again from L2, unless it needs more to give each set this many elements.
-// Fewer would make its mean a poor pivot for the next, and merging it a visible cost.
-constexpr int64_t kRoundElements = 65536, kRoundSetElements = 512;
+// A round can be summed again from L2, unless its sets need more for kRoundSetElements.
+constexpr int64_t kRoundElements = 65536;
 // In f64 each block or chain adds to the error of a round.
 constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;
 // For smaller sets, summing enough for a good pivot would be most of a second pass.
@@ -31,9 +22,6 @@ constexpr int64_t kLongestShortSet = 24;
 constexpr int64_t kLeastKeptGates = 4096;
 // What a slot's tables take beyond the 128 bytes that its set or its parameter is allowed.
 constexpr int64_t kTableBytesPerSlot = 192;
-
-// Rounds a number of parts down, so that two or four threads get as many each.
-int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
 
 // A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
 // It is then added up once, and needs no scratch. But such a y cannot bypass the caches.
@@ -84,7 +72,7 @@ class Planner {
     plan_.activation_narrows = activation_can_narrow();
     plan_.unzips_parameters = unzipping_pays();
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
-    if (size_ >= kChunkElements) cut_grids();
+    if (size_ >= kChunkElements) cut_grids(problem_, nest_, plan_);
   }
 
  private:
@@ -382,74 +370,9 @@ class Planner {
     // Shared sums are weighed by gamma and added to its gradient when their round ends.
     plan_.gradient_round = plan_.blocks.size;
     for (const Operand operand : problem_.present& Operands{kGamma, kDgamma, kDbeta}) {
-      if (plan_.shares_sums && any_axis(plan_.blocks, operand, true)) plan_.gradient_round = 1;
+      if (plan_.shares_sums && plan_.blocks.has_axis(problem_.views[operand], /*moving=*/true))
+        plan_.gradient_round = 1;
     }
-  }
-
-  // Whether the operand moves, or else stays, along some axis of the grid.
-  bool any_axis(const Grid& grid, Operand operand, bool moves) const {
-    return std::any_of(grid.axes.begin(), grid.axes.begin() + grid.rank, [&](const Axis& axis) {
-      return axis.steps > 1 && (problem_.views[operand].strides[axis.dim] != 0) == moves;
-    });
-  }
-
-  bool collides(const Grid& grid) const {
-    return (problem_.has(kDgamma) && any_axis(grid, kDgamma, false)) ||
-           (problem_.has(kDbeta) && any_axis(grid, kDbeta, false));
-  }
-
-  static int64_t affordable_copies(int64_t parameters) {
-    return std::max(kPartialBytes / (2 * size_of(Type::kF64) * parameters), kMinCopies);
-  }
-
-  int64_t useful_chunks() const {
-    if (nest_.rows_stand_alone) {
-      int64_t parameters = 1;  // of one row
-      for (const Operand operand : problem_.present& kGradients) {
-        int64_t own = 1;
-        for (int place = 0; place < nest_.rank; ++place) {
-          const int dim = nest_.dims[place];
-          const bool varies = problem_.is_reduced(dim) && problem_.views[operand].strides[dim] != 0;
-          if (varies) own *= problem_.extents[dim];
-        }
-        parameters = std::max(parameters, own);
-      }
-      return std::min(problem_.set_size / kChunkElements, affordable_copies(parameters));
-    }
-    // Each chunk starts with a pilot, which should be a small part of it, unless cores would idle.
-    const int64_t slot_length = problem_.set_size / (plan_.slots / plan_.sets);
-    const int64_t sampled = std::max(slot_length / (2 * kRoundSetElements), 4 / plan_.tiles.size);
-    const int64_t partial = (kMomentRows + kSumRows) * size_of(Type::kF64) * problem_.sets;
-    return std::min({plan_.sets * problem_.set_size / kChunkElements, kPartialBytes / partial,
-                     kEnoughPieces / plan_.tiles.size, sampled});
-  }
-
-  void cut_grids() {
-    Grid &tiles = plan_.tiles, &blocks = plan_.blocks;
-    tiles.parts = std::min(tiles.size, kMaxCells);
-    // Whole rows' scales need their largest value before any of it is written.
-    if (blocks.size > 1 && !problem_.has(kYScale)) {
-      blocks.parts = std::clamp<int64_t>(useful_chunks(), 1, std::min(blocks.size, kMaxChunks));
-      blocks.parts = sharing_evenly(blocks.parts);
-      const int64_t partial = (kMomentRows + kSumRows) * size_of(Type::kF64) * problem_.sets;
-      plan_.splittable = blocks.parts * partial <= kPartialBytes;
-    }
-    const int64_t parameters = std::max(problem_.gradients[0].size, problem_.gradients[1].size);
-    int64_t copies = parameters > 0 ? affordable_copies(parameters) : 1;
-    const bool chunks_collide = blocks.parts > 1 && collides(blocks);
-    if (chunks_collide && !nest_.rows_stand_alone) blocks.parts = std::min(blocks.parts, copies);
-    if (chunks_collide && blocks.parts > copies) plan_.splittable = false;
-    if (!plan_.splittable && problem_.distributed) blocks.parts = 1;
-    if (chunks_collide && plan_.splittable) plan_.chunk_copies = blocks.parts;
-    if (!collides(tiles)) return;
-    // Each cell is another copy of the gradients to clear and to add up. That should cost a few
-    // percent, or up to a quarter if cores would otherwise be idle.
-    const int64_t uses = size_ / parameters;
-    const int64_t for_cores =
-        std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}});
-    copies = std::min({copies, std::max(uses / 128, for_cores), kMaxChunks});
-    tiles.parts = sharing_evenly(std::clamp<int64_t>(copies / plan_.chunk_copies, 1, tiles.size));
-    plan_.cell_copies = tiles.parts;
   }
 
   const Problem& problem_;

@@ -32,6 +32,12 @@ struct Grid {
   std::array<Axis, kMaxDims> axes;
 
   int64_t first_of(int64_t part) const { return parts == 1 ? part * size : size * part / parts; }
+  // Whether a view moves, or else stays, along some axis.
+  bool has_axis(const View& view, bool moving) const {
+    return std::any_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
+      return axis.steps > 1 && (view.strides[axis.dim] != 0) == moving;
+    });
+  }
 };
 
 enum class Route : uint8_t {

@@ -369,7 +369,7 @@ TEST_CASE("columns are right however their rows fall into bundles and strands", 
   }
 }
 
-TEST_CASE("backward over leading channels is right at the ends of bundles and spans", "[loops]") {
+TEST_CASE("backward over leading channels is right at the ends of bundles and pieces", "[loops]") {
   Random random(15);
   for (const int64_t channels : {3, 8, 9, 24, 25, 49, 96}) {
     for (const int64_t pixels : {17, 64, 127, 128, 129, 255, 256, 257, 600}) {

@@ -48,21 +48,21 @@ HWY_INLINE void sum_bundle(const Block& block, int64_t first, int64_t count, int
   }
 }
 
-// The columns' sums have the bits of sum_columns(). Rows are summed in spans that count as short.
+// The columns' sums have the bits of sum_columns(). Rows are summed in pieces that count as short.
 template <class F>
 AXN_LOOP void sum_both_ways_in(const Block& block, ColumnSums& by_column,
                                const ColumnSums& by_row) {
   constexpr int64_t kRows = kChainsPerWidening * kChain;
   const Cut<float> cut(block.cols);
-  const int64_t n = lanes_of(Tag<float>()), span = kGroup * cut.group();
+  const int64_t n = lanes_of(Tag<float>()), piece = kGroup * cut.group();
   const Rows chains = by_column.chains;
   RowSums<float> batch;
   for (int64_t first = 0; first < block.rows; first += kRows) {
     const int64_t count = std::min(kRows, block.rows - first);
     widen_chains(by_column, cut.cols, block.type);
     by_column.pending = (count + kChain - 1) / kChain;
-    for (int64_t start = 0; start < cut.cols; start += span) {
-      const int64_t end = std::min(start + span, cut.cols);
+    for (int64_t start = 0; start < cut.cols; start += piece) {
+      const int64_t end = std::min(start + piece, cut.cols);
       for (int64_t i = 0; i < count; i = opaque(i) + 1) batch.clear_short(i);
       for (int64_t i = 0; i < count; i += kChain) {
         const int64_t rows = std::min(kChain, count - i);
@@ -75,7 +75,7 @@ AXN_LOOP void sum_both_ways_in(const Block& block, ColumnSums& by_column,
           sum_bundle<F, kGroup>(block, first + i, rows, c, 0, chains, batch, i);
       }
       if (by_row.sums != nullptr)
-        add_batch(batch, count, span, by_row.sums + first, by_row.dots + first);
+        add_batch(batch, count, piece, by_row.sums + first, by_row.dots + first);
     }
   }
 }
