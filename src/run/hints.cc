@@ -67,9 +67,11 @@ bool has_holes(const Problem& problem, const View& view) {
 
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
-bool streaming_pays(int64_t bytes, int64_t tasks) {
+bool streaming_pays(const Problem& problem, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
-  return bytes >= (tasks > 1 ? kSharedStreamBytes : kStreamBytes);
+  if (tasks == 1) return bytes >= kStreamBytes;
+  // Backward streams a smaller share of its bytes, and gains up to a tenth from here on.
+  return bytes >= (problem.backward() ? kMostlyInL3Bytes : kSharedStreamBytes);
 }
 
 bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
@@ -90,7 +92,7 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
     in_stretches &= plan.layout.stretch(problem.views[data]) >= long_stretch &&
                     ahead_in(problem, plan, data, kAheadBytes) != 0;
   }
-  return streaming_pays(bytes, tasks) || !in_stretches;
+  return streaming_pays(problem, bytes, tasks) || !in_stretches;
 }
 
 // Two such rows, gamma and y push each other out of a 48 kB L1. Turns gain Zen 5 up to a quarter.
@@ -217,7 +219,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.fetches_for_out =
       size_of(problem.views[kOut].type) > 1 && !plan.activates && is_one_stretch(kOut);
 
-  hints.streams = (streaming == Streaming::kAlways || streaming_pays(bytes, tasks)) &&
+  hints.streams = (streaming == Streaming::kAlways || streaming_pays(problem, bytes, tasks)) &&
                   can_stream(problem, plan);
   if (hints.streams && !writes_whole_grains(problem, plan))
     hints.streams = hints.has_seams =

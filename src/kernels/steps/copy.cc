@@ -66,11 +66,9 @@ HWY_NOINLINE void repeat_as(Rows from, Rows to, int64_t rows, int64_t cols) {
 HWY_NOINLINE bool copy_close(const std::byte* from, std::byte* to, const Steps& planes,
                              const Steps& segments, int64_t bytes, Ahead ahead) {
   const Steps outer = planes, inner = segments;
-  // With fewer, setting the shuffle up takes longer than it saves.
-  constexpr int64_t kLeastSegments = 64;
   const int64_t widest = std::max(inner.from, inner.to);
   if (((bytes | inner.from | inner.to) & 1) != 0 || std::min(inner.from, inner.to) < bytes ||
-      widest + bytes > kCacheLine || outer.n * inner.n < kLeastSegments)
+      widest + bytes > kCacheLine)
     return false;
   const int64_t each = (kCacheLine - bytes) / widest + 1, whole = (inner.n - 1) / each;
   HWY_ALIGN uint16_t order[kCacheLine / 2] = {};
@@ -105,7 +103,10 @@ HWY_NOINLINE bool copy_close(const std::byte* from, std::byte* to, const Steps& 
 void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps& inner,
           int64_t bytes, Ahead ahead) {
 #if HWY_TARGET == HWY_AVX3
-  if (copy_close(from, to, outer, inner, bytes, ahead)) return;
+  // With fewer, setting the shuffle up takes longer than it saves.
+  constexpr int64_t kLeastSegments = 64;
+  if (outer.n * inner.n >= kLeastSegments && copy_close(from, to, outer, inner, bytes, ahead))
+    return;
 #endif
   const auto run = [&](auto loop) HWY_ATTR { loop(from, to, outer, inner, bytes, ahead); };
   if (bytes < 2) return run(copy_as<1>);
