@@ -3,7 +3,7 @@
 //
 // A lane makes few additions in a row before its sum is widened to double. Each can lose half an
 // ulp in the same direction (a constant beside one outlier), and 16 would spend the whole error
-// bound. In both loops, no term goes through more than 9.
+// bound. In both loops, no term goes through more than 9, or 10 in a short row of 16 lanes.
 #if defined(AXN_SUM_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_SUM_INL_H
 #undef AXN_SUM_INL_H
