@@ -31,7 +31,7 @@ set_source_files_properties(
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # With IPA-RA, GCC 12 can return with the wide registers in use, which slows any SSE code that follows.
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -fno-ipa-ra)
-  # These loops span several cache lines, and are no faster for 20 kB of padding before them.
+  # These loops span several cache lines, and are no faster for 16 kB of padding before them.
   set(loops ${kernels})
   list(FILTER loops INCLUDE REGEX "/loops/")
   set_property(SOURCE ${loops} APPEND PROPERTY COMPILE_OPTIONS -fno-align-loops)

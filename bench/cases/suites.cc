@@ -56,6 +56,7 @@ Cases extra_cases() {
       "instance f32 64x256x7x7",          "rms bf16 512x4096 add",
       "group f32 2x320x64x64 silu",       "layer f32 8192x768 misaligned",
       "batch f32 32x256x27x27",           "layer f16 16384x768",
+      "group f16 2x320x64x64 silu",       "axes backward f32 8x96x56x56 over=1",
   };
 }
 

@@ -25,8 +25,8 @@ constexpr int64_t kWidenedBlock = 2048;
 constexpr int64_t kLongestF64Vectors = 256;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
-// So many rows pay for joining their gradient sums with those of another thread.
-constexpr int64_t kJoinedRows = 96;
+// So many rows pay for adding their gradient sums to those of another thread.
+constexpr int64_t kGradientChunkRows = 96;
 // So many rows pay for a slot that folding adds.
 constexpr int64_t kSlotRows = 32;
 // Enough rows to spread the fixed cost of a tile, and few enough for its tables to fit the stack.
@@ -278,10 +278,10 @@ class Chooser {
   // columns instead would prefetch each other's lines, and be slower than one.
   int64_t shared_blocks(int64_t blocks, int64_t rows, const Draft& cols) const {
     if (blocks > 2) return round_up(blocks, 4);
-    // Measuring starts each part with a pilot, and backward's sums have to be joined.
+    // Measuring starts each part with a pilot, and backward's sums have to be added up.
     const bool measures = !problem_.frozen && !problem_.backward();
     if (measures || cols.elements * rows < kSharedTensor) return blocks;
-    const int64_t least = problem_.backward() ? kJoinedRows : kSharingRows;
+    const int64_t least = problem_.backward() ? kGradientChunkRows : kSharingRows;
     return rows >= 4 * least ? 4 : (rows >= 2 * least ? 2 : blocks);
   }
 

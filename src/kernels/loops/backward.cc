@@ -56,6 +56,7 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       using S = decltype(s);
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       constexpr By kBy = decltype(direction)::value;
+      // sum_both_ways() takes all but the rarest of these, which need no plain loop of their own.
       constexpr bool kCrosses =
           kSlots == By::kColumn && (kParameters == By::kRow || kBy == By::kRow);
       if constexpr (kCrosses && kSumsBothWays<S>) {

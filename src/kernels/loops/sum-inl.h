@@ -110,7 +110,7 @@ class RowSums {
     hn::Store(dot, D(), as<T>(dots_) + i * lanes_of(D()));
   }
 
-  // For a loop that sums a short row piece by piece. Each piece is one more addition.
+  // For a loop that sums a short row a few vectors at a time. Each call is one more addition.
   HWY_INLINE void clear_short(int64_t i) { keep_short<true>(i, hn::Zero(D()), hn::Zero(D())); }
   HWY_INLINE void add_short(int64_t i, hn::Vec<Tag<T>> sum, hn::Vec<Tag<T>> dot) {
     const int64_t at = i * lanes_of(D());
