@@ -109,6 +109,9 @@ struct Summands {
   Type type;
   Rows x;
   Field residual, bias;  // the bias is in the compute type
+  // Bytes from the sum to what the row kernel prefetches of each: x while it sums, and the residual
+  // while it writes in turns. With 0, adding prefetches it.
+  int64_t x_ahead = 0, residual_ahead = 0;
 };
 
 // How moments are taken and turned into a factor.

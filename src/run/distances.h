@@ -8,6 +8,11 @@ namespace axn {
 // How far ahead to prefetch in contiguous memory. Half of this is 10% slower when memory is busy.
 inline constexpr int64_t kAheadBytes = 8192;
 
+// Bytes between two places, which need not be in one array.
+inline int64_t distance(const std::byte* from, const std::byte* to) {
+  return reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from);
+}
+
 // Whether every step along the grid is a whole number of cache lines.
 bool steps_by_lines(const Grid& grid, const View& view);
 

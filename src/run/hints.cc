@@ -163,7 +163,7 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
     // An activation fetches y for itself, or else has the time to fetch x.
     if (hints.streams) hints.activating = std::exchange(hints.writing.inputs, 0);
   } else if (!hints.streams) {
-    hints.summing.inputs = reinterpret_cast<intptr_t>(y.data) - reinterpret_cast<intptr_t>(x.data);
+    hints.summing.inputs = distance(x.data, y.data);
   }
 }
 
@@ -226,6 +226,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
         hints.writing.out != 0 && seams_pay(problem, plan, bytes, streaming);
   hints.takes_turns = hints.streams && row_bytes(plan) >= kStreamedTurnBytes && !plan.activates &&
                       hints.writing.out != 0;
+  // Each turn then prefetches one of the summands.
+  hints.takes_turns |= problem.has(kResidual) && bytes >= kMostlyInL3Bytes && !plan.activates;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
   return marked(hints, plan, bytes);

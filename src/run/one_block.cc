@@ -1,4 +1,5 @@
 // The shorter ways through a tile that is one block: those of the row kernels, and of short sets.
+#include "run/distances.h"
 #include "run/output.h"
 #include "run/passes.h"
 #include "run/statistics.h"
@@ -26,6 +27,24 @@ void finish_rows(Workspace& work) {
     publish_y_scale(work);
   }
   finish_output(work);
+}
+
+// With all the prefetching left to adding, memory would idle while a row is summed and written,
+// which costs up to a quarter.
+Summands summands_for_rows(Workspace& work) {
+  Summands of = work.summands();
+  const Block& block = work.block;
+  if (block.ahead == 0 || of.type != block.type) return of;
+  // With the sum as a third stream, L1 has room for less of each.
+  const bool in_place = block.x.data == of.x.data || block.x.data == of.residual.data;
+  const int64_t rows = ceil_div(kAheadBytes / (in_place ? 1 : 2), block.cols * size_of(of.type));
+  const auto ahead_in = [&](const Rows& summand) -> int64_t {
+    if (summand.pitch == 0 || summand.pitch != block.x.pitch) return 0;
+    return (distance(block.x.data, summand.data) + rows * summand.pitch) | (block.ahead & kIntoL1);
+  };
+  of.x_ahead = ahead_in(of.x);
+  if (block.takes_turns) of.residual_ahead = ahead_in(of.residual);
+  return of;
 }
 
 // The passes can guard and mask rows.
@@ -59,7 +78,7 @@ void normalize_rows(Workspace& work) {
     if (!adds_itself) work.load_input(0, sum_use);
     work.load_parameters();
     aim_at_output(work);
-    const Summands summands = adds_itself ? work.summands() : Summands{};
+    const Summands summands = adds_itself ? summands_for_rows(work) : Summands{};
     const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
                                                      adds_itself ? &summands : nullptr);
     if (done > 0) {

@@ -56,8 +56,7 @@ void aim_at_output(Workspace& work) {
       in_place && !block.streams && !work.streams_activation && !hints.has_seams;
   block.out_ahead = writes_memory ? hints.writing.out : 0;
   const auto from_copy = [&](Operand operand, const Rows& copy) {
-    return reinterpret_cast<intptr_t>(work.place.address(work.problem.views[operand])) -
-           reinterpret_cast<intptr_t>(copy.data);
+    return distance(copy.data, work.place.address(work.problem.views[operand]));
   };
   if (hints.fetches_for_x) {
     block.ahead = from_copy(kX, block.x) + to_next_block(work.job, work.problem.views[kX]);

@@ -38,6 +38,17 @@ HWY_INLINE int64_t past_rows(const Block& block, int64_t ahead, int64_t rows) {
   return ahead == 0 ? 0 : ahead + rows * block.x.pitch;
 }
 
+// What a loop prefetches while it sums so many rows at a time.
+HWY_INLINE int64_t ahead_of_summing(const Block& block, const Summands* summands, int64_t batch) {
+  return summands == nullptr ? block.ahead : past_rows(block, summands->x_ahead, batch - 1);
+}
+
+// The same while it writes them, and sums nothing.
+HWY_INLINE int64_t ahead_of_writing(const Block& block, const Summands* summands, int64_t batch) {
+  return summands == nullptr ? past_rows(block, block.ahead, 1)
+                             : past_rows(block, summands->residual_ahead, batch - 1);
+}
+
 template <typename T>
 HWY_NOINLINE void write_rows(const Block& block, int64_t first, int64_t end, int64_t ahead) {
   if (block.out.data == nullptr || first >= end) return;
@@ -96,10 +107,10 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
   using S = typename F::S;
   using T = typename F::T;
   const Cut<T> cut(block.cols);
-  // Adding prefetches for itself.
-  const Reach reach(kLean || summands != nullptr ? 0 : block.ahead, block.out_ahead,
+  const Reach reach(kLean ? 0 : ahead_of_summing(block, summands, 1), block.out_ahead,
                     !kLean && block.streams);
-  const Reach alone(past_rows(block, reach.ahead, 1), reach.out_ahead, reach.streams);
+  const Reach alone(kLean ? 0 : ahead_of_writing(block, summands, 1), reach.out_ahead,
+                    reach.streams);
   const bool writes = kLean || block.out.data != nullptr,
              adds = adds_while_summing<F>(block, summands),
              apart = !kLean && (block.takes_turns || adds);
@@ -263,8 +274,8 @@ template <typename T, Centring kCentring, class SumAlone, class Both>
 AXN_LOOP int64_t run_batches(const Block& block, const Norm& norm, const Sets& sets,
                              const Summands* summands, SumAlone sum_alone, Both both, bool apart) {
   const int64_t rows = block.rows, row_bytes = block.cols * size_of(block.type);
-  const int64_t ahead = summands != nullptr ? 0 : block.ahead,
-                batch = RowSums<T>::batch_for(row_bytes);
+  const int64_t batch = RowSums<T>::batch_for(row_bytes),
+                ahead = ahead_of_summing(block, summands, batch);
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
   RowScaler<T> scaler(block, norm, sets);
@@ -279,7 +290,7 @@ AXN_LOOP int64_t run_batches(const Block& block, const Norm& norm, const Sets& s
     r < lag ? sum_alone(block, r, count, ahead, pivots, sums)
             : both(block, r, r - lag, count, ahead, pivots, sums);
     scaled += scaler.template scale<kCentring>(sums, pivots, r, count);
-    if (apart) write_rows<T>(block, r, scaled, past_rows(block, block.ahead, 1));
+    if (apart) write_rows<T>(block, r, scaled, ahead_of_writing(block, summands, batch));
     r += count;
   }
   add_later_rows(block, summands, r);

@@ -16,7 +16,8 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   using T = Compute<S>;
   const Cut<T> cut(block.cols);
   const RowWriter<Sum> writer(block);
-  const int64_t ahead = block.ahead;
+  const int64_t ahead = block.ahead, x_ahead = of.x_ahead == 0 ? ahead : 0,
+                residual_ahead = kResidual && of.residual_ahead == 0 ? ahead : 0;
   const bool fetches = (ahead | block.out_ahead) != 0;
   Cursor<const S> x(of.x, first), residual(of.residual, first);
   Cursor<const T> bias(of.bias, first);
@@ -28,9 +29,8 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   };
   const auto fetch = [&]() AXN_ALWAYS {
     if (std::is_same_v<S, Sum>) sum.prefetch(ahead / 4);  // else it is in scratch
-    if (ahead == 0) return;
-    prefetch_input(x, ahead);
-    if (kResidual) prefetch_input(residual, ahead);
+    if (x_ahead != 0) prefetch_input(x, ahead);
+    if (residual_ahead != 0) prefetch_input(residual, ahead);
   };
   [[maybe_unused]] const bool native = converts_to_bf16(/*unzipped=*/true);
   const auto add_group = [&]() AXN_ALWAYS {
