@@ -274,7 +274,9 @@ template <typename T, Centring kCentring, class SumAlone, class Both>
 AXN_LOOP int64_t run_batches(const Block& block, const Norm& norm, const Sets& sets,
                              const Summands* summands, SumAlone sum_alone, Both both, bool apart) {
   const int64_t rows = block.rows, row_bytes = block.cols * size_of(block.type);
-  const int64_t batch = RowSums<T>::batch_for(row_bytes),
+  // Turns that each prefetch another summand keep memory a fifth busier at a quarter of the length.
+  const bool hurries = summands != nullptr && summands->residual_ahead != 0;
+  const int64_t batch = RowSums<T>::batch_for(hurries ? 4 * row_bytes : row_bytes),
                 ahead = ahead_of_summing(block, summands, batch);
   const int64_t lag =
       block.out.data == nullptr || apart ? rows : std::max(batch, lag_for(row_bytes));
