@@ -29,9 +29,9 @@ HWY_INLINE int64_t largest_batch() {
 }
 
 // Sums two rows, which may be the same, into places i and i + 1 of a batch, and adds them to the
-// chains. It leaves the rows at the end of their groups.
+// chains. It leaves the rows at the end of their groups. `ahead` is for prefetching into L1.
 template <class F>
-HWY_INLINE void sum_pair(bool fetches_out, const Cut<typename F::T>& cut,
+HWY_INLINE void sum_pair(int64_t ahead, bool fetches_out, const Cut<typename F::T>& cut,
                          Row<F, Pass::kBackward>& upper, Row<F, Pass::kBackward>& lower,
                          Rows chains, RowSums<typename F::T>& batch, int64_t i) {
   using T = typename F::T;
@@ -67,6 +67,10 @@ HWY_INLINE void sum_pair(bool fetches_out, const Cut<typename F::T>& cut,
         add_vector(0, all), add_vector(n, all), add_vector(2 * n, all), add_vector(3 * n, all);
       }
       if (HWY_UNLIKELY(fetches_out)) upper.out.prefetch(0), lower.out.prefetch(0);
+      if (kFetchesIntoL1<!F::kGuarded> && HWY_UNLIKELY(ahead != 0)) {
+        prefetch_inputs<Pass::kBackward>(upper, ahead | kIntoL1);
+        prefetch_inputs<Pass::kBackward>(lower, ahead | kIntoL1);
+      }
       upper.walk(cut.group()), lower.walk(cut.group());
       dbeta.walk(cut.group()), dgamma.walk(cut.group());
     }
@@ -121,6 +125,10 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
   const Cut<T> cut(block.cols);
   const int64_t out_ahead = fetches_out ? 0 : block.out_ahead;
+  // Zen 5 gains up to a quarter if writing asks for the whole next batch, and summing once more.
+  const bool twice = (block.ahead & kIntoL1) != 0 && block.x.pitch == row_bytes;
+  const int64_t near = twice ? block.ahead / 2 : 0,
+                ahead = twice ? std::max(block.ahead, (batch * row_bytes) | kIntoL1) : block.ahead;
   auto write_rows = map_rows<F, Pass::kBackward>;
   if constexpr (F::kCanUnzip && !F::kFused) {
     if (block.unzipped_gamma != nullptr) write_rows = map_rows<Unzipped<F>, Pass::kBackward>;
@@ -135,7 +143,7 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
     }
     for (int64_t i = 0; i < count; i = opaque(i) + 2) {
       upper.begin(), lower.begin();
-      sum_pair(fetches_out, cut, upper, lower, chains, sums, i);
+      sum_pair(near, fetches_out, cut, upper, lower, chains, sums, i);
       upper.next_row(cut.grouped, 2), lower.next_row(cut.grouped, 2);
     }
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);
@@ -146,7 +154,7 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
       batch_rows.out_ahead = out_ahead;
       write_gradient(batch_rows);
     } else {
-      write_rows(block, written, ready - written, block.ahead, out_ahead);
+      write_rows(block, written, ready - written, ahead, out_ahead);
     }
     written = ready, first += count;
   }

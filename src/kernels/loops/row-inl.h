@@ -68,11 +68,15 @@ class Cursor {
   const int64_t pitch_;
 };
 
-// Calls ask(cache, bytes) with what a distance to inputs says. The CPUs that want L1 all have
-// AVX-512, and loops that are not `kQuick` would gain too little for the size.
+// Whether a loop heeds kIntoL1. The CPUs that want it all have AVX-512, and loops that are not
+// `kQuick` would gain too little for the size.
+template <bool kQuick>
+inline constexpr bool kFetchesIntoL1 = kQuick&& HWY_TARGET == HWY_AVX3;
+
+// Calls ask(cache, bytes) with what a distance to inputs says.
 template <bool kQuick = true, class Ask>
 HWY_INLINE void with_cache(int64_t ahead, const Ask& ask) {
-  if constexpr (kQuick && HWY_TARGET == HWY_AVX3) {
+  if constexpr (kFetchesIntoL1<kQuick>) {
     if ((ahead & kIntoL1) != 0) return ask(Constant<Cache::kL1>(), ahead - kIntoL1);
   }
   ask(Constant<Cache::kL2>(), ahead);
