@@ -57,9 +57,8 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
       constexpr By kBy = decltype(direction)::value;
       // sum_both_ways() takes all but the rarest of these, which need no plain loop of their own.
-      constexpr bool kCrosses =
-          kSlots == By::kColumn && (kParameters == By::kRow || kBy == By::kRow);
-      if constexpr (kCrosses && kSumsBothWays<S>) {
+      constexpr bool kCrosses = kCrossed<kSlots, kParameters> || kCrossed<kSlots, kBy>;
+      if constexpr (kCrosses && (kSumsBothWays<S> || std::is_same_v<S, double>)) {
         sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       } else if constexpr (kBy == kSlots) {
         // Clamps usually follow batch, group and instance norm.
@@ -88,12 +87,13 @@ void write_gradient(const Block& block) {
   with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
     using S = decltype(s);
     constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
-    with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
-      with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
-        map_block<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
-                  Pass::kBackward>(block);
-      });
-    });
+    with_extras<S, kParameters == kSlots, kCrossed<kSlots, kParameters>>(
+        block, [&](auto extras) HWY_ATTR {
+          with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
+            map_block<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
+                      Pass::kBackward>(block);
+          });
+        });
   });
 }
 

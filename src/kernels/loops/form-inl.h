@@ -17,6 +17,11 @@ enum class Centring : uint8_t { kPivot, kShift, kNone };
 // What a loop computes, and so which of the scales and the parameters it may read.
 enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 
+// Whether sets run down the columns and parameters go by row, as in a layer norm over channels that
+// come first. That is seldom fused or in f64, and so has fewer loops.
+template <By kSlots, By kParameters>
+inline constexpr bool kCrossed = kSlots == By::kColumn&& kParameters == By::kRow;
+
 template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
           Centring kCentres = Centring::kPivot, typename YStorage = Storage>
 struct Form {
@@ -62,10 +67,10 @@ using Constant = std::integral_constant<decltype(kValue), kValue>;
 
 // Calls f(extras) with the block's as a constant. A loop that is not `kWorthFusing` is left to the
 // guarded one, as it is for f64 and the frugal targets, which gain too little for its size. For f64
-// on those, so is the plain loop.
-template <typename S, bool kWorthFusing = true, class F>
+// on those, or if it `kIsRare`, so is the plain loop.
+template <typename S, bool kWorthFusing = true, bool kIsRare = false, class F>
 HWY_INLINE auto with_extras(const Block& block, const F& f) {
-  if constexpr (!kFrugal || !std::is_same_v<S, double>) {
+  if constexpr (!(kFrugal || kIsRare) || !std::is_same_v<S, double>) {
     if (block.extras == Extras::kNone) return f(Constant<Extras::kNone>());
   }
   if constexpr (kWorthFusing && !kFrugal && !std::is_same_v<S, double>) {

@@ -100,9 +100,8 @@ void write_output(const Block& block) {
       if (block.only_scales && block.extras == Extras::kNone)
         return write_plain<S, kSlots, kParameters, Centring::kNone>(block);
     }
-    // Such a layer norm is seldom fused, least of all in 16 bits.
-    constexpr bool kRare = kSlots == By::kColumn && kParameters == By::kRow && sizeof(S) == 2;
-    with_extras<S, !kRare>(block, [&](auto extras) HWY_ATTR {
+    constexpr bool kIsRare = kCrossed<kSlots, kParameters>;
+    with_extras<S, !kIsRare || sizeof(S) != 2, kIsRare>(block, [&](auto extras) HWY_ATTR {
       if constexpr (extras == Extras::kNone) {
         write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
       } else {
