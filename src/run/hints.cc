@@ -95,6 +95,18 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
   return streaming_pays(problem, bytes, tasks) || !in_stretches;
 }
 
+// Backward's plain sums are short enough for Zen 5 to run far ahead by itself, if they load whole
+// lines and follow the addresses for half a page. Prefetching then costs 3 to 15%.
+bool projects_unaided(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kLeastStretch = 512;
+  const bool plain = plan.lanes * size_of(plan.storage) == kCacheLine && !plan.narrow.any() &&
+                     !problem.masked() && problem.activation == Activation::kNone;
+  const bool in_order = plan.layout.slots == By::kRow || plan.layout.cols() == 4 * plan.lanes;
+  return cpu_fetches_into_l1() && plain && in_order && plan.shares_sums &&
+         plan.layout.stretch(problem.views[kX]) >= kLeastStretch &&
+         plan.layout.stretch(problem.views[kDy]) >= kLeastStretch;
+}
+
 // Two such rows, gamma and y push each other out of a 48 kB L1. Turns gain Zen 5 up to a quarter.
 bool takes_turns_in_l3(const Plan& plan) {
   constexpr int64_t kCrowdingBytes = 10 << 10;
@@ -205,7 +217,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   hints.far = true;
   const int64_t ahead = hints.summing.inputs = ahead_in_inputs(problem, plan, /*in_order=*/false);
-  if (problem.backward()) hints.projecting = ahead_in_inputs(problem, plan, /*in_order=*/true);
+  if (problem.backward() && !projects_unaided(problem, plan))
+    hints.projecting = ahead_in_inputs(problem, plan, /*in_order=*/true);
   if (!problem.has(kOut)) return marked(hints, plan, bytes);
   hints.writing = {ahead_in_inputs(problem, plan, hints.in_order),
                    ahead_in(problem, plan, kOut, kOutAheadBytes, hints.in_order)};
