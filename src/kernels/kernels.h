@@ -49,11 +49,12 @@ struct Block {
   Extras extras = Extras::kNone;
   bool only_scales = false;  // means are 0, and there is no beta or dbeta
   bool clamps = false;       // to [0, ceiling]
-  bool irregular = false;    // some slot has a gain, or an rstd of 0, which zeroes xhat and dx
-  bool keeps_nan = false;    // a NaN in x outlives an rstd of 0
-  bool weighted = false;     // gradient sums are of dy * gamma, not of dy
-  bool streams = false;      // out, which is then no input, may bypass the caches
-  bool mixed = false;  // y or dy is narrow beside f32, or the reverse; for plain loops or steps
+  bool gates = false;  // gradient sums add the addend before they clamp, and write that dy to out
+  bool irregular = false;  // some slot has a gain, or an rstd of 0, which zeroes xhat and dx
+  bool keeps_nan = false;  // a NaN in x outlives an rstd of 0
+  bool weighted = false;   // gradient sums are of dy * gamma, not of dy
+  bool streams = false;    // out, which is then no input, may bypass the caches
+  bool mixed = false;      // y or dy is narrow beside f32, or the reverse; for plain loops or steps
   Type narrow = Type::kBF16;  // of such data; only forward's may be f16
   bool off_centre = false;    // a guess that whole rows need pivots, which changes no bit
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
@@ -230,7 +231,7 @@ struct Kernels {
   // In a mixed block it is SiLU, out is narrow, all is kept, and x may be overwritten.
   void (*activate)(const Block&, Activation, double slope);
   // out = dy * activation'(x), or 0 where not kept. A clamp takes x + addend, if there is one.
-  // In a mixed block, SiLU's dy is bf16. So are a clamp's dy, addend and out, and all is kept.
+  // In a mixed block it is SiLU, and dy is bf16.
   void (*gate)(const Block&, Activation, double slope);
   // out = x * its slot's factor, or 0 where not kept. From f32 rows, `out` may be kI8 or kF8.
   void (*scale)(const Block&, const std::byte* factors, Type out);

@@ -76,6 +76,7 @@ class Chooser {
     const int64_t bytes = elements * size_of(compute_type(limits_.storage));
     return most_copies(problem_, /*shares_sums=*/false) * bytes <= kCopiedBytes;
   }
+  bool in_scratch() const { return limits_.holds_result || limits_.narrow.any(); }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
 
   // The columns are fixed by the row alone. Only the dimension of the rows is a choice.
@@ -204,7 +205,6 @@ class Chooser {
   Draft rows_for(const Draft& cols, int first, int64_t least, bool near) const {
     Draft rows;
     const bool whole_sets = cols.elements == problem_.set_size;
-    const bool in_scratch = limits_.holds_sum || limits_.narrow.any();
     for (int place = first; place >= 0 && !rows.cut; --place) {
       if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
       int64_t most = most_slots(kMostRows);
@@ -212,12 +212,12 @@ class Chooser {
         most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows);
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
-      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || in_scratch)) {
+      if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || in_scratch())) {
         const bool has_sets =
             whole_sets || (is_reduced(first) && rows.elements * cols.elements >= problem_.set_size);
         const bool far = !near && (has_sets || is_reduced(place));
-        most = std::min(
-            most, std::max((far ? kFarBlock : kNearBlock) / cols.elements, in_scratch ? 1 : least));
+        most = std::min(most, std::max((far ? kFarBlock : kNearBlock) / cols.elements,
+                                       in_scratch() ? 1 : least));
       }
       if (size_ <= kNearBlock && limits_.widens)
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
@@ -260,14 +260,14 @@ class Chooser {
       return finish(By::kColumn, rows, cols, fold);
     };
     int64_t height = problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1);
-    if (limits_.narrow.any()) height = std::min(height, kFarBlock / cols.elements);
+    if (in_scratch()) height = std::min(height, kFarBlock / cols.elements);
     const Layout far = with_rows(height);
     if (!needs_near_blocks(far)) return far;
     // A tile that is one block is copied once for all the passes. Scratch has room for two copies.
     const int64_t elements = far.rows() * far.cols();
     const bool whole = elements == far.sets(problem_) * problem_.set_size && elements <= kFarBlock;
     if (whole && size_ > kNearBlock && !f64() && !has_steps(far) && costs_.copies_for(far) <= 2 &&
-        !limits_.holds_sum)
+        !limits_.holds_result)
       return far;
     const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
     return with_rows(

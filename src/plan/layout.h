@@ -113,12 +113,12 @@ struct Layout {
 struct Constraints {
   Type storage;
   int64_t lanes;
-  bool has_steps;    // so that blocks must stay near L1 even if no operand is copied
-  bool one_pass;     // whole rows take the row kernel, which needs them in one span
-  bool holds_sum;    // in scratch, so that even its blocks must stay small
-  Operands narrow;   // are used in place, but keep their scratch for guarded blocks
-  bool widens;       // x is a 16-bit float type for which this ISA has no loops
-  bool keeps_gates;  // in scratch, if a tile's fit; otherwise they are computed in both passes
+  bool has_steps;     // so that blocks must stay near L1 even if no operand is copied
+  bool one_pass;      // whole rows take the row kernel, which needs them in one span
+  bool holds_result;  // of a step in scratch, so that even blocks without one must stay small
+  Operands narrow;    // are used in place, but keep their scratch for guarded blocks
+  bool widens;        // x is a 16-bit float type for which this ISA has no loops
+  bool keeps_gates;   // in scratch, if a tile's fit; otherwise they are computed in both passes
 };
 
 // The largest block of the cheapest way to walk a problem that has elements.

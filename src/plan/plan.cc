@@ -57,13 +57,16 @@ class Planner {
     const bool holds_sum = plan_.adds && !problem_.has(kStoredSum);
     const bool adds_as_step =
         plan_.adds && (problem_.distributed || problem_.frozen || (holds_sum && !adds_in_rows));
-    const bool has_steps = adds_as_step || plan_.activates || plan_.gates || problem_.skips_nan;
+    // In 16 bits the scratch would have no room for larger blocks of every operand.
+    const bool spares_gate = sums_may_gate() && !plan_.narrow.any();
+    const bool has_steps =
+        adds_as_step || plan_.activates || (plan_.gates && !spares_gate) || problem_.skips_nan;
     const Type x = problem_.views[kX].type;
     const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
     const bool keeps_gates = plan_.gates && reuses_gates() && !can_stash();
     layout_ = choose_layout(problem_, nest_,
-                            {plan_.storage, plan_.lanes, has_steps, one_pass, holds_sum,
-                             plan_.narrow, widens, keeps_gates});
+                            {plan_.storage, plan_.lanes, has_steps, one_pass,
+                             holds_sum || spares_gate, plan_.narrow, widens, keeps_gates});
     make_grids();
     choose_parameters();
     choose_route(one_pass);
@@ -91,6 +94,9 @@ class Planner {
     }
     return false;
   }
+
+  // As in batch, group and instance norm.
+  bool by_channel() const { return problem_.grouped || !varies_in_sets({kGamma, kBeta}); }
 
   void choose_steps_and_types() {
     const bool in_loops = clamps_at_most(problem_.activation);
@@ -130,23 +136,41 @@ class Planner {
     return addressing(data).is_rows() && layout_.cols() >= plan_.lanes;
   }
 
+  bool all_fill_rows(Operands operands) const {
+    for (const Operand data : operands) {
+      if (!fills_rows(data)) return false;
+    }
+    return true;
+  }
+
+  // Whether a clamp after post_add is all that dy goes through, and all the data has one type.
+  bool gates_alike() const {
+    if (!plan_.gates || !is_clamp(problem_.activation) || !problem_.has(kPostAdd) ||
+        problem_.masked())
+      return false;
+    for (const Operand data : problem_.present& kData) {
+      if (problem_.views[data].type != problem_.views[kX].type) return false;
+    }
+    return true;
+  }
+
+  // As far as that is known before the layout. The ISAs without loops for bf16 have none for it.
+  bool sums_may_gate() const {
+    return gates_alike() && by_channel() && reuses_gates() && can_stash() &&
+           plan_.compute == Type::kF32 && kernels_.has_loops(Type::kBF16) &&
+           problem_.views[kX].type == plan_.type_in_loops(kX);
+  }
+
   Operands narrow_data() const {
     const auto is_bf16 = [&](Operand data) { return problem_.views[data].type == Type::kBF16; };
-    // A clamp only zeroes some of dy, which bf16 therefore holds exactly.
-    if (plan_.gates && is_clamp(problem_.activation) && !problem_.masked() &&
-        !problem_.has(kDsum)) {
-      const Operands all = problem_.present & kData;
-      for (const Operand data : all) {
-        if (!is_bf16(data)) return {};
-      }
-      return all;
-    }
+    // A clamp only zeroes some of dy, which 16 bits therefore hold exactly.
+    if (gates_alike() && has_narrow_loops(kX) && !problem_.has(kDsum))
+      return problem_.present & kData;
     if (is_clamp(problem_.activation) || problem_.has_any({kPostAdd, kDpostAdd, kDsum})) return {};
     if (problem_.forward() && !plan_.activates && has_narrow_loops(kOut)) return {kOut};
     if (problem_.masked() || plan_.adds) return {};
     // For an f16 x, only the norms with parameters by channel have mixed loops.
-    const bool by_channel = problem_.grouped || !varies_in_sets({kGamma, kBeta});
-    const bool takes_x = has_narrow_loops(kX) && (is_bf16(kX) || by_channel);
+    const bool takes_x = has_narrow_loops(kX) && (is_bf16(kX) || by_channel());
     if (problem_.forward()) return takes_x ? Operands{kX} : Operands{};
     if (!problem_.backward() || problem_.frozen) return {};
     if (is_bf16(kDy) && !plan_.gates) return {kDy};
@@ -173,12 +197,10 @@ class Planner {
 
   // Whether the narrow data lies in rows, and this route has plain loops for it.
   bool has_mixed_loops() const {
-    for (const Operand data : plan_.narrow) {
-      if (!fills_rows(data)) return false;
-    }
+    if (!all_fill_rows(plan_.narrow)) return false;
+    if (plan_.gates && plan_.narrow.has(kDy)) return plan_.sums_gate;
     if (plan_.narrow.has(kX) && plan_.narrow_type == Type::kF16)
       return plan_.route == Route::kPasses && plan_.parameters == layout_.slots;
-    if (plan_.gates && plan_.narrow.has(kDy) && !plan_.stashes) return false;
     const bool by_column = plan_.parameters == By::kColumn;
     if (problem_.forward()) return plan_.route == Route::kPasses || by_column;
     if (plan_.route == Route::kPasses) return plan_.shares_sums;
@@ -296,7 +318,10 @@ class Planner {
     // Their sums never reach the doubles in which shared ones are weighed.
     if (plan_.short_sets) plan_.shares_sums = false;
 
-    plan_.stashes = plan_.gates && plan_.blocks.size > 1 && reuses_gates() && can_stash();
+    plan_.sums_gate = sums_may_gate() && plan_.shares_sums && plan_.parameters == layout_.slots &&
+                      all_fill_rows(problem_.present & kData);
+    plan_.stashes =
+        plan_.sums_gate || (plan_.gates && plan_.blocks.size > 1 && reuses_gates() && can_stash());
     if (plan_.gates && !plan_.stashes && size_ > kLeastKeptGates && has_room_for_gates())
       plan_.kept_gates = plan_.blocks.size;
   }

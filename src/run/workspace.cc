@@ -277,8 +277,8 @@ Rows Workspace::rows_of(Operand data) {
 }
 
 Rows Workspace::gated(Use use) {
-  const bool narrow = is_narrow(kDy);
-  if (use == Use::kReadBack) return narrow ? result_.own_rows(staging) : result_.read(staging);
+  if (use == Use::kReadBack)
+    return is_narrow(kDy) ? result_.own_rows(staging) : result_.read(staging);
   const int64_t index = place.block();
   Rows held = result_.scratch(staging);
   if (plan.kept_gates > 1) held.data = gates_ + index * plan.block_bytes();
@@ -300,13 +300,12 @@ Rows Workspace::gated(Use use) {
   }
   if (step.addend.data != nullptr) step.upcoming[0] = upcoming(kPostAdd);  // the loop fetches x
   // SiLU follows most group norms in bf16, and gains an eighth by widening dy itself.
-  step.mixed = narrow || (problem.activation == Activation::kSilu && plan.compute == Type::kF32 &&
-                          problem.views[kDy].type == Type::kBF16 && stages_[kDy].lies_in_rows() &&
-                          kernels.has_loops(Type::kBF16));
+  step.mixed = problem.activation == Activation::kSilu && plan.compute == Type::kF32 &&
+               problem.views[kDy].type == Type::kBF16 && stages_[kDy].lies_in_rows() &&
+               kernels.has_loops(Type::kBF16);
   step.dy = step.mixed ? stages_[kDy].own_rows(staging) : stages_[kDy].read(staging);
-  if (use == Use::kStore) step.out = narrow ? result_.own_rows(staging) : result_.target(staging);
+  if (use == Use::kStore) step.out = result_.target(staging);
   kernels.gate(step, problem.activation, problem.negative_slope);
-  if (narrow) return step.out;
   if (use == Use::kStore) {
     result_.flush(staging);
   } else {
@@ -322,6 +321,13 @@ void Workspace::unmix() {
 }
 
 void Workspace::load_gradient(Use gate_use) {
+  block.gates = plan.sums_gate && gate_use == Use::kStore && !irregular;
+  if (block.gates) {
+    block.dy = rows_of(kDy), block.addend = rows_of(kPostAdd);
+    block.out = result_.own_rows(staging);
+    block.clamps = true, block.extras = Extras::kFused;
+    return;
+  }
   block.dy = plan.gates ? gated(plan.stashes ? gate_use : Use::kHold) : rows_of(kDy);
 }
 

@@ -58,6 +58,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.activation_narrows, "narrows");
   say(plan.gates, "gates");
   say(plan.stashes, "stashes");
+  say(plan.sums_gate, "sums-gate");
   for (const auto& [operand, word] : {std::pair{axn::kX, "staged:x"}, {axn::kOut, "staged:out"}}) {
     if (!problem.has(operand)) continue;
     const axn::View& view = problem.views[operand];

@@ -92,25 +92,28 @@ TEST_CASE("the loops of batch and group norm widen an f16 x themselves", "[steps
   }
 }
 
-TEST_CASE("a bf16 dy waits behind a clamp in an output of its type", "[steps]") {
+TEST_CASE("the sums take dy through a clamp, into an output of its type", "[steps]") {
   Random random(2);
-  for (const Shape& shape : {Shape{6, 32, 30, 30}, {4, 70, 21, 21}, {3, 300, 16, 16}}) {
+  for (const Shape& shape :
+       {Shape{6, 32, 30, 30}, {4, 70, 21, 21}, {3, 300, 16, 16}, {2, 40, 6, 7}}) {
     for (const Shape& order : {Shape{}, kChannelsLast}) {
-      for (int i = 0; i < 6; ++i) {
-        const axn_dtype dtype = i == 0 ? AXN_F16 : AXN_BF16;
+      for (int i = 0; i < 9; ++i) {
+        const axn_dtype dtype = i == 0 ? AXN_F16 : (i < 6 ? AXN_BF16 : AXN_F32);
         Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), shape, dtype, order);
         c.add({kGamma, kBeta, kDgamma, kDbeta});
         if (i != 1) c.add({kPostAdd}).operands.at(kPostAdd).data.spread = 4;
-        if (i != 2) c.add({kDpostAdd});
+        if (i != 2 && i != 6) c.add({kDpostAdd});
+        if (i == 7) c.add({kDsum});
         c.op.activation = random.pick<axn_activation>({AXN_RELU, AXN_RELU6});
         if (random.one_in(2)) c.add({kMean, kRstd});
         if (random.one_in(2)) c.operands.at(kDx).in_place_of = kDy;
         // A set that needs the guarded loops, and sums that are taken again.
-        if (i == 3) c.poison = {1e38};
+        if (i % 5 == 3) c.poison = {1e38};
         if (i == 4) c.set(kGamma, {1e-10}).operands.at(kDy).data.spread = 1e37;
         guard_all(c, random);
-        for (const char* word : {"stashes", "mixed"})
-          expect_word(c, word, axn::Type::kBF16, dtype == AXN_BF16);
+        const axn::Type loops = dtype == AXN_F16 ? axn::Type::kF16 : axn::Type::kBF16;
+        expect_word(c, "sums-gate", loops, i != 1);
+        expect_word(c, "mixed", loops, i != 1 && dtype != AXN_F32);
         if (sampled()) expect_right(c, 1);
       }
     }

@@ -51,6 +51,7 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       (whole.clamps && whole.slots == By::kColumn && !shares_parameters(whole))) {
     block.extras = Extras::kGuarded;
   }
+  assert(!block.gates || block.extras == Extras::kFused);
   with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
     with_by(by, [&](auto direction) HWY_ATTR {
       using S = decltype(s);

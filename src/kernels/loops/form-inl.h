@@ -31,6 +31,8 @@ struct Form {
   static constexpr bool kConvertsNothing = std::is_same_v<S, T> && std::is_same_v<Y, T>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
+  // Whether its gradient sums heed Block::gates. They are used for nothing but clamps.
+  static constexpr bool kCanGate = kExtras == Extras::kFused && kSlots == kParameters;
   static constexpr bool kPlain = kExtras == Extras::kNone;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
                         kOffsets = kExtras == Extras::kOffset;

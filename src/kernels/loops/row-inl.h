@@ -143,6 +143,7 @@ class Row {
         last_(block.cols - lanes_of(D())),
         adds_(F::kAlwaysAdds || (F::kFused && block.addend.data != nullptr)),
         clamps_(F::kFused && block.clamps),
+        gates_(F::kCanGate && block.gates),
         irregular_(F::kGuarded && block.irregular),
         keeps_nan_(block.keeps_nan),
         offset_(static_cast<T>(block.gamma_offset)),
@@ -187,6 +188,7 @@ class Row {
   }
 
   HWY_INLINE bool adds() const { return adds_; }
+  HWY_INLINE bool gates() const { return gates_; }
 
   HWY_INLINE V deviation(int64_t c) const { return where(counted_, c, off_pivot(data(x, c), c)); }
 
@@ -218,7 +220,7 @@ class Row {
     const auto each = [&](const auto& f) AXN_ALWAYS { update(first, f, dxs...); };
     xhat(first, dxs...);
     if (clamps_) {
-      each([&](auto c, V v) AXN_ALWAYS { return projected(through_clamp(v, c), v, c); });
+      each([&](auto c, V v) AXN_ALWAYS { return projected(through_clamp(affine(v, c), c), v, c); });
     } else {
       each([&](auto c, V v) AXN_ALWAYS { return projected(data(dy, c), v, c); });
     }
@@ -235,8 +237,14 @@ class Row {
   // The two factors of a gradient sum: dy and xhat, or 0 where the element is not kept.
   HWY_INLINE void gradient_terms(int64_t c, V& gradient, V& normalized) const {
     xhat(c, normalized);
+    if constexpr (F::kCanGate) {
+      if (HWY_LIKELY(!gates_)) return void(gradient = through_clamp(affine(normalized, c), c));
+      gradient = through_clamp(hn::Add(affine(normalized, c), data(addend, c)), c);
+      return store_exact(D(), gradient, out.get() + c);
+    }
     const bool clamps = F::kGuarded ? HWY_UNLIKELY(clamps_) : HWY_LIKELY(clamps_);
-    gradient = in_register(where(kept_, c, clamps ? through_clamp(normalized, c) : data(dy, c)));
+    gradient = in_register(
+        where(kept_, c, clamps ? through_clamp(affine(normalized, c), c) : data(dy, c)));
     normalized = where(kept_, c, normalized);
   }
 
@@ -375,9 +383,8 @@ class Row {
   }
 
   template <class Column>
-  HWY_INLINE V through_clamp(V xhat, Column c) const {
+  HWY_INLINE V through_clamp(V z, Column c) const {
     const D d;
-    const V z = affine(xhat, c);
     return zero_outside(z, hn::Zero(d), hn::Set(d, last_open_), data(dy, c));
   }
 
@@ -396,7 +403,7 @@ class Row {
   FieldCursor<T> counted_, kept_;
   Cursor<const T> gamma_, beta_, scales_;
   const int64_t scales_pitch_, last_;
-  const bool adds_, clamps_, irregular_, keeps_nan_;
+  const bool adds_, clamps_, gates_, irregular_, keeps_nan_;
   HWY_ALIGN T held_[kCoefficients][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
   const T offset_, ceiling_;
   // The number below the ceiling, which stays Inf if that is.

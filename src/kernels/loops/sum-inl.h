@@ -336,6 +336,15 @@ HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
   });
 }
 
+// All that a loop which sums will touch.
+template <Pass kPass, int kVectors = kGroup, class AnyRow>
+HWY_INLINE void prefetch_terms(const AnyRow& row, int64_t ahead) {
+  prefetch_inputs<kPass, kVectors>(row, ahead);
+  if (!row.gates()) return;
+  prefetch_input<kVectors>(row.addend, ahead);
+  row.out.template prefetch<kVectors>(ahead);
+}
+
 // Adds to each row's totals what take(first, count, batch) finds.
 template <typename T, class Take>
 HWY_INLINE void sum_batches(const Block& block, const ColumnSums& totals, const Take& take) {
@@ -369,7 +378,7 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
             // Backward's guarded terms are too long to unroll.
             constexpr bool kCompact = F::kGuarded && (kPass != Pass::kMeasure || !F::kInGroups);
             batch.template take<true, kCompact>(i, cut, of_row, [&]() AXN_ALWAYS {
-              if (ahead != 0) prefetch_inputs<kPass>(row, ahead);
+              if (ahead != 0) prefetch_terms<kPass>(row, ahead);
               row.walk(cut.group());
             });
             if (ahead != 0 && cut.has_rest()) prefetch_inputs<kPass>(row, ahead);
@@ -422,7 +431,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
         terms(row, 2 * n, a, b), add_term(a, b, sum2, dot2);
         terms(row, 3 * n, a, b), add_term(a, b, sum3, dot3);
-        if (ahead != 0) prefetch_inputs<kPass>(row, lead.from(row));
+        if (ahead != 0) prefetch_terms<kPass>(row, lead.from(row));
       }
       keep(c, sum0, dot0), keep(c + n, sum1, dot1);
       keep(c + 2 * n, sum2, dot2), keep(c + 3 * n, sum3, dot3);

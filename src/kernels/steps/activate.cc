@@ -147,19 +147,17 @@ AXN_LOOP void apply(const Block& block, T slope) {
       !kGate && block.streams);
 }
 
-// dy, or 0 where x + addend is beyond a clamp. That needs no rounding, so dy, addend and out may be
-// narrower than x.
-template <typename S>
+// dy, or 0 where x + addend is beyond a clamp.
+template <typename T>
 AXN_LOOP void gate_clamp(const Block& block, Activation activation) {
-  using T = Compute<S>;
   const Tag<T> d;
   constexpr T kNever = std::numeric_limits<T>::quiet_NaN();
   const T floor = activation == Activation::kNone ? kNever : 0;
   const T ceiling = activation == Activation::kRelu6 ? 6 : kNever;
   const bool adds = block.addend.data != nullptr;
-  transform<S, true>(block, block.out, [&](int64_t r) HWY_ATTR {
-    return [=, x = block.x.row<const T>(r), dy = block.dy.row<const S>(r),
-            addend = block.addend.row<const S>(r)](int64_t c) HWY_ATTR {
+  transform<T, true>(block, block.out, [&](int64_t r) HWY_ATTR {
+    return [=, x = block.x.row<const T>(r), dy = block.dy.row<const T>(r),
+            addend = block.addend.row<const T>(r)](int64_t c) HWY_ATTR {
       auto z = load(d, x + c);
       if (adds) z = hn::Add(z, load(d, addend + c));
       const auto closed = hn::Or(hn::Le(z, hn::Set(d, floor)), hn::Ge(z, hn::Set(d, ceiling)));
@@ -178,7 +176,7 @@ AXN_LOOP void clear_masked(const Block& block) {
   });
 }
 
-// Adjacent rows are taken as one. If the block is mixed, dy is narrow, and perhaps all but x.
+// Adjacent rows are taken as one. If the block is mixed, dy is narrow, or else all but x.
 Block with_rows_joined(const Block& block, bool only_x_is_wide) {
   Block joined = block;
   const int64_t pitch = block.cols * size_of(block.type);
@@ -234,11 +232,7 @@ void activate(const Block& block, Activation activation, double slope) {
 
 void gate(const Block& block, Activation activation, double slope) {
   if (!clamps_at_most(activation)) return apply_to_block<true>(block, activation, slope);
-  Block joined = with_rows_joined(block, block.mixed);
-  joined.clamps = true;
-  if constexpr (kHasBF16Loops) {
-    if (block.mixed) return gate_clamp<BF16>(joined, activation);
-  }
+  const Block joined = with_rows_joined(block, false);
   with_compute(block.type, [&](auto t) HWY_ATTR {
     gate_clamp<decltype(t)>(joined, activation);
     clear_masked<decltype(t)>(block);

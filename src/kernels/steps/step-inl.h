@@ -25,7 +25,7 @@ HWY_INLINE void transform(const Block& shared, const Rows out, const InRow& in_r
   const std::array<Rows, 2> upcoming = shared.upcoming;
   const bool far =
       streams || (kPrefetches && (upcoming[0].data != nullptr || upcoming[1].data != nullptr));
-  const RowWriter<S> writer(shared, /*often_zero=*/shared.clamps);
+  const RowWriter<S> writer(shared);
   for (int64_t r = 0; r < rows; ++r) {
     const auto in_whole_row = in_row(r);
     S* const to = out.row<S>(r);

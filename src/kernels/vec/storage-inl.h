@@ -179,6 +179,18 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
   }
 }
 
+// For values that an S holds as they are.
+template <class D, typename S>
+HWY_INLINE void store_exact(D d, hn::Vec<D> v, S* to) {
+  if constexpr (std::is_same_v<S, BF16>) {
+    const hn::Rebind<uint16_t, D> d16;
+    const auto bits = hn::ShiftRight<16>(hn::BitCast(hn::RebindToUnsigned<D>(), v));
+    hn::StoreU(hn::TruncateTo(d16, bits), d16, reinterpret_cast<uint16_t*>(to));
+  } else {
+    store(d, v, to);
+  }
+}
+
 // Stores pairs of vectors. It asks the CPU once, as the compiler would ask again at each store.
 template <typename S, bool kUnzipped = false>
 class PairStores {
