@@ -32,13 +32,13 @@ struct Silu {
   // For a z that is not below -exp_limit().
   template <class D, class V>
   static HWY_INLINE V value(D d, V z, V) {
-    return hn::Div(z, exp_minus(d, hn::Min(z, exp_limit(d)), hn::Set(d, 1)));
+    return hn::Div(z, quick_exp_minus(d, hn::Min(z, exp_limit(d)), hn::Set(d, 1)));
   }
   template <class D, class V>
   static HWY_INLINE V gate(D d, V z, V dy, V) {
     const V limit = exp_limit(d), one = hn::Set(d, 1);
     const V within = at_least(at_most(z, limit), hn::Neg(limit));
-    const V power = exp_minus(d, within, hn::Zero(d));
+    const V power = quick_exp_minus(d, within, hn::Zero(d));
     const V sigmoid = hn::Div(one, hn::Add(one, power));
     // power * sigmoid is 1 - sigmoid, without the cancellation.
     return hn::Mul(dy, hn::Mul(sigmoid, hn::MulAdd(within, hn::Mul(power, sigmoid), one)));

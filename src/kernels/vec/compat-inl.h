@@ -92,6 +92,18 @@ HWY_INLINE V zero_outside(V z, V low, V high, V v) {
   return hn::IfThenZeroElse(hn::Or(hn::Le(z, low), hn::Gt(z, high)), v);
 }
 
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+// The lane of the table that the low bits of each index name. Highway wants the others cleared.
+HWY_INLINE hn::Vec<Tag<int32_t>> look_up_wrapping(hn::Vec<Tag<int32_t>> table,
+                                                  hn::Vec<Tag<int32_t>> indices) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_permutexvar_epi32(indices.raw, table.raw)};
+#else
+  return {_mm256_permutevar8x32_epi32(table.raw, indices.raw)};
+#endif
+}
+#endif
+
 // Makes GCC keep a loaded vector in a register. It would load it again for each use, and loads are
 // what limits a loop with several values for each column.
 template <class V>

@@ -19,6 +19,8 @@ HWY_INLINE VecD two_sum(VecD a, VecD b, VecD& error) {
   return sum;
 }
 
+inline constexpr double kLn2 = 0.6931471805599453;
+
 // The coefficient of r^power in a polynomial for exp(-r), where |r| <= ln(2) / 2.
 constexpr double exp_minus_coefficient(int power, int degree) {
   const auto taylor = [](int k) {
@@ -60,17 +62,62 @@ HWY_INLINE hn::Vec<D> exp_minus(D d, hn::Vec<D> v, hn::Vec<D> addend) {
   // What is left out is below a tenth of an ulp.
   constexpr int kDegree = kSingle ? 6 : 13;
   // ln(2) in two parts, the first short enough that n times it is exact.
-  constexpr T kLn2Hi = 0x1.62e4p-1, kLn2Lo = T(0x1.7f7d1cf79abcap-20), kLn2 = kLn2Hi + kLn2Lo;
+  constexpr T kLn2Hi = 0x1.62e4p-1, kLn2Lo = T(0x1.7f7d1cf79abcap-20);
 
   // v = r - n ln(2).
   // Adding this rounds to an integer, and leaves 2^n's exponent field in the low bits.
   const auto magic = hn::Set(d, static_cast<T>(uint64_t{1} << kMantissa) + kBias);
-  const auto biased = hn::NegMulAdd(v, hn::Set(d, 1 / kLn2), magic);
+  const auto biased = hn::NegMulAdd(v, hn::Set(d, static_cast<T>(1 / kLn2)), magic);
   const auto n = hn::Sub(biased, magic);
   const auto r = hn::MulAdd(n, hn::Set(d, kLn2Lo), hn::MulAdd(n, hn::Set(d, kLn2Hi), v));
   const auto power = hn::ShiftLeft<kMantissa>(hn::BitCast(hn::RebindToUnsigned<D>(), biased));
   return hn::MulAdd(exp_minus_series<kDegree>(d, r), hn::BitCast(d, power), addend);
 }
+
+// The same, but it may be off by half an ulp more.
+template <class D>
+HWY_INLINE hn::Vec<D> quick_exp_minus(D d, hn::Vec<D> v, hn::Vec<D> addend) {
+  return exp_minus(d, v, addend);
+}
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+// The mantissa of 2^(j / kSteps), less that of 1 + j / kSteps.
+template <int kSteps>
+constexpr std::array<int32_t, kSteps> exp2_corrections() {
+  std::array<int32_t, kSteps> table{};
+  for (int j = 0; j < kSteps; ++j) {
+    double power = 0;
+    for (int k = 20; k >= 0; --k)
+      power = power * (-kLn2 * j / kSteps) + exp_minus_coefficient(k, 20);
+    table[j] = -static_cast<int32_t>((1 + static_cast<double>(j) / kSteps - power) * 0x1p23 + 0.5);
+  }
+  return table;
+}
+
+// It goes in steps of ln(2) over the number of lanes. One shuffle looks a step's power up, which
+// halves the polynomial and gains Zen 5 a quarter.
+HWY_INLINE hn::Vec<Tag<float>> quick_exp_minus(Tag<float> d, hn::Vec<Tag<float>> v,
+                                               hn::Vec<Tag<float>> addend) {
+  constexpr int kSteps = hn::MaxLanes(Tag<float>());
+  constexpr double kStep = kLn2 / kSteps;
+  constexpr auto kStepHi = static_cast<float>(kStep), kStepLo = static_cast<float>(kStep - kStepHi);
+  // Raising the term of r^2 stands in for r^4, and leaves a fifth of an ulp at most.
+  constexpr auto kSquared = static_cast<float>(0.5 + 0.828 * kStep * kStep / 4 / 24);
+  static constexpr auto kCorrections = exp2_corrections<kSteps>();
+  const hn::RebindToSigned<Tag<float>> di;
+
+  const auto magic = hn::Set(d, 0x1p23F + 127 * kSteps);
+  const auto biased = hn::NegMulAdd(v, hn::Set(d, 1 / kStepHi), magic);
+  const auto n = hn::Sub(biased, magic);
+  const auto r = hn::MulAdd(n, hn::Set(d, kStepLo), hn::MulAdd(n, hn::Set(d, kStepHi), v));
+  const auto steps = hn::BitCast(di, biased);
+  const auto power = hn::Add(hn::ShiftLeft<23 - hwy::CeilLog2(kSteps)>(steps),
+                             look_up_wrapping(hn::LoadU(di, kCorrections.data()), steps));
+  auto series = hn::MulAdd(r, hn::Set(d, -1.F / 6), hn::Set(d, kSquared));
+  series = hn::MulAdd(hn::MulSub(series, r, hn::Set(d, 1)), r, hn::Set(d, 1));
+  return hn::MulAdd(series, hn::BitCast(d, power), addend);
+}
+#endif
 
 // Chebyshev fits of P in Q(a) = exp(-a^2 / 2) * t * P(t - 1/2), where t = k / (k + a) and Q is the
 // tail of the normal distribution. Highest power first. Q is within half an epsilon of the truth.
@@ -102,7 +149,7 @@ HWY_INLINE hn::Vec<D> normal_cdf(D d, hn::Vec<D> v, hn::Vec<D>& bell) {
   const auto half = hn::Set(d, 0.5), k = hn::Set(d, kSingle ? 2.5 : 4), a = hn::Abs(v);
   // Beyond this the tail would be subnormal, and slow.
   const auto near = hn::Lt(a, hn::Set(d, kSingle ? 12 : 37));
-  bell = hn::IfThenElseZero(near, exp_minus(d, hn::Mul(hn::Mul(a, half), a), hn::Zero(d)));
+  bell = hn::IfThenElseZero(near, quick_exp_minus(d, hn::Mul(hn::Mul(a, half), a), hn::Zero(d)));
   const auto t = hn::Div(k, hn::Add(k, a)), s = hn::Sub(t, half);
   auto tail = hn::Mul(bell, t);
   if constexpr (kSingle) {
