@@ -8,6 +8,7 @@
 #endif
 
 #include "kernels/vec/bf16-inl.h"
+#include "kernels/vec/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -76,9 +77,9 @@ HWY_INLINE hn::Vec<D> load_f16(D d, const F16* from) {
   }
 }
 
-// Rounds to a small float S, with so many bits of mantissa and that least normal exponent.
-template <int kMantissa, int kLeast, class D, typename S>
-HWY_INLINE void store_small_float(D d, hn::Vec<D> v, float largest, int32_t nan, S* to) {
+// The bits of the nearest small float S, with so many of mantissa and that least normal exponent.
+template <typename S, int kMantissa, int kLeast, class D>
+HWY_INLINE auto small_float_bits(D d, hn::Vec<D> v, float largest, int32_t nan) {
   constexpr int kCut = 23 - kMantissa, kSignBit = 8 * sizeof(S) - 1;
   const hn::RebindToSigned<D> di;
   const auto size = hn::Min(hn::Abs(v), hn::Set(d, largest));
@@ -93,7 +94,7 @@ HWY_INLINE void store_small_float(D d, hn::Vec<D> v, float largest, int32_t nan,
       hn::IfThenElse(hn::RebindMask(di, hn::Eq(v, v)), hn::Add(base, steps), hn::Set(di, nan));
   const auto sign =
       hn::And(hn::ShiftRight<31 - kSignBit>(hn::BitCast(di, v)), hn::Set(di, 1 << kSignBit));
-  store_bits(di, hn::Or(bits, sign), to);
+  return hn::Or(bits, sign);
 }
 
 template <class D>
@@ -102,7 +103,9 @@ HWY_INLINE void store_f16(D d, hn::Vec<D> v, F16* to) {
     const hn::Rebind<hwy::float16_t, D> dh;
     hn::StoreU(hn::DemoteTo(dh, v), dh, reinterpret_cast<hwy::float16_t*>(to));
   } else {
-    store_small_float<10, -14>(d, v, /*largest=*/65536, /*nan=*/0x7E00, to);  // that encodes Inf
+    // The largest encodes Inf.
+    const auto bits = small_float_bits<F16, 10, -14>(d, v, /*largest=*/65536, /*nan=*/0x7E00);
+    store_bits(hn::RebindToSigned<D>(), bits, to);
   }
 }
 
@@ -116,11 +119,18 @@ HWY_INLINE hn::Vec<D> round_for_byte(D d, hn::Vec<D> v) {
   return hn::Add(hn::IfThenElseZero(hn::Eq(v, v), within), hn::Set(d, kIntegerMagic));
 }
 
-template <class D, typename S>
-HWY_INLINE void store_integer(D d, hn::Vec<D> v, S* to) {
+// Integers that saturate to the bytes of an S.
+template <typename S, class D>
+HWY_INLINE auto byte_values(D d, hn::Vec<D> v) {
   const hn::RebindToSigned<D> di;
-  const auto magic = hn::BitCast(di, hn::Set(d, kIntegerMagic));
-  store_bits(di, hn::Sub(hn::BitCast(di, round_for_byte(d, v)), magic), to);
+  if constexpr (std::is_same_v<S, F8>) {
+    return small_float_bits<F8, 3, -6>(d, v, /*largest=*/448, /*nan=*/0x7F);
+  } else if constexpr (kPacksBytes<D>) {
+    return nearest_or_least(hn::IfThenElseZero(hn::Eq(v, v), hn::Min(v, hn::Set(d, 256))));
+  } else {
+    const auto magic = hn::BitCast(di, hn::Set(d, kIntegerMagic));
+    return hn::Sub(hn::BitCast(di, round_for_byte(d, v)), magic);
+  }
 }
 
 // Cuts doubles to 13 bits, the last of which is set if anything was cut. Such a value passes
@@ -168,10 +178,8 @@ HWY_INLINE void store(D d, hn::Vec<D> v, S* to) {
     store(df, to_float(df, v), to);
   } else if constexpr (std::is_same_v<S, F16>) {
     store_f16(d, v, to);
-  } else if constexpr (std::is_same_v<S, F8>) {
-    store_small_float<3, -6>(d, v, /*largest=*/448, /*nan=*/0x7F, to);
-  } else if constexpr (std::is_integral_v<S>) {
-    store_integer(d, v, to);
+  } else if constexpr (sizeof(S) == 1) {
+    store_bits(hn::RebindToSigned<D>(), byte_values<S>(d, v), to);
   } else {
     static_assert(std::is_same_v<S, BF16>);
     const hn::RebindToSigned<D> di;
@@ -266,6 +274,10 @@ class PairStores {
       return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, bits + 2 * n);
     }
 #endif
+    if constexpr (sizeof(S) == 1 && kPacksBytes<D>) {
+      return pack_bytes(byte_values<S>(d, v0), byte_values<S>(d, v1), byte_values<S>(d, v2),
+                        byte_values<S>(d, v3), reinterpret_cast<Bits<S>*>(to));
+    }
     if (kStreamsFour && bypass) {
       stream(d, v0, to), stream(d, v1, to + n), stream(d, v2, to + 2 * n),
           stream(d, v3, to + 3 * n);
