@@ -79,12 +79,14 @@ void activate(Workspace& work) {
   step.rows = work.place.rows();
   if (work.streams_activation) {
     step.out = work.stage(kOut).own_rows(work.staging);
-    step.streams = true, step.upcoming[1] = {};
+    step.streams = true;
   }
   if (work.plan.activation_narrows) {
     step.out = work.stage(kOut).own_rows(work.staging);
     step.mixed = true, step.narrow = work.problem.views[kOut].type;
+    step.streams = work.job.hints.streams && step.out.starts_lines();
   }
+  if (step.streams) step.upcoming[1] = {};
   if (work.job.hints.activating != 0)
     step.upcoming[0] = work.block.x.moved(work.job.hints.activating);
   work.kernels.activate(step, work.problem.activation, work.problem.negative_slope);

@@ -129,6 +129,20 @@ TEST_CASE("an activation streams what the loop left in scratch", "[stores]") {
   }
 }
 
+TEST_CASE("SiLU streams a 16-bit y, except from its tail", "[stores]") {
+  for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
+    for (const axn_op& op : {axn_batch_norm(2, kEps), axn_group_norm(1, 2, kEps)}) {
+      for (const int64_t width : {96, 384}) {
+        Case c = Case::plain(kForward, op, {6, 20, width}, dtype).add({kGamma, kBeta});
+        c.op.activation = AXN_SILU;
+        check_streamed(c, 0);
+        c.operands.at(kGamma).data.spread = 60;
+        check_streamed(c, 0);
+      }
+    }
+  }
+}
+
 TEST_CASE("16-bit types are streamed in whole groups of vectors", "[stores]") {
   for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
     for (const Function function : {kForward, kBackward}) {

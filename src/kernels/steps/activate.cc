@@ -196,6 +196,7 @@ void silu_to_narrow(const Block& block) {
   Block joined = with_rows_joined(block, /*only_x_is_wide=*/true);
   if (!reaches_tail<float>(joined)) return apply<Silu, float, false, float, Out>(joined, 0);
   const Rows y = std::exchange(joined.out, joined.x);
+  joined.streams = false;
   apply<SiluWithTail, float, false>(joined, 0);
   convert(joined.x, Type::kF32, y, block.narrow, joined.rows, joined.cols, 0);
 }
