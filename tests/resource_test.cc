@@ -91,7 +91,7 @@ void check_scratch(const Case& c) {
     if (is_parameter(role)) values += elements_in(operand.layout.shape);
   }
   const Trial trial(c);
-  for (const int32_t threads : {1, 3}) {
+  for (const int32_t threads : {1, 2, 3}) {
     INFO(threads << " threads in " << describe(c));
     const Usage usage = usage_of(trial, threads);
     CHECK(usage.status == AXN_OK);
@@ -111,6 +111,13 @@ TEST_CASE("scratch does not grow with the batch", "[resources]") {
     }
     for_random_cases(function, kLarge, 8, check_scratch);
   }
+}
+
+TEST_CASE("scratch stays in bounds where many chunks have a thousand sets each", "[resources]") {
+  const axn_op op = axn_batch_norm(1, kEps);
+  if (sampled()) check_scratch(Case::plain(kMeanVar, op, {24 * 1024, 1024}, AXN_BF16));
+  Case c = Case::plain(kBackward, op, {12 * 1024, 1024}, AXN_BF16).add({kDgamma});
+  if (sampled()) check_scratch(c);
 }
 
 TEST_CASE("scratch stays in bounds for staged inputs and for wide parameters", "[resources]") {

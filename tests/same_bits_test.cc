@@ -42,6 +42,17 @@ TEST_CASE("same bits at any thread count, with every fusion and type", "[same_bi
   }
 }
 
+TEST_CASE("same bits where threads share the rows of several tiles", "[same_bits]") {
+  for (const Function function : {kForward, kBackward}) {
+    Case c = Case::plain(function, axn_batch_norm(1, kEps), {1024, 1100});
+    c.add({kGamma, kRunningMean, kRunningVar}).add({function == kForward ? kBeta : kDgamma});
+    c.operands.at(kRunningVar).data = {kNormal, 4, 0.1};
+    if (sampled()) check_thread_counts(c);
+    c.op.stats = AXN_STATS_RUNNING;
+    if (sampled()) check_thread_counts(c);
+  }
+}
+
 TEST_CASE("same moments at any thread count, on OpenMP or a pool", "[same_bits]") {
   for (const Case& c : threaded_cases()) {
     const Trial trial(c);

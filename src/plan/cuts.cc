@@ -9,10 +9,15 @@ namespace {
 constexpr int64_t kMaxChunks = 64, kMaxCells = 4096;
 // With this many pieces of work, tiles need no more chunks.
 constexpr int64_t kEnoughPieces = 128;
+// Starting and ending a chunk of this size costs under a percent, however wide it is.
+constexpr int64_t kLargeChunkElements = 8 * kChunkElements;
 // Partial results may take this much, or else kMinCopies doubles for each value: within the
 // promise.
 constexpr int64_t kPartialBytes = 256 << 10;
 constexpr int64_t kMinCopies = 8;
+// The chunks' shares are needed only by two threads or more. Where those copy no blocks, their
+// scratch has this much room beside the tables of a thousand sets.
+constexpr int64_t kRoomyPartialBytes = 768 << 10;
 
 // Rounds a number of parts down, so that two or four threads get as many each.
 int64_t sharing_evenly(int64_t parts) { return parts < 2 ? parts : parts & (parts < 4 ? -2 : -4); }
@@ -29,8 +34,7 @@ class Cutter {
     if (blocks.size > 1 && !problem_.has(kYScale)) {
       blocks.parts = std::clamp<int64_t>(useful_chunks(), 1, std::min(blocks.size, kMaxChunks));
       blocks.parts = sharing_evenly(blocks.parts);
-      const int64_t partial = (kMomentRows + kSumRows) * size_of(Type::kF64) * problem_.sets;
-      plan_.splittable = blocks.parts * partial <= kPartialBytes;
+      plan_.splittable = blocks.parts <= affordable_chunks();
     }
     const int64_t parameters = std::max(problem_.gradients[0].size, problem_.gradients[1].size);
     int64_t copies = parameters > 0 ? affordable_copies(parameters) : 1;
@@ -60,6 +64,14 @@ class Cutter {
     return std::max(kPartialBytes / (2 * size_of(Type::kF64) * parameters), kMinCopies);
   }
 
+  int64_t affordable_chunks() const {
+    const int64_t reductions = (may_measure(problem_) ? 1 : 0) + (problem_.backward() ? 1 : 0);
+    if (reductions == 0) return kMaxChunks;
+    // Scratch would have no room for two copies of such a block. A rank may have one thread.
+    const bool roomy = plan_.block_bytes() > kCopiedBytes / 2 && !problem_.distributed;
+    return (roomy ? kRoomyPartialBytes : kPartialBytes) / (reductions * partial_bytes(problem_));
+  }
+
   int64_t useful_chunks() const {
     if (nest_.rows_stand_alone) {
       int64_t parameters = 1;  // of one row
@@ -77,9 +89,11 @@ class Cutter {
     // Each chunk starts with a pilot, which should be a small part of it, unless cores would idle.
     const int64_t slot_length = problem_.set_size / (plan_.slots / plan_.sets);
     const int64_t sampled = std::max(slot_length / (2 * kRoundSetElements), 4 / plan_.tiles.size);
-    const int64_t partial = (kMomentRows + kSumRows) * size_of(Type::kF64) * problem_.sets;
-    return std::min({plan_.sets * problem_.set_size / kChunkElements, kPartialBytes / partial,
-                     kEnoughPieces / plan_.tiles.size, sampled});
+    const bool needs_no_pilot =
+        problem_.frozen || (problem_.backward() && problem_.has(kSetSpread));
+    const int64_t tile = plan_.sets * problem_.set_size;
+    return std::min({tile / kChunkElements, affordable_chunks(), kEnoughPieces / plan_.tiles.size,
+                     std::max(sampled, needs_no_pilot ? tile / kLargeChunkElements : 0)});
   }
 
   const Problem& problem_;

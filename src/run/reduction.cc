@@ -5,7 +5,6 @@ namespace {
 
 // Four doubles travel for each set, as docs/hooks.md says. Moments fold their unit into the count,
 // and leave out the low part of M2. Sums leave the fourth 0.
-constexpr int kSavedRows = 4;
 static_assert(kUnit == kSavedRows);
 
 int saved_rows(Reduction reduction) {
@@ -67,10 +66,6 @@ void save(const Workspace& work, Reduction reduction, Table from, const Partials
 }
 
 }  // namespace
-
-int64_t partial_bytes(const Problem& problem) {
-  return kSavedRows * problem.sets * size_of(Type::kF64);
-}
 
 void reduce(Workspace& work, Reduction reduction, int64_t cell) {
   reduce_chunk(work, reduction, cell, 0, total_of(work, reduction));

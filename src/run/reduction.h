@@ -2,6 +2,7 @@
 // parts are the same and are joined in order.
 #pragma once
 
+#include "plan/cuts.h"
 #include "run/passes.h"
 
 namespace axn {
@@ -14,9 +15,6 @@ struct Partials {
   double* data = nullptr;
   int64_t parts = 0;
 };
-
-// Of one part.
-int64_t partial_bytes(const Problem& problem);
 
 // Either of these sets the total of the tile that the workspace is at.
 void reduce(Workspace& work, Reduction reduction, int64_t cell);

@@ -42,6 +42,11 @@ class Schedule {
     split_ = problem_.distributed || (chunks > 1 && uneven);
     if (!split_) tasks_ = std::min(tasks_, cells);
     job.hints = choose_hints(problem_, plan_, tasks_, streaming);
+    // Threads that wrote pieces of the same rows would prefetch each other's lines, which costs up
+    // to half where they share no cache.
+    shares_cells_ = tasks_ > 1 && !job.hints.streams && tiles_cut_rows() && cells <= 2 * tasks_ &&
+                    chunks % tasks_ == 0;
+    split_ |= shares_cells_;
   }
 
   axn_status run() { return tasks_ == 1 && !split_ && run_on_stack() ? AXN_OK : run_on_heap(); }
@@ -90,6 +95,11 @@ class Schedule {
     return true;
   }
 
+  bool tiles_cut_rows() const {
+    return plan_.layout.slots == By::kColumn && plan_.tiles.rank == 1 &&
+           plan_.tiles.axes[0].span >= plan_.layout.row_rank;
+  }
+
   int64_t copies() const { return plan_.cell_copies * plan_.chunk_copies; }
 
   void take_shared(Arena& arena) {
@@ -97,7 +107,7 @@ class Schedule {
       job_.gradients[operand - kDgamma] =
           arena.take_table(copies(), problem_.gradients[operand - kDgamma].size, 0);
     }
-    for (int i = 0; split_ && i < (problem_.backward() ? 2 : 1); ++i) {
+    for (int i = may_measure(problem_) ? 0 : 1; split_ && i < (problem_.backward() ? 2 : 1); ++i) {
       const auto take = [&](int64_t parts) {
         std::byte* const data = arena.take(parts * partial_bytes(problem_));
         return Partials{reinterpret_cast<double*>(data), parts};
@@ -165,16 +175,17 @@ class Schedule {
   // Calls visit(workspace, cell, first chunk, end chunk) so as to cover every chunk of every tile.
   template <class Visit>
   void split_pass(int64_t tasks, const Visit& visit) const {
-    const int64_t chunks = plan_.blocks.parts;
-    in_parallel(tasks, plan_.tiles.parts * chunks,
-                [&](Workspace& work, int64_t first, int64_t end) {
-                  for (int64_t cell = first / chunks; cell * chunks < end; ++cell) {
-                    for_each_tile(work, cell, [&] {
-                      visit(work, cell, std::max<int64_t>(first - cell * chunks, 0),
-                            std::min(end - cell * chunks, chunks));
-                    });
-                  }
-                });
+    const int64_t cells = plan_.tiles.parts, chunks = plan_.blocks.parts;
+    // From a cell's first item to the next one's. Cells that are shared have the same items.
+    const int64_t step = shares_cells_ ? 0 : chunks, items = (cells - 1) * step + chunks;
+    in_parallel(tasks, items, [&](Workspace& work, int64_t first, int64_t end) {
+      for (int64_t cell = first / chunks; cell < cells && cell * step < end; ++cell) {
+        for_each_tile(work, cell, [&] {
+          visit(work, cell, std::max<int64_t>(first - cell * step, 0),
+                std::min(end - cell * step, chunks));
+        });
+      }
+    });
   }
 
   // Fills shares_ for one reduction. prepare(workspace) comes before a tile's chunks.
@@ -269,6 +280,7 @@ class Schedule {
   const axn_exec& exec_;
   Team team_;
   bool split_ = false;
+  bool shares_cells_ = false;  // each task has some chunks of every cell
   int64_t tasks_ = 1;
   std::byte* workspaces_ = nullptr;
   int64_t workspace_bytes_ = 0;

@@ -31,6 +31,22 @@ TEST_CASE("transformer rows take the row kernels, in place", "[plan]") {
   expect_plan(forward(layer, {1000, 3}), "passes by-column staged:x !spare-slots");
 }
 
+TEST_CASE("wide channels-last batch norm has work for many threads", "[plan]") {
+  const auto pieces = [](const Case& c) {
+    const Trial trial(c);
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **axn::available_kernels(), plan);
+    return plan.tiles.parts * (plan.splittable ? plan.blocks.parts : 1);
+  };
+  const axn_op op = axn_batch_norm(1, kEps);
+  Case frozen = forward(op, {4096, 1024}).add({kRunningMean, kRunningVar});
+  frozen.op.stats = AXN_STATS_RUNNING;
+  CHECK(pieces(forward(op, {8192, 512})) >= 8);
+  CHECK(pieces(backward(op, {4096, 1024}).add({kMean, kRstd})) >= 8);
+  CHECK(pieces(frozen) >= 8);
+}
+
 TEST_CASE("heads sliced from a wider block are rows too", "[plan]") {
   Case c = forward(axn_rms_norm(1, kEps), {256, 4, 64}).add({kGamma});
   c.operands.at(kX).layout.strides = {768, 64, 1};
