@@ -120,6 +120,11 @@ TEST_CASE("scratch stays in bounds where many chunks have a thousand sets each",
   if (sampled()) check_scratch(c);
 }
 
+TEST_CASE("scratch stays in bounds where many cells have a copy of wide gradients", "[resources]") {
+  Case c = Case::plain(kBackward, axn_layer_norm(1, kEps), {3072, 4096}, AXN_BF16);
+  if (sampled()) check_scratch(c.add({kDgamma, kDbeta}));
+}
+
 TEST_CASE("scratch stays in bounds for staged inputs and for wide parameters", "[resources]") {
   check_scratch(Case::plain(kForward, axn_batch_norm(1, kEps), {65'536, 31}).add({kResidual}));
   Case c = Case::plain(kBackward, axn_layer_norm(2, kEps), {1, 64, 65'536}).add({kGamma, kDgamma});

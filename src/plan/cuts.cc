@@ -49,6 +49,9 @@ class Cutter {
     const int64_t uses = size_ / parameters;
     const int64_t for_cores =
         std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}});
+    // Copies that outgrow L2 cost twice as much.
+    if (nest_.rows_stand_alone && plan_.chunk_copies == 1)
+      copies = std::max(copies, std::min(copies_beside_rows(), uses / 256));
     copies = std::min({copies, std::max(uses / 128, for_cores), kMaxChunks});
     tiles.parts = sharing_evenly(std::clamp<int64_t>(copies / plan_.chunk_copies, 1, tiles.size));
     plan_.cell_copies = tiles.parts;
@@ -62,6 +65,16 @@ class Cutter {
 
   static int64_t affordable_copies(int64_t parameters) {
     return std::max(kPartialBytes / (2 * size_of(Type::kF64) * parameters), kMinCopies);
+  }
+
+  // Rows have tables for one tile alone, and none by parameter. That leaves what the promise allows
+  // for the other rows and for the gradients, which is what lets wide ones feed many threads.
+  int64_t copies_beside_rows() const {
+    constexpr int64_t kDoublesPerValue = 16;
+    int64_t each = 0;
+    for (const Operand operand : problem_.present& kGradients)
+      each += problem_.gradients[operand - kDgamma].size;
+    return kDoublesPerValue * (each + problem_.sets - plan_.sets) / each;
   }
 
   int64_t affordable_chunks() const {
