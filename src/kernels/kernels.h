@@ -106,7 +106,7 @@ constexpr bool has_strands(int64_t rows, int64_t cols, int64_t pitch) {
 
 // What forward's input is the sum of. Either of the last two may be absent.
 struct Summands {
-  // Of x and the residual. Beside an f32 sum it may have 16 bits, if all vary along the columns.
+  // Of x and the residual. Beside an f32 sum it may have 16 bits, if both vary along the columns.
   Type type;
   Rows x;
   Field residual, bias;  // the bias is in the compute type

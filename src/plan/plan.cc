@@ -71,6 +71,8 @@ class Planner {
     choose_parameters();
     choose_route(one_pass);
     if (plan_.narrow.any() && !has_mixed_loops()) plan_.narrow = {};
+    plan_.residual_is_bias = problem_.has(kResidual) && !problem_.has(kBias) &&
+                             plan_.storage == plan_.compute && !addressing(kResidual).by_column;
     if (adds_narrow()) plan_.summands = x;
     plan_.activation_narrows = activation_can_narrow();
     plan_.unzips_parameters = unzipping_pays();
@@ -183,10 +185,11 @@ class Planner {
     if (!plan_.adds || plan_.storage != Type::kF32 || !has_narrow_loops(kX)) return false;
     const Type x = problem_.views[kX].type;
     for (const Operand data : problem_.present& Operands{kX, kResidual}) {
+      if (data == kResidual && plan_.residual_is_bias) continue;
       const Addressing lie = addressing(data);
       if (problem_.views[data].type != x || !lie.is_rows() || !lie.by_column) return false;
     }
-    return layout_.cols() >= plan_.lanes && (!problem_.has(kBias) || addressing(kBias).by_column);
+    return layout_.cols() >= plan_.lanes;
   }
 
   // Of the activations that are steps, only SiLU is common enough for the size.

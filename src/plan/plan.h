@@ -88,6 +88,7 @@ struct Plan {
   // The steps.
   bool adds = false;                // forward: a residual or a bias
   Type summands = Type::kF32;       // the type in which it takes x and the residual
+  bool residual_is_bias = false;    // it is the same along a row, and is added as a bias would be
   bool activates = false;           // forward: an activation that is no clamp
   bool activation_narrows = false;  // and it writes a 16-bit y itself, where that lies
   bool gates = false;    // backward: dy goes through the activation and the mask beforehand

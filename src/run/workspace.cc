@@ -173,6 +173,7 @@ Summands Workspace::summands() {
     if (operand == kBias || plan.summands == plan.storage) return stages_[operand].read(staging);
     return {stages_[operand].own_rows(staging), -1};
   };
+  if (plan.residual_is_bias) return {plan.summands, read(kX), {}, stages_[kResidual].read(staging)};
   return {plan.summands, read(kX), read(kResidual), read(kBias)};
 }
 

@@ -42,13 +42,28 @@ TEST_CASE("a 16-bit x and residual are added without a copy, and not rounded", "
   }
 }
 
-TEST_CASE("a residual of another type, or one value for each row, is copied", "[steps]") {
-  const Case plain = Case::plain(kForward, axn_layer_norm(1, kEps), {200, 70}, AXN_BF16);
-  for (const Layout& residual : {dense({200, 70}, AXN_F16), dense({200, 1}, AXN_BF16)}) {
-    Case c = plain;
-    c.add({kResidual}).operands.at(kResidual).layout = residual;
-    expect_word(c, "adds-narrow", axn::Type::kBF16, /*wanted=*/false);
-    expect_right(c, 1);
+TEST_CASE("a residual of another type is copied", "[steps]") {
+  Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {200, 70}, AXN_BF16).add({kResidual});
+  c.retype(kResidual, AXN_F16);
+  expect_word(c, "adds-narrow", axn::Type::kBF16, /*wanted=*/false);
+  expect_right(c, 1);
+}
+
+TEST_CASE("a value for each channel is added to a 16-bit x without a copy", "[steps]") {
+  Random random(7);
+  for (const Shape& shape : {Shape{2, 8, 70}, {3, 32, 1024}, {2, 4, 5001}}) {
+    for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
+      for (const Role role : {kResidual, kBias}) {
+        Case c =
+            Case::plain(kForward, axn_group_norm(1, 2, kEps), shape, dtype).add({kGamma, role});
+        if (role == kResidual) c.operands.at(role).layout = dense({shape[0], shape[1], 1}, dtype);
+        if (random.one_in(2)) c.op.activation = AXN_SILU;
+        if (random.one_in(2)) c.operands.at(kY).in_place_of = kX;
+        guard_all(c, random);
+        expect_word(c, "adds-narrow", dtype == AXN_BF16 ? axn::Type::kBF16 : axn::Type::kF16);
+        if (sampled()) expect_right(c, 1);
+      }
+    }
   }
 }
 

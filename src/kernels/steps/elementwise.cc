@@ -18,17 +18,19 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   const RowWriter<Sum> writer(block);
   const int64_t ahead = block.ahead, x_ahead = of.x_ahead == 0 ? ahead : 0,
                 residual_ahead = kResidual && of.residual_ahead == 0 ? ahead : 0;
+  // A distance that does not follow the addresses leads to the next block, and has no quarter.
+  const int64_t sum_ahead = ahead != 0 && block.out_ahead != 0 ? block.out_ahead : ahead / 4;
   const bool fetches = (ahead | block.out_ahead) != 0;
   Cursor<const S> x(of.x, first), residual(of.residual, first);
-  Cursor<const T> bias(of.bias, first);
+  FieldCursor<T> bias(of.bias, first);
   Cursor<Sum> sum(block.x, first);
   const auto value = [&](int64_t c) AXN_ALWAYS {
     auto v = load(Tag<T>(), x.get() + c);
     if (kResidual) v = hn::Add(v, load(Tag<T>(), residual.get() + c));
-    return kBias ? hn::Add(v, load(Tag<T>(), bias.get() + c)) : v;
+    return kBias ? hn::Add(v, bias.at(c)) : v;
   };
   const auto fetch = [&]() AXN_ALWAYS {
-    if (std::is_same_v<S, Sum>) sum.prefetch(ahead / 4);  // else it is in scratch
+    if (std::is_same_v<S, Sum>) sum.prefetch(sum_ahead);  // else it is in scratch
     if (x_ahead != 0) prefetch_input(x, ahead);
     if (residual_ahead != 0) prefetch_input(residual, ahead);
   };
@@ -47,7 +49,7 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   };
   const auto each = [&](const auto& move)
                         AXN_ALWAYS { move(x), move(residual), move(bias), move(sum); };
-  for (; count > 0; --count, each([&](auto& at) AXN_ALWAYS { at.next_row(cut.grouped); })) {
+  for (; count > 0; --count, each([&](auto& at) AXN_ALWAYS { at.next_row(cut.grouped, 1); })) {
     const auto end = writer.read_end(cut, value);
     for (int64_t k = cut.groups; k != 0; --k) {
       add_group();
@@ -59,7 +61,7 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   }
 }
 
-// For terms that are the same along a row.
+// For a residual that is the same along a row, and for the frugal targets.
 template <typename S>
 AXN_LOOP void add_fields(const Block& block, Summands of, int64_t first, int64_t count) {
   using D = Tag<Compute<S>>;
@@ -181,7 +183,7 @@ void add(const Block& block, const Summands& of, int64_t first, int64_t count) {
   with_storage(of.type, [&](auto s) AXN_ALWAYS {
     using S = decltype(s);
     const bool residual = of.residual.data != nullptr, bias = of.bias.data != nullptr;
-    if (kFrugal || (residual && of.residual.columns == 0) || (bias && of.bias.columns == 0)) {
+    if (kFrugal || (residual && of.residual.columns == 0)) {
       return add_fields<S>(block, of, first, count);
     }
     const auto add_into = [&](auto sum) AXN_ALWAYS {
