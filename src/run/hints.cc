@@ -140,6 +140,20 @@ bool writes_whole_grains(const Problem& problem, const Plan& plan) {
                              steps_by_lines(plan.blocks, out)));
 }
 
+// For an output that would have whole grains, if it started at a cache line.
+bool can_rotate(const Problem& problem, const Plan& plan) {
+  const Layout& layout = plan.layout;
+  if (layout.slots != By::kColumn || plan.parameters != By::kColumn || problem.masked() ||
+      plan.activates || row_bytes(plan) % streamed_grain(plan) != 0)
+    return false;
+  for (const Operand operand : problem.present& Operands::up_to(kBeta)) {
+    const Addressing lie = layout.addressing(problem, problem.views[operand]);
+    const bool follows = lie.is_rows() && lie.pitch == layout.cols();
+    if (kData.has(operand) ? !follows : lie.by_row) return false;
+  }
+  return true;
+}
+
 // For an output that has no whole grains. Streaming it all the same gains 1.1 to 2 times on Zen 5.
 bool seams_pay(const Problem& problem, const Plan& plan, int64_t bytes, Streaming streaming) {
   // The backward row kernel leaves such rows to write_gradient, which is quick only for plain ones.
@@ -234,9 +248,12 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
 
   hints.streams = (streaming == Streaming::kAlways || streaming_pays(problem, bytes, tasks)) &&
                   can_stream(problem, plan);
-  if (hints.streams && !writes_whole_grains(problem, plan))
-    hints.streams = hints.has_seams =
-        hints.writing.out != 0 && seams_pay(problem, plan, bytes, streaming);
+  if (hints.streams && !writes_whole_grains(problem, plan)) {
+    const bool in_place = hints.writing.out != 0;
+    hints.rotates = in_place && can_rotate(problem, plan);
+    hints.has_seams = in_place && !hints.rotates && seams_pay(problem, plan, bytes, streaming);
+    hints.streams = hints.rotates || hints.has_seams;
+  }
   hints.takes_turns = hints.streams && row_bytes(plan) >= kStreamedTurnBytes && !plan.activates &&
                       hints.writing.out != 0;
   // Each turn then prefetches one of the summands.

@@ -22,6 +22,7 @@ struct Hints {
   bool fetches_for_x = false, fetches_for_out = false;
   bool streams = false;      // the output may bypass the caches, where its rows are whole grains
   bool has_seams = false;    // or else through Seams
+  bool rotates = false;      // or else as rotation.h says
   bool takes_turns = false;  // as in Block
   bool in_order = false;     // likewise
 };

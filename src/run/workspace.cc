@@ -7,6 +7,7 @@
 #include "run/distances.h"
 #include "run/hints.h"
 #include "run/norm.h"
+#include "run/rotation.h"
 
 namespace axn {
 
@@ -107,6 +108,8 @@ void Workspace::prepare_stages(Arena& arena) {
     std::byte* const room = arena.take(sizeof(Seams));
     if (arena.fits()) seams = new (room) Seams(streamed_grain(plan));
   }
+  if (job.hints.rotates)
+    rotated = arena.take_rows(kRotatedRows, plan.slots, plan.lanes, size_of(plan.compute));
   staging.spare = arena.take(staging.spare_bytes);
 }
 

@@ -56,6 +56,7 @@ class Workspace {
   // By column or by element, for dgamma and dbeta of parameters that vary within a slot.
   Table parameter_sums;
 
+  Rows rotated;                         // if the hints ask for rotation
   Seams* seams = nullptr;               // if the hints ask for them
   const double* saved_means = nullptr;  // among the values, if backward has them
   bool irregular = false;               // some set of the tile needs the guarded loops

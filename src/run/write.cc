@@ -1,6 +1,7 @@
 // The pass that writes y or dx.
 #include "run/output.h"
 #include "run/passes.h"
+#include "run/rotation.h"
 
 namespace axn {
 namespace {
@@ -18,7 +19,8 @@ void write_block(Workspace& work) {
     for (int64_t r = 0; r < work.block.rows; ++r) clear_row(work, r);
     return;
   }
-  (forward ? work.kernels.write_output : work.kernels.write_gradient)(work.block);
+  const auto loop = forward ? work.kernels.write_output : work.kernels.write_gradient;
+  if (!write_rotated(work, loop)) loop(work.block);
   if (clears_rows(work) && work.mask_varies())
     work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
 }

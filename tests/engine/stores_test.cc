@@ -210,6 +210,29 @@ TEST_CASE("rows and columns that share cache lines are streamed through seams", 
   }
 }
 
+// These rows are too short for seams.
+TEST_CASE("misaligned columns are streamed with their tables rotated", "[stores]") {
+  Random random(1);
+  for (const axn_dtype dtype : {AXN_F32, AXN_F64, AXN_BF16, AXN_F16}) {
+    for (const Function function : {kForward, kBackward}) {
+      for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 4, kEps)}) {
+        Case c = Case::plain(function, op, {2, 64, 45, 25}, dtype, kChannelsLast);
+        c.add({kGamma, kBeta});
+        const auto check = [&] {
+          for (auto& [role, operand] : c.operands) operand.placement.guard = Guard::kAfter;
+          c.operands.at(function == kForward ? kY : kDx).placement.guard = Guard::kNone;
+          if (sampled()) check_streamed(c, random.pick({1, 3, 4, 7, 31}));
+        };
+        check();
+        c.add({function == kForward ? kPostAdd : kDsum}).op.activation = AXN_RELU;
+        check();
+        c.poison = {kNan};
+        check();
+      }
+    }
+  }
+}
+
 TEST_CASE("every piece of long rows is streamed, though only the first starts a line", "[stores]") {
   const Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {16, 16385}).add({kGamma});
   expect_plan(c, "tiles=16");
