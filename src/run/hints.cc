@@ -257,7 +257,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.takes_turns = hints.streams && row_bytes(plan) >= kStreamedTurnBytes && !plan.activates &&
                       hints.writing.out != 0;
   // Each turn then prefetches one of the summands.
-  hints.takes_turns |= problem.has(kResidual) && bytes >= kMostlyInL3Bytes && !plan.activates;
+  hints.takes_turns |=
+      problem.has(kResidual) && bytes >= kMostlyInL3Bytes && !plan.activates && cpu_prefers_turns();
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
   return marked(hints, plan, bytes);

@@ -72,9 +72,9 @@ class Measurement {
   }
 
   void pilot_by_sample(int64_t first, int64_t end) {
-    // A sample that is much of its set is as good with fewer elements.
-    const int64_t size =
-        kSampleSize - kSampleSize * kSampleSize / (kSampleSize + work_.problem.set_size);
+    // A sample that is much of its round is as good with fewer elements.
+    const int64_t summed = work_.problem.set_size / plan_.blocks.size * (end - first);
+    const int64_t size = kSampleSize - kSampleSize * kSampleSize / (kSampleSize + summed + 1);
     const int64_t blocks = std::min(plan_.sampled_blocks, end - first);
     for (int64_t i = 0; i < blocks; ++i) {
       // A lone block is the first, whose copy the sums then use too.
