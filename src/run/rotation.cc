@@ -12,7 +12,8 @@ bool write_rotated(const Workspace& work, void (*loop)(const Block&)) {
   if (!work.job.hints.rotates || !in_place || block.rows < kLeastRows) return false;
 
   const int64_t cols = block.cols, size = size_of(work.plan.compute);
-  const auto to_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(block.out.data) % kCacheLine);
+  const auto to_line =
+      static_cast<int64_t>(-reinterpret_cast<uintptr_t>(block.out.data) % kCacheLine);
   const int64_t shift = to_line / (block.out.pitch / cols);
   const auto rotate = [&](const std::byte* from, int row) {
     std::rotate_copy(from, from + shift * size, from + cols * size, work.rotated.row(row));

@@ -127,8 +127,8 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const int64_t out_ahead = fetches_out ? 0 : block.out_ahead;
   // Zen 5 gains up to a quarter if writing asks for the whole next batch, and summing once more.
   const bool twice = (block.ahead & kIntoL1) != 0 && block.x.pitch == row_bytes;
-  const int64_t near = twice ? block.ahead / 2 : 0,
-                ahead = twice ? std::max(block.ahead, (batch * row_bytes) | kIntoL1) : block.ahead;
+  const int64_t summing_ahead = twice ? block.ahead / 2 : 0;
+  const int64_t ahead = twice ? std::max(block.ahead, (batch * row_bytes) | kIntoL1) : block.ahead;
   auto write_rows = map_rows<F, Pass::kBackward>;
   if constexpr (F::kCanUnzip && !F::kFused) {
     if (block.unzipped_gamma != nullptr) write_rows = map_rows<Unzipped<F>, Pass::kBackward>;
@@ -143,7 +143,7 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
     }
     for (int64_t i = 0; i < count; i = opaque(i) + 2) {
       upper.begin(), lower.begin();
-      sum_pair(near, fetches_out, cut, upper, lower, chains, sums, i);
+      sum_pair(summing_ahead, fetches_out, cut, upper, lower, chains, sums, i);
       upper.next_row(cut.grouped, 2), lower.next_row(cut.grouped, 2);
     }
     set_means<T, !F::kOnlyScales>(sums, block, first, count, shares, centred);

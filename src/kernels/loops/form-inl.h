@@ -20,7 +20,7 @@ enum class Pass : uint8_t { kMeasure, kForward, kBackward };
 // Whether sets run down the columns and parameters go by row, as in a layer norm over channels that
 // come first. That is seldom fused or in f64, and so has fewer loops.
 template <By kSlots, By kParameters>
-inline constexpr bool kCrossed = kSlots == By::kColumn&& kParameters == By::kRow;
+inline constexpr bool kCrossed = (kSlots == By::kColumn) && (kParameters == By::kRow);
 
 template <typename Storage, By kSlotsBy, By kParametersBy, Extras kExtras,
           Centring kCentres = Centring::kPivot, typename YStorage = Storage>
