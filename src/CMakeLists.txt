@@ -23,9 +23,9 @@ set(level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Release>>:-O
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
 set_source_files_properties(
-  api/binder.cc api/views.cc plan/cuts.cc plan/layout.cc plan/plan.cc run/distances.cc
-  run/hints.cc run/measure.cc run/output.cc run/place.cc run/project.cc run/rotation.cc
-  run/schedule.cc run/transfer.cc run/workspace.cc
+  api/binder.cc api/views.cc plan/cuts.cc plan/layout.cc plan/plan.cc plan/steps.cc
+  run/distances.cc run/hints.cc run/measure.cc run/output.cc run/place.cc run/project.cc
+  run/rotation.cc run/schedule.cc run/transfer.cc run/workspace.cc
   PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -76,6 +76,7 @@ add_library(
   plan/layout.cc
   plan/nest.cc
   plan/plan.cc
+  plan/steps.cc
   kernels/cpu.cc
   ${kernels})
 

@@ -14,6 +14,16 @@ struct Nest {
   bool rows_stand_alone = false;
 };
 
+inline bool varies_in_sets(const Problem& problem, const Nest& nest, Operands operands) {
+  for (const Operand operand : problem.present& operands) {
+    for (int place = 0; place < nest.rank; ++place) {
+      const int dim = nest.dims[place];
+      if (problem.is_reduced(dim) && problem.views[operand].strides[dim] != 0) return true;
+    }
+  }
+  return false;
+}
+
 // Also merges, in the problem, the dimensions that every operand walks as one.
 Nest make_nest(Problem& problem);
 
