@@ -13,8 +13,9 @@ namespace axn::HWY_NAMESPACE {
 
 // Whether the functions below exist for the vectors of a tag.
 template <class D>
-inline constexpr bool kPacksBytes =
-    (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) && std::is_same_v<D, Tag<float>>;
+constexpr bool packs_bytes() {
+  return (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) && std::is_same_v<D, Tag<float>>;
+}
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 using Integers = hn::Vec<Tag<int32_t>>;

@@ -125,7 +125,7 @@ HWY_INLINE auto byte_values(D d, hn::Vec<D> v) {
   const hn::RebindToSigned<D> di;
   if constexpr (std::is_same_v<S, F8>) {
     return small_float_bits<F8, 3, -6>(d, v, /*largest=*/448, /*nan=*/0x7F);
-  } else if constexpr (kPacksBytes<D>) {
+  } else if constexpr (packs_bytes<D>()) {
     return nearest_or_least(hn::IfThenElseZero(hn::Eq(v, v), hn::Min(v, hn::Set(d, 256))));
   } else {
     const auto magic = hn::BitCast(di, hn::Set(d, kIntegerMagic));
@@ -274,7 +274,7 @@ class PairStores {
       return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, bits + 2 * n);
     }
 #endif
-    if constexpr (sizeof(S) == 1 && kPacksBytes<D>) {
+    if constexpr (sizeof(S) == 1 && packs_bytes<D>()) {
       return pack_bytes(byte_values<S>(d, v0), byte_values<S>(d, v1), byte_values<S>(d, v2),
                         byte_values<S>(d, v3), reinterpret_cast<Bits<S>*>(to));
     }
