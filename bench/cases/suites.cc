@@ -50,23 +50,15 @@ Cases main_cases() {
 // What the peers have no single kernel for, rows of padding, and instance norm of small maps.
 Cases extra_cases() {
   return {
-      "batch f32 32x256x256 nhwc masked",
-      "batch f32 10x16x56x56 nhwc masked",
-      "layer f32 512x128 mean=0 padded",
-      "batch stats f32 32x256x256 nhwc",
-      "axes f32 8x96x56x56 over=1",
-      "axes f32 32x16x64x64 over=1,3",
-      "instance f32 64x256x7x7",
-      "rms bf16 512x4096 add",
-      "group f32 2x320x64x64 silu",
-      "layer f32 8192x768 misaligned",
-      "batch f32 32x256x27x27",
-      "layer f16 16384x768",
-      "group f16 2x320x64x64 silu",
-      "group bf16 2x320x64x64 add=2x320x1x1 silu",
-      "rms backward bf16 8192x4096",
-      "batch f32 32x2048x7x7 nhwc",
-      "axes backward f32 8x96x56x56 over=1",
+      "batch f32 32x256x256 nhwc masked", "batch f32 10x16x56x56 nhwc masked",
+      "layer f32 512x128 mean=0 padded",  "batch stats f32 32x256x256 nhwc",
+      "axes f32 8x96x56x56 over=1",       "axes f32 32x16x64x64 over=1,3",
+      "instance f32 64x256x7x7",          "rms bf16 512x4096 add",
+      "group f32 2x320x64x64 silu",       "layer f32 8192x768 misaligned",
+      "batch f32 32x256x27x27",           "layer f16 16384x768",
+      "group f16 2x320x64x64 silu",       "group bf16 2x320x64x64 add=2x320x1x1 silu",
+      "rms backward bf16 8192x4096",      "batch f32 32x256x28x28 nhwc misaligned",
+      "batch f32 32x2048x7x7 nhwc",       "axes backward f32 8x96x56x56 over=1",
   };
 }
 
