@@ -29,7 +29,8 @@ bool cpu_prefers_order();
 // Whether inputs from memory come up to a quarter sooner if prefetched into L1, as on Zen 5.
 bool cpu_fetches_into_l1();
 
-// Whether it sums and writes long rows from L3 faster in turns than at once, as Zen 5 does.
+// Whether it sums and writes rows faster in turns than at once, if they are long and come from L3,
+// or have a residual and come from memory. Zen 5 does.
 bool cpu_prefers_turns();
 
 // Whether a store waits until it is the oldest before it asks for its line, as on Intel's.

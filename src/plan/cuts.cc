@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kMaxChunks = 64, kMaxCells = 4096;
 // With this many pieces of work, tiles need no more chunks.
 constexpr int64_t kEnoughPieces = 128;
-// Starting and ending a chunk of this size costs under a percent, however wide it is.
+// Chunks of this size cost wide tiles 2% on one thread and up to 8% on two, and feed many more.
 constexpr int64_t kLargeChunkElements = 8 * kChunkElements;
 // Partial results may take this much, or else kMinCopies doubles for each value: within the
 // promise.
@@ -49,7 +49,7 @@ class Cutter {
     const int64_t uses = size_ / parameters;
     const int64_t for_cores =
         std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}});
-    // Copies that outgrow L2 cost twice as much.
+    // These come at half the usual rate, at which they cost two threads up to 7%.
     if (nest_.rows_stand_alone && plan_.chunk_copies == 1)
       copies = std::max(copies, std::min(copies_beside_rows(), uses / 256));
     copies = std::min({copies, std::max(uses / 128, for_cores), kMaxChunks});

@@ -80,8 +80,7 @@ struct Plan {
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
 
   // Beside f32 storage, the plain loops take these in 16 bits, where they lie: y or dy, or else x
-  // and dx, or all where the sums gate. A block that needs guarding has them converted
-  // by steps.
+  // and dx, or all where the sums gate. A block that needs guarding has them converted by steps.
   Operands narrow;
   Type narrow_type = Type::kBF16;  // only forward's, or all, may be f16
 
@@ -91,12 +90,12 @@ struct Plan {
   bool residual_is_bias = false;    // it is the same along a row, and is added as a bias would be
   bool activates = false;           // forward: an activation that is no clamp
   bool activation_narrows = false;  // and it writes a 16-bit y itself, where that lies
-  bool gates = false;    // backward: dy goes through the activation and the mask beforehand
-  bool stashes = false;  // and waits between the passes, in
-  Operand stash = kOut;  // dpost_add, or else dx
-  bool sums_gate =
-      false;  // if it does, and for a clamp, the loop that sums can stand in for the step
+  bool gates = false;      // backward: dy goes through the activation and the mask beforehand
+  bool stashes = false;    // and waits between the passes, in
+  Operand stash = kOut;    // dpost_add, or else dx
   int64_t kept_gates = 1;  // failing that, so many blocks of it wait in scratch
+  // For a clamp after post_add, the loop that sums stands in for that step, and fills the stash.
+  bool sums_gate = false;
 
   // No parameter varies within a slot, as in batch and group norm, so one sum serves all gradients.
   // Short sets never share theirs.

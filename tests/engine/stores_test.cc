@@ -7,7 +7,7 @@ namespace axn_test {
 namespace {
 
 const axn::Kernels* real_kernels;
-int64_t streamed_blocks, ordinary_blocks;
+int64_t streamed_blocks, ordinary_blocks, blocks_in_turns;
 bool transposition_streamed;
 bool in_order;  // and prefetched into L1, both of which the library also leaves to the CPU
 
@@ -20,6 +20,18 @@ auto watched(const axn::Block& block, Rest... rest) {
   ordered.in_order = in_order;
   ordered.ahead = in_order ? block.ahead | axn::kIntoL1 : block.ahead & ~axn::kIntoL1;
   return (real_kernels->*kEntry)(ordered, rest...);
+}
+
+// The library takes turns for a residual only on some CPUs, and on far larger tensors.
+int64_t watched_rows(const axn::Block& block, const axn::Norm& norm, const axn::Sets& sets,
+                     const axn::Summands* summands) {
+  if (summands == nullptr || !in_order)
+    return watched<&axn::Kernels::normalize_rows>(block, norm, sets, summands);
+  axn::Block in_turns = block;
+  axn::Summands prefetched = *summands;
+  in_turns.takes_turns = true, prefetched.residual_ahead = axn::kCacheLine;
+  ++blocks_in_turns;
+  return watched<&axn::Kernels::normalize_rows>(in_turns, norm, sets, &prefetched);
 }
 
 bool watched_transpose(const axn::Lines& from, const axn::Lines& to, int64_t size, bool streams) {
@@ -45,7 +57,7 @@ void check_streamed(Case c, int64_t misalignment, bool every_block = false) {
     Kernels kernels = *(real_kernels = *isa);
     kernels.write_output = watched<&Kernels::write_output>;
     kernels.write_gradient = watched<&Kernels::write_gradient>;
-    kernels.normalize_rows = watched<&Kernels::normalize_rows>;
+    kernels.normalize_rows = watched_rows;
     kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
     kernels.activate = watched<&Kernels::activate>;
     kernels.transpose = watched_transpose;
@@ -69,6 +81,24 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
            {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps)}) {
         for (const int64_t width : {32, 64, 112, 768, 2048}) {
           check_streamed(Case::plain(function, op, {71, width}, dtype).add({kGamma}), 0);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("rows with a residual have the same bits in turns", "[stores]") {
+  for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      for (const int64_t width : {128, 256, 768}) {
+        for (const int centre : {0, 3}) {
+          Case c = Case::plain(kForward, op, {171, width}, dtype).add({kGamma, kResidual, kSum});
+          c.operands.at(kX).data.centre = centre;
+          blocks_in_turns = 0;
+          check_streamed(c, 0);
+          // Only the kernels that have loops for the type are checked.
+          if (dtype == AXN_F32 && (*axn::available_kernels())->lanes(axn::Type::kF32) <= 16)
+            CHECK(blocks_in_turns > 0);
         }
       }
     }

@@ -31,7 +31,7 @@ struct Form {
   static constexpr bool kConvertsNothing = std::is_same_v<S, T> && std::is_same_v<Y, T>;
   static constexpr By kSlots = kSlotsBy, kParameters = kParametersBy;
   static constexpr bool kFused = kExtras >= Extras::kFused, kGuarded = kExtras == Extras::kGuarded;
-  // Whether its gradient sums heed Block::gates. They are used for nothing but clamps.
+  // Whether its gradient sums heed Block::gates. Without a clamp, the plain form does the summing.
   static constexpr bool kCanGate = kExtras == Extras::kFused && kSlots == kParameters;
   static constexpr bool kPlain = kExtras == Extras::kNone;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,

@@ -71,7 +71,7 @@ class Cursor {
 // Whether a loop heeds kIntoL1. The CPUs that want it all have AVX-512, and loops that are not
 // `kQuick` would gain too little for the size.
 template <bool kQuick>
-inline constexpr bool kFetchesIntoL1 = kQuick&& HWY_TARGET == HWY_AVX3;
+inline constexpr bool kFetchesIntoL1 = (HWY_TARGET == HWY_AVX3) && kQuick;
 
 // Calls ask(cache, bytes) with what a distance to inputs says.
 template <bool kQuick = true, class Ask>

@@ -16,8 +16,9 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   using T = Compute<S>;
   const Cut<T> cut(block.cols);
   const RowWriter<Sum> writer(block);
-  const int64_t ahead = block.ahead, x_ahead = of.x_ahead == 0 ? ahead : 0,
-                residual_ahead = kResidual && of.residual_ahead == 0 ? ahead : 0;
+  const int64_t ahead = block.ahead;
+  const bool fetches_x = ahead != 0 && of.x_ahead == 0,
+             fetches_residual = kResidual && ahead != 0 && of.residual_ahead == 0;
   // A distance that does not follow the addresses leads to the next block, and has no quarter.
   const int64_t sum_ahead = ahead != 0 && block.out_ahead != 0 ? block.out_ahead : ahead / 4;
   const bool fetches = (ahead | block.out_ahead) != 0;
@@ -31,8 +32,8 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   };
   const auto fetch = [&]() AXN_ALWAYS {
     if (std::is_same_v<S, Sum>) sum.prefetch(sum_ahead);  // else it is in scratch
-    if (x_ahead != 0) prefetch_input(x, ahead);
-    if (residual_ahead != 0) prefetch_input(residual, ahead);
+    if (fetches_x) prefetch_input(x, ahead);
+    if (fetches_residual) prefetch_input(residual, ahead);
   };
   [[maybe_unused]] const bool native = converts_to_bf16(/*unzipped=*/true);
   const auto add_group = [&]() AXN_ALWAYS {
