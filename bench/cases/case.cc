@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kGrammar =
     "A case is: layer|rms|batch|group|instance|axes [backward|eval|stats] [f32|f64|f16|bf16] "
     "AxBx...\n"
-    "  [groups=N] [over=A,B] [mean=M] [padded] [misaligned] [nhwc|transposed]\n"
+    "  [groups=N] [over=A,B] [mean=M] [padded|images] [misaligned] [nhwc|transposed]\n"
     "  [within=AxBx...] [y=nchw|nhwc|transposed]\n"
     "  [y=f32|f64|f16|bf16|i8|u8|f8] [scaled] [heads=N] [gamma=AxBx...] [offset] [saved] "
     "[masked|speckled]\n"
@@ -91,6 +91,8 @@ void read_word(const std::string& word, Case& c, std::optional<Layout>& y_layout
     c.*kSwitches.at(word) = true;
   } else if (word == "padded") {
     c.padded = true;
+  } else if (word == "images") {
+    c.images = true;
   } else if (word == "misaligned") {
     c.misaligned = true;
   } else if (word == "speckled") {
@@ -148,6 +150,8 @@ void check(const Case& c) {
   require(c.norm != Norm::kGroup || (c.groups > 0 && c.shape[1] % c.groups == 0),
           "the groups (32 unless given) must divide the channels");
   require(!has_channels_last(c) || !c.over_rows(), "layer and rms have no nhwc form");
+  require(!c.images || (rank == 4 && !c.mean && !c.padded),
+          "'images' needs four extents, and no other word for the data");
   require(c.pass != Pass::kEval || c.norm == Norm::kBatch, "'eval' is for batch norm");
 }
 

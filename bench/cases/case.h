@@ -49,6 +49,7 @@ struct Case : Features {
   Layout layout = Layout::kRowMajor;  // of x, and all that is added to it
   Layout y_layout = layout;           // of y, dy and post_add
   bool padded = false;                // the last quarter of the data is zeros
+  bool images = false;                // the data looks like a network's feature maps
   bool misaligned = false;            // the data starts 16 bytes into a cache line
   std::optional<float> mean;          // of the data, which otherwise lies on a ramp
   Shape axes;                         // the reduced ones; group norm also reduces a part of axis 1

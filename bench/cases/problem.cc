@@ -24,10 +24,38 @@ const std::vector<float>& normal_draws() {
   return draws;
 }
 
+// Of a channel's variance in ResNet-50 on photographs, about a fifth lies between the images, and
+// as much between the sixteen patches of each. Pivots from samples are then harder to find.
+Buffer make_images(Buffer buffer, size_t first_draw) {
+  constexpr float kImageSpread = 0.45F, kPatchSpread = 0.45F, kPixelSpread = 0.77F;
+  constexpr int64_t kPatches = 4;  // along each side
+  const std::vector<float>& draws = normal_draws();
+  size_t next = first_draw;
+  const auto draw = [&] { return draws[next++ % kDraws]; };
+  const Shape shape = buffer.shape(), strides = buffer.strides();
+  for (int64_t channel = 0; channel < shape[1]; ++channel) {
+    const float of_channel = draw();
+    for (int64_t image = 0; image < shape[0]; ++image) {
+      const float of_image = of_channel + kImageSpread * draw();
+      float of_patch[kPatches * kPatches];
+      for (float& level : of_patch) level = of_image + kPatchSpread * draw();
+      for (int64_t h = 0; h < shape[2]; ++h) {
+        for (int64_t w = 0; w < shape[3]; ++w) {
+          const int64_t patch = h * kPatches / shape[2] * kPatches + w * kPatches / shape[3];
+          buffer.set(image * strides[0] + channel * strides[1] + h * strides[2] + w * strides[3],
+                     of_patch[patch] + kPixelSpread * draw());
+        }
+      }
+    }
+  }
+  return buffer;
+}
+
 // Noise around the case's mean, or else on a slow ramp and a pattern along the contiguous axis.
 // Sets then differ in mean, so that a contestant that reduces the wrong axes disagrees with the
 // others.
 Buffer make_activations(const Case& c, Buffer buffer, size_t first_draw) {
+  if (c.images) return make_images(std::move(buffer), first_draw);
   const std::vector<float>& draws = normal_draws();
   const int64_t width = buffer.shape()[order_of(c.layout, c.shape.size()).back()];
   const float pattern = c.mean ? 0 : 0.25F;

@@ -98,6 +98,20 @@ Cases small_maps() {
   return cases;
 }
 
+// Layers of a ResNet, on data like theirs.
+Cases feature_maps() {
+  Cases cases;
+  for (const char* layout : {" images", " images nhwc"}) {
+    for (const char* layer :
+         {"batch f32 8x64x56x56", "batch f32 8x512x28x28", "batch f32 32x256x14x14",
+          "batch f32 32x512x7x7", "batch bf16 32x256x14x14", "group f32 8x128x28x28",
+          "instance f32 8x128x28x28", "instance f32 8x256x14x14"}) {
+      cases.push_back(std::string(layer) + layout);
+    }
+  }
+  return cases;
+}
+
 // A case whose # stands for the extent that grows.
 std::string with_extent(std::string family, int64_t extent) {
   return family.replace(family.find('#'), 1, to_string(extent));
@@ -166,6 +180,7 @@ std::vector<Suite> find_suites(const std::string& name) {
       {"widths", Question::kPeers, width_sweep()},
       {"channels", Question::kPeers, channel_sweep()},
       {"maps", Question::kPeers, small_maps()},
+      {"images", Question::kPeers, feature_maps()},
       {"scaling", Question::kScaling, scaling_pairs(), kFewRounds},
       {"threads", Question::kOneThread, size_ladder()},
       {"pool", Question::kPool, main_cases_over_a_megabyte()},

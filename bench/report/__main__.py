@@ -21,6 +21,7 @@ PACES = {
     "widths": (0.15, 9),
     "channels": (0.15, 9),
     "maps": None,
+    "images": None,
     "features": None,
     "small": (0.1, 9),
     "residual": None,

@@ -13,6 +13,7 @@ TITLES = {
     "widths": "Row widths at 8 MB",
     "channels": "Channel counts at 8 MB",
     "maps": "Group norm on small maps",
+    "images": "Data like a network's feature maps",
     "rows": "Transformer rows",
     "features": "Features against the plain call",
     "small": "Small calls against the plain call",

@@ -13,10 +13,8 @@ namespace axn::HWY_NAMESPACE {
 
 // loops/
 void sample_pivots(const Block& block, int64_t size, double weight);
-// The means of so many vectors, `spacing` elements apart, in each row of a batch. It writes whole
-// vectors of the compute type.
-void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vectors, int64_t spacing,
-                 void* means);
+// The row kernel's sample of each row of a batch. It writes whole vectors of the compute type.
+void sample_rows(const Block& block, int64_t first, int64_t count, bool of_images, void* means);
 void sum_deviations(const Block& block, ColumnSums& totals);
 void sum_gradients(const Block& whole, By by, ColumnSums& totals);
 void sum_both_ways(const Block& whole, ColumnSums& by_column, ColumnSums& by_row);

@@ -56,7 +56,7 @@ struct Block {
   bool streams = false;    // out, which is then no input, may bypass the caches
   bool mixed = false;      // y or dy is narrow beside f32, or the reverse; for plain loops or steps
   Type narrow = Type::kBF16;  // of such data; only forward's may be f16
-  bool off_centre = false;    // a guess that whole rows need pivots, which changes no bit
+  bool off_centre = false;    // a guess that whole rows need pivots; images must have it
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
   bool in_order = false;      // writes and prefetches follow the addresses, which changes no bit
   int64_t rows = 0;
@@ -99,9 +99,11 @@ struct Block {
 // and rows that lie a page apart are as many streams already.
 inline constexpr int64_t kStrands = 8;
 constexpr bool fills_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
-constexpr bool has_strands(int64_t rows, int64_t cols, int64_t pitch) {
+// It does not depend on the columns, so that some of them alone are summed in the same order.
+constexpr bool has_strands(int64_t rows, int64_t pitch, Type type) {
   constexpr int64_t kPageBytes = 4096;
-  return fills_strands(rows, cols) && -kPageBytes < pitch && pitch < kPageBytes;
+  const int64_t bytes = pitch < 0 ? -pitch : pitch;
+  return bytes < kPageBytes && fills_strands(rows, bytes / size_of(type));
 }
 
 // What forward's input is the sum of. Either of the last two may be absent.
@@ -125,7 +127,13 @@ struct Norm {
   // How large (mean - pivot)^2 may be beside the variance. Cancellation multiplies the error of the
   // sums by 1 plus this.
   double tolerance = 0;
+  // Whether rows are images. The row kernel then never tries 0 for a pivot, and samples all over.
+  bool of_images = false;
 };
+
+// With the mean of this many elements for a pivot, about one set in a million needs a better one,
+// if they are independent.
+inline constexpr int64_t kSampleSize = 192;
 
 // What is known of a tile's sets, from sums to scales.
 struct Sets {

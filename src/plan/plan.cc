@@ -17,6 +17,8 @@ constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;
 constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 // The images of a batch differ in their means. A sample from this many halves the effect.
 constexpr int64_t kSampledBlocks = 4;
+// Looking for the sets that need a second try would take smaller ones longer than trying all.
+constexpr int64_t kLeastApartSet = 256;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
 
@@ -180,7 +182,8 @@ class Planner {
 
   Pilot choose_pilot() const {
     // 0 serves nearly every row of a layer norm, and few sets of the other norms.
-    if (problem_.kind != Kind::kStandard || rows_are_sets()) return Pilot::kNone;
+    if (problem_.kind != Kind::kStandard || (rows_are_sets() && !problem_.of_images))
+      return Pilot::kNone;
     const bool by_set = plan_.slots == plan_.sets || plan_.joined_rows > 1;
     const bool enough =
         plan_.blocks.size == 1 || 2 * layout_.rows() * layout_.cols() >= kSampleSize * plan_.sets;
@@ -188,18 +191,36 @@ class Planner {
     return problem_.set_size >= kLeastSummedPilot ? Pilot::kSums : Pilot::kNone;
   }
 
+  // That needs each set's slots side by side.
+  bool can_sum_sets_apart() const {
+    if (problem_.masked() || plan_.compute == Type::kF64 || plan_.sets == 1 ||
+        problem_.set_size < kLeastApartSet)
+      return false;
+    for (int i = layout_.first_slot_span(); i + 1 < layout_.end_slot_span(); ++i) {
+      const bool next_is_kept = !problem_.is_reduced(layout_.spans[i + 1].dim);
+      if (problem_.is_reduced(layout_.spans[i].dim) && next_is_kept) return false;
+    }
+    return true;
+  }
+
   void choose_rounds() {
     plan_.joined_rows = joinable_rows();
     plan_.pilot = choose_pilot();
+    plan_.sums_sets_apart = can_sum_sets_apart();
     if (plan_.blocks.size == 1) return;
     // A block that is copied or computed would be so whole, for the sake of its sample.
     const bool in_place = problem_.views[kX].type == plan_.type_in_loops(kX) &&
                           addressing(kX).is_rows() &&
                           (!plan_.adds || (problem_.has(kStoredSum) && !problem_.distributed));
+    plan_.sums_sets_apart &= in_place;
     if (in_place && !nest_.rows_stand_alone) plan_.sampled_blocks = kSampledBlocks;
     const int64_t block = layout_.rows() * layout_.cols();
     plan_.round = std::max(kRoundElements, kRoundSetElements * plan_.sets) / block;
     if (nest_.rows_stand_alone) plan_.round = kRoundElements / layout_.cols();
+    // One block of pixels is a poor guide to the next, and among many channels some always stray.
+    // A stored sum would have left L2 by the end of such a round.
+    if (layout_.slots == By::kColumn && !plan_.adds)
+      plan_.round = std::max(plan_.round, plan_.sampled_blocks);
     if (plan_.compute == Type::kF64) {
       const bool by_row = layout_.slots == By::kRow;
       plan_.round =

@@ -52,9 +52,6 @@ enum class Pilot : uint8_t {
   kSums,    // parts of some blocks are summed like a round
 };
 
-// With the mean of this many elements for a pivot, about one set in a million needs a better one.
-inline constexpr int64_t kSampleSize = 192;
-
 // Unzipping the parameters costs about a row, and their copies may take a call off the stack.
 inline constexpr int64_t kLeastUnzippedRows = 8, kLeastUnzippedElements = 16384;
 
@@ -71,8 +68,9 @@ struct Plan {
   int64_t joined_rows = 1;
   Pilot pilot = Pilot::kNone;
   int64_t sampled_blocks = 1;
-  bool short_sets = false;  // a few elements down a column, whose scales are found in f32
-  bool masks_rows = false;  // on Route::kRows, the mask zeroes whole rows or keeps them
+  bool sums_sets_apart = false;  // a second try at a round takes only the sets that need it
+  bool short_sets = false;       // a few elements down a column, whose scales are found in f32
+  bool masks_rows = false;       // on Route::kRows, the mask zeroes whole rows or keeps them
   // The loops go down columns under such a mask, as for channels-last pixels. No step applies it,
   // and hidden rows of the output are 0.
   bool can_clear_rows = false;

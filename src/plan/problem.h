@@ -96,6 +96,7 @@ struct Arithmetic {
   bool mask_zeroes = true;
   bool skips_nan = false;
   bool accumulates = false;
+  bool of_images = false;  // as a channel axis suggests: means stray, and neighbours are alike
   double eps = 0;
   double momentum = 0;
   double correction = 0;  // of the running variance, or of kMeanVar's

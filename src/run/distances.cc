@@ -36,7 +36,7 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   int64_t lead = ceil_div(bytes, row);
   if (plan.layout.slots == By::kColumn) {
-    const bool in_strands = !in_order && has_strands(rows, plan.layout.cols(), pitch);
+    const bool in_strands = !in_order && has_strands(rows, pitch, view.type);
     lead = in_strands ? ceil_div(kAheadBytes / kStrands, row) : round_up(lead, kStrands);
   }
   const Grid& next = fastest_grid(plan);

@@ -48,7 +48,7 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
     const View& x = problem.views[kX];
     const int64_t pitch = plan.layout.addressing(problem, x).pitch * size_of(x.type);
     const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes);
-    if (ahead != 0 && has_strands(plan.layout.rows(), plan.layout.cols(), pitch))
+    if (ahead != 0 && has_strands(plan.layout.rows(), pitch, x.type))
       hints.summing.inputs = ahead | kIntoL1;
   }
   // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 
+#include "run/deviations.h"
 #include "run/extremes.h"
 #include "run/passes.h"
 
@@ -44,14 +45,16 @@ class Measurement {
 
   void measure_round(int64_t first, int64_t end, Table moments, Table earlier) {
     const Sets sets{work_.sets.sums, moments, {}, work_.sets.scales};
-    bool prescaled = false;
+    Reading reading{use_, first, end};
+    sum_deviations(work_, reading);
+    reading.again = true;
     for (int round = 1;; ++round) {
-      sum_blocks(first, end, 1, prescaled, /*samples=*/false, /*again=*/round > 1);
       const int findings = work_.kernels.review(work_.job.norm, sets, sets_, earlier);
       if (findings == 0 || round == kMostRounds) break;
-      prescaled |= (findings & kPrescaled) != 0;
+      reading.prescaled |= (findings & kPrescaled) != 0;
+      sum_around_means(work_, reading, moments[kMean]);
     }
-    if (!prescaled) return;
+    if (!reading.prescaled) return;
     // Double has room for the moments of any f32.
     if (sizeof(T) == 4) {
       drop_units(moments, sets_);
@@ -81,8 +84,7 @@ class Measurement {
       const int64_t middle = (2 * i + 1) * (end - first) / (2 * blocks);
       work_.load_input(first + (blocks == 1 ? 0 : middle), use_);
       Block block = work_.block;
-      if (plan_.joined_rows > 1) join_rows(block);
-      block.scales = work_.sets.scales;
+      join_rows(work_, block);
       work_.kernels.sample_pivots(block, ceil_div(size, blocks), 1 / static_cast<double>(blocks));
     }
   }
@@ -92,9 +94,8 @@ class Measurement {
     const int64_t each = plan_.layout.rows() * plan_.layout.cols() / plan_.sets;
     const int64_t blocks = std::max(ceil_div(kSampleSize, each), plan_.sampled_blocks);
     const int64_t every = std::max<int64_t>((end - first) / blocks, 1);
-    sum_blocks(first + (plan_.sampled_blocks > 1 ? every / 2 : 0), end, every, false,
-               /*samples=*/true,
-               /*again=*/false);
+    const int64_t skipped = plan_.sampled_blocks > 1 ? every / 2 : 0;
+    sum_deviations(work_, {use_, first + skipped, end, every, /*samples=*/true});
     const Table sums = work_.sets.sums;
     for (int64_t set = 0; set < sets_; ++set) {
       set_pivot(set, sums[kSum][set] / std::max(sums[kTerms][set], 1.0));
@@ -112,73 +113,11 @@ class Measurement {
     pivots()[set] = std::abs(mean) <= std::numeric_limits<T>::max() ? static_cast<T>(mean) : 0;
   }
 
-  // Thins one of so many blocks out, to leave about kSampleSize elements for each set in all.
-  void take_sample(Block& block, int64_t blocks) const {
-    const int64_t wanted =
-        ceil_div(kSampleSize * sets_, work_.place.slots() * blocks);  // for each slot
-    if (block.slots == By::kRow) {
-      block.cols = std::min(block.cols, round_up(wanted, plan_.lanes));
-    } else if (block.rows >= 2 * wanted) {
-      const int64_t every = block.rows / wanted;
-      block.rows = wanted, block.x.pitch *= every, block.counted.pitch *= every;
-    }
-  }
-
-  void join_rows(Block& block) const {
-    const int64_t joined = plan_.joined_rows;
-    block.rows /= joined, block.cols *= joined, block.x.pitch *= joined;
-    block.scales = work_.sets.scales;
-  }
-
-  // Leaves the sums of every `every`-th block in the sets' table.
-  void sum_blocks(int64_t first, int64_t end, int64_t every, bool prescaled, bool samples,
-                  bool again) {
-    const int64_t joined = samples ? 1 : plan_.joined_rows, lanes = plan_.lanes;
-    const bool by_set = joined > 1 || plan_.slots == plan_.sets, masked = work_.problem.masked();
-    const Table set_sums = work_.sets.sums, sums = by_set ? set_sums : work_.slot_sums;
-    if (joined == 1) work_.spread_scales(kPivot, kPivot);
-    if (joined == 1 && (masked || prescaled)) work_.spread_scales(kPrescale, kPrescale);
-    clear(sums, masked ? kSumRows : kTerms, by_set ? sets_ : work_.place.slots(), lanes);
-
-    ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
-    int64_t elements = 0;
-    for (int64_t index = first; index < end; index += every) {
-      work_.load_input(index, use_);
-      if (work_.counts_none()) continue;
-      Block block = work_.block;
-      if (prescaled) block.extras = Extras::kGuarded;
-      block.ahead = samples || again ? 0 : work_.job.hints.summing.inputs;
-      if (samples) take_sample(block, ceil_div(end - first, every));
-      elements += block.rows * std::min(block.cols, work_.place.cols());
-      if (joined > 1) join_rows(block);
-      // A block with fewer columns than the last must not widen its own alone.
-      if (block.cols != cols_) widen(totals);
-      cols_ = block.cols;
-      work_.kernels.sum_deviations(block, totals);
-      if (masked) work_.kernels.count(block, sums[kTerms]);
-    }
-    widen(totals);
-
-    if (!by_set) {
-      clear(set_sums, kSumRows, sets_, lanes);
-      for (int row = 0; row < (masked ? kSumRows : kTerms); ++row) {
-        work_.add_by_set(sums[row], set_sums[row]);
-      }
-    }
-    const int64_t each = elements / sets_;
-    if (!masked) fill_lines(set_sums[kTerms], padded_, static_cast<double>(each));
-  }
-
-  void widen(ColumnSums& totals) const {
-    if (totals.pending > 0) work_.kernels.widen(totals, cols_, plan_.compute);
-  }
-
   Workspace& work_;
   const Plan& plan_ = work_.plan;
   const bool stores_sum_;
   const Use use_;
   const int64_t sets_ = work_.place.sets(), padded_ = sets_ + plan_.lanes - 1;
-  int64_t cols_ = 0;  // of the latest block
 };
 
 }  // namespace

@@ -79,6 +79,7 @@ void normalize_rows(Workspace& work) {
     work.load_parameters();
     aim_at_output(work);
     const Summands summands = adds_itself ? summands_for_rows(work) : Summands{};
+    work.block.off_centre |= work.job.norm.of_images;
     const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
                                                      adds_itself ? &summands : nullptr);
     if (done > 0) {

@@ -25,7 +25,7 @@ class Bundles {
   // Every such loop would otherwise have a copy.
   HWY_NOINLINE explicit Bundles(const Block& block, bool in_strands = true, int64_t height = kChain)
       : rows_(block.rows), count_((rows_ + kChain - 1) / kChain) {
-    if (!in_strands || !has_strands(rows_, block.cols, block.x.pitch)) {
+    if (!in_strands || !has_strands(rows_, block.x.pitch, block.type)) {
       spacing_ = taken_ = height, count_ = (rows_ + height - 1) / height;
       return;
     }

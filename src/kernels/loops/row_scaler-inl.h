@@ -3,7 +3,7 @@
 // A row is summed around the first of these pivots that proves to be near its mean:
 //
 //   1. 0, which serves nearly every row that enters a layer norm. A narrow row, of at most 32
-//      elements, skips this: its mean often strays, and its sample costs little
+//      elements, skips this: its mean often strays, and its sample costs little. So does an image
 //   2. the mean of a sample
 //   3. the mean that those sums found
 //
@@ -177,8 +177,7 @@ class RowScaler {
   }
 
   HWY_INLINE void take_samples(int64_t first, int64_t count, T* means) const {
-    const int64_t n = lanes_of(Tag<T>());
-    sample_rows(block_, first, count, std::min(std::max(kRowSample, n), block_.cols) / n, n, means);
+    sample_rows(block_, first, count, norm_.of_images, means);
   }
 
   HWY_NOINLINE void sum_around(const T* pivots, RowSums<T>& sums, int64_t first,
@@ -246,9 +245,10 @@ class RowScaler {
 
   HWY_NOINLINE bool start_one_over(LongSums row, bool is_around_zero, int64_t r) {
     RowSums<T> sums;
-    if (is_around_zero) sums.template keep_long<true>(0, row);
+    sums.template keep_long<true>(0, row);
     if (start_over(sums, is_around_zero, r, 1) == 0) return false;
-    farthest_zero_ = static_cast<T>(std::sqrt(norm_.tolerance) / sets_.stats[kFactor][r]);
+    if (!skips_zero_)
+      farthest_zero_ = static_cast<T>(std::sqrt(norm_.tolerance) / sets_.stats[kFactor][r]);
     return true;
   }
 
@@ -285,7 +285,7 @@ class RowScaler {
   const Sets sets_;
   // The other kinds subtract nothing, so their pivots must be 0.
   const bool centres_ = norm_.kind == Kind::kStandard;
-  const bool skips_zero_ = centres_ && block_.cols <= kNarrow;
+  const bool skips_zero_ = centres_ && (block_.cols <= kNarrow || norm_.of_images);
   bool guesses_ = skips_zero_ || (centres_ && block_.off_centre);
   const double size_ = static_cast<double>(block_.cols);
   const double share_ = centres_ ? 1 / size_ : 0;

@@ -11,6 +11,11 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+// With the mean of this many elements for a pivot, one long row in 200 needs a better one.
+constexpr int64_t kRowSample = 64;
+// Neighbouring pixels are alike, so an image gives up to kSampleSize, if that is at most this
+// share.
+constexpr int64_t kImageShare = 8;
 // The row kernel samples at the deep end of the stack, where only half a batch has room.
 constexpr int64_t kBatchParts = 2;
 
@@ -52,7 +57,8 @@ AXN_LOOP void sample_columns(const Block& block, int64_t size, T weight, T* mean
   const auto share = hn::Set(d, weight / static_cast<T>((count + kGroup - 1) & -kGroup));
   for (int64_t r = 0; r < count; r += kGroup) {
     const auto row = [&](int k) HWY_ATTR {
-      const auto index = static_cast<double>(r + k < count ? r + k : r);
+      // Starting at 0, many would often lie on one edge of an image.
+      const auto index = static_cast<double>(r + k < count ? r + k : r) + 0.5;
       return x.row<const S>(static_cast<int64_t>(index * spacing));
     };
     const S *const row0 = row(0), *const row1 = row(1), *const row2 = row(2), *const row3 = row(3);
@@ -67,10 +73,9 @@ AXN_LOOP void sample_columns(const Block& block, int64_t size, T weight, T* mean
   }
 }
 
-}  // namespace
-
-void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vectors, int64_t spacing,
-                 void* means) {
+// The means of so many vectors, `spacing` elements apart, in each of some rows.
+HWY_NOINLINE void sample_vectors(const Block& block, int64_t first, int64_t count, int64_t vectors,
+                                 int64_t spacing, void* means) {
   with_storage(block.type, [&](auto s) HWY_ATTR {
     using T = Compute<decltype(s)>;
     const int64_t batch = RowSums<T>::batch() / kBatchParts;
@@ -79,6 +84,20 @@ void sample_rows(const Block& block, int64_t first, int64_t count, int64_t vecto
                                   std::min(batch, count - r), vectors, spacing,
                                   static_cast<T*>(means) + r);
     }
+  });
+}
+
+}  // namespace
+
+void sample_rows(const Block& block, int64_t first, int64_t count, bool of_images, void* means) {
+  const int64_t size =
+      of_images ? std::clamp(block.cols / kImageShare, kRowSample, kSampleSize) : kRowSample;
+  with_compute(compute_type(block.type), [&](auto t) HWY_ATTR {
+    const int64_t n = lanes_of(Tag<decltype(t)>()), all = block.cols / n;
+    const int64_t vectors = std::clamp<int64_t>(size / n, 1, all);
+    // From the first to the last. A power of two between them would follow one edge of an image.
+    const int64_t step = of_images && vectors > 1 ? (all - 1) / (vectors - 1) : 1;
+    sample_vectors(block, first, count, vectors, step * n, means);
   });
 }
 
@@ -96,7 +115,7 @@ void sample_pivots(const Block& block, int64_t size, double weight) {
       for (int64_t r = 0; r < block.rows; r += batch) {
         const int64_t count = std::min(batch, block.rows - r);
         T means[RowSums<T>::kBatch + hn::MaxLanes(d)];
-        sample_rows(block, r, count, vectors, spacing, means);
+        sample_vectors(block, r, count, vectors, spacing, means);
         for (int64_t i = 0; i < count; i += n) {
           const auto mean = hn::IfThenElseZero(first_lanes(d, count - i), load(d, means + i));
           store(d, hn::MulAdd(mean, hn::Set(d, static_cast<T>(weight)), load(d, pivots + r + i)),

@@ -19,9 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// With the mean of this many elements for a pivot, one long row in 200 needs a better one.
-inline constexpr int64_t kRowSample = 64;
-
 template <class V>
 HWY_INLINE void add_term(V a, V b, V& sum, V& dot) {
   sum = hn::Add(sum, a);

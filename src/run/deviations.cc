@@ -1,0 +1,153 @@
+#include "run/deviations.h"
+
+namespace axn {
+namespace {
+
+// Some neighbouring slots.
+struct Slots {
+  int64_t first, end;
+};
+
+class Summation {
+ public:
+  Summation(Workspace& work, const Reading& reading) : work_(work), reading_(reading) {
+    if (joins_) return;
+    work.spread_scales(kPivot, kPivot);
+    if (masked_ || reading.prescaled) work.spread_scales(kPrescale, kPrescale);
+  }
+
+  void take_all() {
+    clear(sums_, sum_rows_, slots_, plan_.lanes);
+    const int64_t elements = add_blocks({0, slots_});
+    add_up_by_set();
+    if (masked_) return;
+    const int64_t each = elements / sets_;
+    fill_lines(work_.sets.sums[kTerms], sets_ + plan_.lanes - 1, static_cast<double>(each));
+  }
+
+  // The other sets would only get the same sums again.
+  void take_moved(const double* means) {
+    // Summing so many elements takes as long as setting a block up once more.
+    constexpr int64_t kGapElements = 2048;
+    const int64_t each = slots_ / sets_, unit = by_row_ ? 1 : plan_.lanes;
+    const int64_t gap = kGapElements * slots_ / (plan_.layout.rows() * plan_.layout.cols());
+    const float* const pivots = work_.sets.scales.row<float>(kPivot);
+    Slots waiting{0, 0};
+    for (int64_t set = 0; set < sets_; ++set) {
+      if (pivots[set] != static_cast<float>(means[set])) continue;
+      const int64_t first = std::min(set * each & -unit, slots_ - unit);
+      if (waiting.end == 0 || first > waiting.end + gap) retake(waiting), waiting.first = first;
+      waiting.end = std::min(((set + 1) * each + unit - 1) & -unit, slots_);
+    }
+    retake(waiting);
+    add_up_by_set();
+  }
+
+ private:
+  void retake(Slots slots) {
+    if (slots.end == 0) return;
+    for (const SumRow row : {kSum, kDot})
+      std::fill(sums_[row] + slots.first, sums_[row] + slots.end, 0.0);
+    add_blocks(slots);
+  }
+
+  // Returns the number of elements.
+  int64_t add_blocks(Slots slots) {
+    ColumnSums totals{sums_[kSum] + slots.first, sums_[kDot] + slots.first, work_.chains, 0};
+    int64_t elements = 0, cols = 0;
+    const auto widen = [&] {
+      if (totals.pending > 0) work_.kernels.widen(totals, cols, plan_.compute);
+    };
+    for (int64_t index = reading_.first; index < reading_.end; index += reading_.every) {
+      work_.load_input(index, reading_.use);
+      if (work_.counts_none()) continue;
+      Block block = work_.block;
+      if (reading_.prescaled) block.extras = Extras::kGuarded;
+      block.ahead = reading_.samples || reading_.again ? 0 : work_.job.hints.summing.inputs;
+      if (reading_.samples) thin_out(block);
+      elements += block.rows * std::min(block.cols, work_.place.cols());
+      if (joins_) join_rows(work_, block);
+      if (slots.end - slots.first < slots_) keep_slots(block, slots);
+      // A block with fewer columns than the last must not widen its own alone.
+      if (block.cols != cols) widen();
+      cols = block.cols;
+      work_.kernels.sum_deviations(block, totals);
+      if (masked_) work_.kernels.count(block, sums_[kTerms]);
+    }
+    widen();
+    return elements;
+  }
+
+  void keep_slots(Block& block, Slots slots) const {
+    (by_row_ ? block.rows : block.cols) = slots.end - slots.first;
+    block.x.data += slots.first * (by_row_ ? block.x.pitch : size_of(block.type));
+    block.scales.data += slots.first * size_of(plan_.compute);
+  }
+
+  // Leaves this block's share of the sample.
+  void thin_out(Block& block) const {
+    const int64_t blocks = ceil_div(reading_.end - reading_.first, reading_.every);
+    const int64_t each = ceil_div(kSampleSize * sets_, slots_ * blocks);
+    if (by_row_) return keep_diagonal(block, std::min(block.cols, round_up(each, plan_.lanes)));
+    // Where a set has many columns, a row is often a whole image, and images differ in their means.
+    // More rows than these would cost what they save.
+    constexpr int64_t kLeastRows = 8, kRowsForEach = 4;
+    const int64_t least = std::min(ceil_div(kLeastRows, blocks), block.rows / kRowsForEach);
+    keep_spaced_rows(block, std::max(each, least));
+  }
+
+  // The starts of the rows would all be the same corner of their images.
+  void keep_diagonal(Block& block, int64_t cols) const {
+    const int64_t step = (block.cols - cols) / block.rows & -plan_.lanes;
+    const auto slant = [&](Rows& rows, int64_t size) {
+      rows = {rows.data + (step / 2 & -plan_.lanes) * size, rows.pitch + step * size};
+    };
+    block.cols = cols;
+    slant(block.x, size_of(block.type));
+    slant(block.counted, size_of(plan_.compute) & block.counted.columns);
+  }
+
+  static void keep_spaced_rows(Block& block, int64_t count) {
+    if (block.rows < 2 * count) return;
+    const int64_t every = block.rows / count, first = (block.rows - (count - 1) * every) / 2;
+    const auto space = [&](Rows& rows) { rows = {rows.row(first), rows.pitch * every}; };
+    block.rows = count;
+    space(block.x), space(block.counted);
+  }
+
+  void add_up_by_set() const {
+    if (by_set_) return;
+    clear(work_.sets.sums, sum_rows_, sets_, plan_.lanes);
+    for (int row = 0; row < sum_rows_; ++row) work_.add_by_set(sums_[row], work_.sets.sums[row]);
+  }
+
+  Workspace& work_;
+  const Reading& reading_;
+  const Plan& plan_ = work_.plan;
+  const bool by_row_ = plan_.layout.slots == By::kRow, masked_ = work_.problem.masked();
+  const bool joins_ = plan_.joined_rows > 1 && !reading_.samples;
+  const bool by_set_ = joins_ || plan_.slots == plan_.sets;
+  const int sum_rows_ = masked_ ? kSumRows : kTerms;
+  const int64_t sets_ = work_.place.sets(), slots_ = by_set_ ? sets_ : work_.place.slots();
+  const Table sums_ = by_set_ ? work_.sets.sums : work_.slot_sums;
+};
+
+}  // namespace
+
+void sum_deviations(Workspace& work, const Reading& reading) {
+  Summation(work, reading).take_all();
+}
+
+void sum_around_means(Workspace& work, const Reading& reading, const double* means) {
+  if (!work.plan.sums_sets_apart || reading.prescaled || work.place.cols() < work.plan.lanes)
+    return sum_deviations(work, reading);
+  Summation(work, reading).take_moved(means);
+}
+
+void join_rows(const Workspace& work, Block& block) {
+  const int64_t joined = work.plan.joined_rows;
+  block.rows /= joined, block.cols *= joined, block.x.pitch *= joined;
+  block.scales = work.sets.scales;
+}
+
+}  // namespace axn
