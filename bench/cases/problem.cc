@@ -34,7 +34,8 @@ Buffer make_images(Buffer buffer, size_t first_draw) {
   const auto draw = [&] { return draws[next++ % kDraws]; };
   const Shape shape = buffer.shape(), strides = buffer.strides();
   for (int64_t channel = 0; channel < shape[1]; ++channel) {
-    const float of_channel = draw();
+    // One channel in sixty is over four standard deviations from 0, too far for a saved mean.
+    const float usual = draw(), of_channel = usual * (1 + usual * usual / 8);
     for (int64_t image = 0; image < shape[0]; ++image) {
       const float of_image = of_channel + kImageSpread * draw();
       float of_patch[kPatches * kPatches];

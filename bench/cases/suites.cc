@@ -105,7 +105,8 @@ Cases feature_maps() {
     for (const char* layer :
          {"batch f32 8x64x56x56", "batch f32 8x512x28x28", "batch f32 32x256x14x14",
           "batch f32 32x512x7x7", "batch bf16 32x256x14x14", "group f32 8x128x28x28",
-          "instance f32 8x128x28x28", "instance f32 8x256x14x14"}) {
+          "instance f32 8x128x28x28", "instance f32 8x256x14x14",
+          "batch backward f32 8x256x28x28"}) {
       cases.push_back(std::string(layer) + layout);
     }
   }

@@ -18,7 +18,7 @@ constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 // The images of a batch differ in their means. A sample from this many halves the effect.
 constexpr int64_t kSampledBlocks = 4;
 // Looking for the sets that need a second try would take smaller ones longer than trying all.
-constexpr int64_t kLeastApartSet = 256;
+constexpr int64_t kLeastApartSet = 128;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
 
@@ -196,6 +196,8 @@ class Planner {
     if (problem_.masked() || plan_.compute == Type::kF64 || plan_.sets == 1 ||
         problem_.set_size < kLeastApartSet)
       return false;
+    // A first try around 0 mostly fails for all sets or for none.
+    if (plan_.pilot == Pilot::kNone && !problem_.backward()) return false;
     for (int i = layout_.first_slot_span(); i + 1 < layout_.end_slot_span(); ++i) {
       const bool next_is_kept = !problem_.is_reduced(layout_.spans[i + 1].dim);
       if (problem_.is_reduced(layout_.spans[i].dim) && next_is_kept) return false;

@@ -1,5 +1,7 @@
 #include "run/deviations.h"
 
+#include "run/statistics.h"
+
 namespace axn {
 namespace {
 
@@ -16,9 +18,9 @@ class Summation {
     if (masked_ || reading.prescaled) work.spread_scales(kPrescale, kPrescale);
   }
 
-  void take_all() {
+  void take_needed() {
     clear(sums_, sum_rows_, slots_, plan_.lanes);
-    const int64_t elements = add_blocks({0, slots_});
+    const int64_t elements = skips_saved_ ? add_sets(nullptr) : add_blocks({0, slots_});
     add_up_by_set();
     if (masked_) return;
     const int64_t each = elements / sets_;
@@ -27,6 +29,15 @@ class Summation {
 
   // The other sets would only get the same sums again.
   void take_moved(const double* means) {
+    if (!goes_apart_) return take_needed();
+    add_sets(means);
+    add_up_by_set();
+  }
+
+ private:
+  // Sums the needed sets afresh: given means, only those whose pivots they are. Neighbours may come
+  // along. Returns the blocks' number of elements, or 0 if it read none.
+  int64_t add_sets(const double* means) {
     // Summing so many elements takes as long as setting a block up once more.
     constexpr int64_t kGapElements = 2048;
     const int64_t each = slots_ / sets_, unit = by_row_ ? 1 : plan_.lanes;
@@ -34,21 +45,19 @@ class Summation {
     const float* const pivots = work_.sets.scales.row<float>(kPivot);
     Slots waiting{0, 0};
     for (int64_t set = 0; set < sets_; ++set) {
-      if (pivots[set] != static_cast<float>(means[set])) continue;
+      if (means != nullptr && pivots[set] != static_cast<float>(means[set])) continue;
+      if (skips_saved_ && saved_will_do(work_, set)) continue;
       const int64_t first = std::min(set * each & -unit, slots_ - unit);
-      if (waiting.end == 0 || first > waiting.end + gap) retake(waiting), waiting.first = first;
+      if (waiting.end == 0 || first > waiting.end + gap) add_afresh(waiting), waiting.first = first;
       waiting.end = std::min(((set + 1) * each + unit - 1) & -unit, slots_);
     }
-    retake(waiting);
-    add_up_by_set();
+    return add_afresh(waiting);
   }
 
- private:
-  void retake(Slots slots) {
-    if (slots.end == 0) return;
+  int64_t add_afresh(Slots slots) {
     for (const SumRow row : {kSum, kDot})
       std::fill(sums_[row] + slots.first, sums_[row] + slots.end, 0.0);
-    add_blocks(slots);
+    return slots.end == 0 ? 0 : add_blocks(slots);
   }
 
   // Returns the number of elements.
@@ -116,9 +125,15 @@ class Summation {
   }
 
   void add_up_by_set() const {
-    if (by_set_) return;
-    clear(work_.sets.sums, sum_rows_, sets_, plan_.lanes);
-    for (int row = 0; row < sum_rows_; ++row) work_.add_by_set(sums_[row], work_.sets.sums[row]);
+    const Table totals = work_.sets.sums;
+    if (!by_set_) {
+      clear(totals, sum_rows_, sets_, plan_.lanes);
+      for (int row = 0; row < sum_rows_; ++row) work_.add_by_set(sums_[row], totals[row]);
+    }
+    // Those that only came along must not ask for another try.
+    for (int64_t set = 0; skips_saved_ && set < sets_; ++set) {
+      if (saved_will_do(work_, set)) totals[kSum][set] = totals[kDot][set] = 0;
+    }
   }
 
   Workspace& work_;
@@ -127,6 +142,12 @@ class Summation {
   const bool by_row_ = plan_.layout.slots == By::kRow, masked_ = work_.problem.masked();
   const bool joins_ = plan_.joined_rows > 1 && !reading_.samples;
   const bool by_set_ = joins_ || plan_.slots == plan_.sets;
+  const bool goes_apart_ =
+      plan_.sums_sets_apart && !reading_.prescaled && work_.place.cols() >= plan_.lanes;
+  // Another rank may have none. If neither end's will do, looking at each set is unlikely to pay.
+  const bool skips_saved_ =
+      goes_apart_ && work_.saved_means != nullptr && !work_.problem.distributed &&
+      (saved_will_do(work_, 0) || saved_will_do(work_, work_.place.sets() - 1));
   const int sum_rows_ = masked_ ? kSumRows : kTerms;
   const int64_t sets_ = work_.place.sets(), slots_ = by_set_ ? sets_ : work_.place.slots();
   const Table sums_ = by_set_ ? work_.sets.sums : work_.slot_sums;
@@ -135,12 +156,10 @@ class Summation {
 }  // namespace
 
 void sum_deviations(Workspace& work, const Reading& reading) {
-  Summation(work, reading).take_all();
+  Summation(work, reading).take_needed();
 }
 
 void sum_around_means(Workspace& work, const Reading& reading, const double* means) {
-  if (!work.plan.sums_sets_apart || reading.prescaled || work.place.cols() < work.plan.lanes)
-    return sum_deviations(work, reading);
   Summation(work, reading).take_moved(means);
 }
 

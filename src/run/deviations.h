@@ -15,6 +15,7 @@ struct Reading {
   bool prescaled = false;  // some set has a prescale
 };
 
+// A set whose saved statistics will do may get sums of 0.
 void sum_deviations(Workspace& work, const Reading& reading);
 // Follows that and a review, which has moved some pivots to the `means` that it found.
 void sum_around_means(Workspace& work, const Reading& reading, const double* means);

@@ -36,16 +36,11 @@ bool has_saved(const Workspace& work) {
          (problem.kind == Kind::kRms || (problem.kind == Kind::kStandard && precise(kSetMean)));
 }
 
-bool is_exact(double mean, double rstd) {
-  return std::abs(mean) * rstd <= kFarthestSaved && rstd > 1 / kLargestSaved &&
-         rstd < kLargestSaved;
-}
-
 // Set by set, so that no row's bits depend on whether its neighbours were measured.
 void adopt_saved(Workspace& work) {
   const Table stats = work.sets.stats, saved = work.values;
   for (int64_t set = 0; set < work.place.sets(); ++set) {
-    if (!is_exact(saved[kMeans][set], saved[kSpreads][set])) continue;
+    if (!saved_will_do(work, set)) continue;
     stats[kCentre][set] = saved[kMeans][set];
     stats[kCentreLo][set] = 0;
     stats[kFactor][set] = saved[kSpreads][set];
@@ -124,6 +119,12 @@ bool needs_moments(Workspace& work) {
     }
   }
   return !work.kernels.saved_are_exact(saved[kMeans], saved[kSpreads], n);
+}
+
+bool saved_will_do(const Workspace& work, int64_t set) {
+  const double mean = work.values[kMeans][set], rstd = work.values[kSpreads][set];
+  return std::abs(mean) * rstd <= kFarthestSaved && rstd > 1 / kLargestSaved &&
+         rstd < kLargestSaved;
 }
 
 void set_scales(Workspace& work, bool measured) {

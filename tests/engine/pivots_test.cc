@@ -144,6 +144,29 @@ TEST_CASE("only the sets that stray are summed again, to the same bits", "[pivot
   }
 }
 
+TEST_CASE("backward measures only the sets whose saved means are too coarse", "[pivots]") {
+  const auto level = [](int64_t image, int64_t channel, Real) {
+    return (channel == 17 || channel == 124 ? 1e5 : -5) + static_cast<Real>(image);
+  };
+  for (const Shape& order : {Shape{}, kChannelsLast}) {
+    for (const axn_op& op : {axn_batch_norm(1, kEps), axn_instance_norm(1, kEps)}) {
+      Case c = Case::plain(kBackward, op, {9, 125, 16, 17}, AXN_F32, order);
+      c = with_levels(c.add({kGamma, kMean, kRstd, kDgamma, kDbeta}),
+                      [&](int64_t image, int64_t channel, Real share) {
+                        return level(op.sets == AXN_PER_CHANNEL ? image : 0, channel, share);
+                      });
+      expect_right(c);
+      const Trial trial(c);
+      for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+        INFO(print_plan(trial.call, **isa) << " on " << (*isa)->name);
+        const int64_t summed = count_summed(trial, *(real_kernels = *isa));
+        CHECK(summed > 0);
+        CHECK(summed < elements_in(c.shape()) * 3 / 4);
+      }
+    }
+  }
+}
+
 int64_t row_kernel_stops;
 
 int64_t counted_rows(const axn::Block& block, const axn::Norm& norm, const axn::Sets& sets,
