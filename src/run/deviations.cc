@@ -105,9 +105,10 @@ class Summation {
     keep_spaced_rows(block, std::max(each, least));
   }
 
-  // The starts of the rows would all be the same corner of their images.
+  // The starts of a set's rows would all be the same corner of their images. A set that is one row
+  // must not depend on its place.
   void keep_diagonal(Block& block, int64_t cols) const {
-    const int64_t step = (block.cols - cols) / block.rows & -plan_.lanes;
+    const int64_t step = by_set_ ? 0 : (block.cols - cols) / block.rows & -plan_.lanes;
     const auto slant = [&](Rows& rows, int64_t size) {
       rows = {rows.data + (step / 2 & -plan_.lanes) * size, rows.pitch + step * size};
     };
