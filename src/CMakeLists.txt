@@ -6,6 +6,7 @@ set(kernels
   kernels/loops/normalize_rows.cc
   kernels/loops/ragged.cc
   kernels/loops/sample.cc
+  kernels/sets/results.cc
   kernels/sets/sets.cc
   kernels/sets/short_sets.cc
   kernels/sets/slots.cc

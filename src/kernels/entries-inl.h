@@ -49,6 +49,9 @@ void unzip(const std::byte* from, std::byte* to, int64_t cols);
 // sets/
 int review(const Norm& norm, const Sets& sets, int64_t n, Table earlier);
 void merge(Table into, Table from, int64_t n);
+void describe(Table moments, int64_t n, double correction, double weight, double* means,
+              double* variances);
+void blend(double* running, const double* added, int64_t n, double share, double largest);
 bool saved_are_exact(const double* means, const double* rstds, int64_t n);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 int set_scales(const Norm& norm, Table stats, int64_t n, Rows scales);

@@ -275,6 +275,14 @@ struct Kernels {
   int (*review)(const Norm&, const Sets&, int64_t n, Table earlier);
   // Chan's formula, with the same bits on every ISA. The units must be equal.
   void (*merge)(Table into, Table from, int64_t n);
+  // moments -> weight * mean and weight * M2 / (n - correction), which may be finite though M2 is
+  // not. Both are NaN for a set that is empty or has held NaN or Inf, and the second unless n is
+  // larger.
+  void (*describe)(Table moments, int64_t n, double correction, double weight, double* means,
+                   double* variances);
+  // running = share * running + added, up to the largest size. It stays if it is not finite, or if
+  // what is added is NaN.
+  void (*blend)(double* running, const double* added, int64_t n, double share, double largest);
   // Whether all are within kFarthestSaved and kLargestSaved.
   bool (*saved_are_exact)(const double* means, const double* rstds, int64_t n);
   // moments -> stats

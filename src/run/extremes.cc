@@ -7,8 +7,6 @@
 namespace axn {
 namespace {
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
 // Less than any double has, for 0.
 int exponent_of(double value) { return value == 0 ? -100'000 : std::ilogb(value); }
 
@@ -141,20 +139,6 @@ axn_moments stored_moments(Table from, int64_t set) {
   const double unit = from[kUnit][set];
   return {static_cast<int64_t>(from[kCount][set]), from[kMean][set] / unit,
           from[kMeanLo][set] / unit, m2_of(from, set) / unit / unit};
-}
-
-double variance_of(Table moments, int64_t set, double correction, double weight) {
-  const double degrees = moments[kCount][set] - correction, unit = moments[kUnit][set];
-  if (degrees <= 0 || std::isnan(mean_of(moments, set))) return kNaN;
-  const double variance = weight * (m2_of(moments, set) / degrees);
-  return unit == 1 ? variance : std::ldexp(variance, -2 * std::ilogb(unit));
-}
-
-double mean_of(Table moments, int64_t set) {
-  const double mean = moments[kMean][set] + moments[kMeanLo][set], unit = moments[kUnit][set];
-  const bool known =
-      moments[kCount][set] > 0 && std::isfinite(mean) && !std::isnan(moments[kM2][set]);
-  return known ? (unit == 1 ? mean : mean / unit) : kNaN;
 }
 
 }  // namespace axn

@@ -21,9 +21,4 @@ void scale_extreme(const Norm& norm, const Sets& sets, int64_t set);
 void load_moments(const axn_moments& from, Table to, int64_t set);
 axn_moments stored_moments(Table from, int64_t set);
 
-// weight * M2 / (n - correction), which may be finite though M2 is not. NaN unless n is larger.
-double variance_of(Table moments, int64_t set, double correction, double weight = 1);
-// NaN for a set that is empty or has held NaN or Inf.
-double mean_of(Table moments, int64_t set);
-
 }  // namespace axn

@@ -48,29 +48,26 @@ void adopt_saved(Workspace& work) {
   }
 }
 
+void describe(Workspace& work, double weight) {
+  work.kernels.describe(work.sets.moments, work.place.sets(), work.problem.correction, weight,
+                        work.values[kMeans], work.values[kSpreads]);
+}
+
 void update_running(Workspace& work) {
   const Problem& problem = work.problem;
-  const Table moments = work.sets.moments;
+  double* const running = work.sets.sums[kSum];  // which measuring has done with
+  describe(work, problem.momentum);
   for (const Operand operand : problem.present& Operands{kRunningMean, kRunningVar}) {
-    double* const running = work.values[kMeans];
-    const double largest = largest_finite(problem.views[operand].type);
     read_sets(work, operand, running);
-    for (int64_t set = 0; set < work.place.sets(); ++set) {
-      const double added = operand == kRunningMean
-                               ? problem.momentum * mean_of(moments, set)
-                               : variance_of(moments, set, problem.correction, problem.momentum);
-      if (std::isnan(added) || !std::isfinite(running[set])) continue;
-      running[set] = std::clamp((1 - problem.momentum) * running[set] + added, -largest, largest);
-    }
+    work.kernels.blend(running, work.values[operand == kRunningMean ? kMeans : kSpreads],
+                       work.place.sets(), 1 - problem.momentum,
+                       largest_finite(problem.views[operand].type));
     write_sets(work, operand, running);
   }
 }
 
 void publish_mean_var(Workspace& work) {
-  for (int64_t set = 0; set < work.place.sets(); ++set) {
-    work.values[kMeans][set] = mean_of(work.sets.moments, set);
-    work.values[kSpreads][set] = variance_of(work.sets.moments, set, work.problem.correction);
-  }
+  describe(work, 1);
   write_sets(work, kSetMean, work.values[kMeans]);
   write_sets(work, kSetSpread, work.values[kSpreads]);
 }
