@@ -146,6 +146,20 @@ TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
   }
 }
 
+TEST_CASE("many rows without a gamma are right, and the same alone", "[same_bits]") {
+  Random random(3);
+  for (const int64_t width : {40, 128, 1000}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
+      Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {60'000 / width, width}, dtype);
+      c.op.kind = random.pick<axn_kind>({AXN_RMS, AXN_L2});
+      c.poison = {-0.0, kNan, dtype == AXN_F16 ? 6e4 : 1e30};
+      if (!sampled()) continue;
+      expect_right(c);
+      check_rows_alone(c);
+    }
+  }
+}
+
 TEST_CASE("a 16-bit row with a step after it is right, and the same alone", "[same_bits]") {
   Random random(2);
   for (const int64_t width : {16, 100, 768, 4096, 6001}) {

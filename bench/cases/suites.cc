@@ -59,6 +59,7 @@ Cases extra_cases() {
       "group f16 2x320x64x64 silu",       "group bf16 2x320x64x64 add=2x320x1x1 silu",
       "rms backward bf16 8192x4096",      "batch f32 32x256x28x28 nhwc misaligned",
       "batch f32 32x2048x7x7 nhwc",       "axes backward f32 8x96x56x56 over=1",
+      "rms bf16 512x768 gamma=1x1",
   };
 }
 

@@ -19,6 +19,8 @@ constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 constexpr int64_t kSampledBlocks = 4;
 // Looking for the sets that need a second try would take smaller ones longer than trying all.
 constexpr int64_t kLeastApartSet = 128;
+// Longer rows of ones would crowd L1, which loops that convert notice later.
+constexpr int64_t kMostRepeated = 2048, kMostRepeatedIn16Bits = 8192;
 // With four chains, no square of a set this short goes through more than 7 additions.
 constexpr int64_t kLongestShortSet = 24;
 
@@ -54,6 +56,7 @@ class Planner {
     make_grids();
     choose_parameters();
     choose_route(one_pass);
+    if (repeating_gamma_pays()) plan_.parameters = By::kColumn;
     settle_steps(problem_, nest_, kernels_, plan_);
     if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
     if (size_ >= kChunkElements) cut_grids(problem_, nest_, plan_);
@@ -161,6 +164,19 @@ class Planner {
         (one_pass || (problem_.backward() && !problem_.frozen && !problem_.distributed));
     // Their sums never reach the doubles in which shared ones are weighed.
     if (plan_.short_sets) plan_.shares_sums = false;
+  }
+
+  // The row kernel's loops for rows that are only scaled take gamma by column. RMS and L2 norm
+  // without one gain up to a half by a row of ones, if L1 has room for it.
+  bool repeating_gamma_pays() const {
+    if (plan_.route != Route::kRows || !problem_.forward() || problem_.kind == Kind::kStandard ||
+        problem_.has_any({kBeta, kPostAdd}) || is_clamp(problem_.activation) ||
+        plan_.compute == Type::kF64 || size_ < 2 * kElementsPerThread)
+      return false;
+    if (problem_.has(kGamma) && (addressing(kGamma).by_row ||
+                                 plan_.tiles.has_axis(problem_.views[kGamma], /*moving=*/true)))
+      return false;
+    return layout_.cols() <= (plan_.storage == Type::kF32 ? kMostRepeated : kMostRepeatedIn16Bits);
   }
 
   // Group norm's gamma changes with every channel, but its moments need not stop there.

@@ -78,6 +78,13 @@ TEST_CASE("an activation can change the best layout", "[plan]") {
   expect_plan(narrow, "keeps-gates");
 }
 
+TEST_CASE("many rows that are only scaled get a gamma by column", "[plan]") {
+  const axn_op rms = axn_rms_norm(1, kEps);
+  expect_plan(Case::plain(kForward, rms, {100, 768}), "rows-kernel parameters-by-column");
+  expect_plan(Case::plain(kForward, rms, {100, 4096}), "rows-kernel !parameters-by-column");
+  expect_plan(Case::plain(kForward, rms, {10, 768}), "rows-kernel !parameters-by-column");
+}
+
 TEST_CASE("a kernel samples the pivots wherever a slot is a set and nothing is masked", "[plan]") {
   const axn_op batch = axn_batch_norm(1, kEps), group = axn_group_norm(1, 8, kEps);
   expect_plan(forward(batch, {40, 128}), "by-column samples");

@@ -40,6 +40,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(layout.fold > 1, "folded");
   say(plan.slots > plan.sets, "spare-slots");
   say(plan.joined_rows > 1, "joined");
+  say(plan.parameters == axn::By::kColumn, "parameters-by-column");
   say(plan.short_sets, "short-sets");
   say(plan.masks_rows, "masks-rows");
   say(plan.can_clear_rows, "clears-rows");
