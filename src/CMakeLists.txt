@@ -14,6 +14,7 @@ set(kernels
   kernels/steps/convert.cc
   kernels/steps/copy.cc
   kernels/steps/elementwise.cc
+  kernels/steps/interleave.cc
   kernels/steps/transpose.cc
   kernels/table.cc)
 # The sanitizer presets lighten their checks here, or the kernels would take a quarter of an hour to compile.

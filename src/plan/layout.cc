@@ -79,13 +79,20 @@ class Chooser {
   bool in_scratch() const { return limits_.holds_result || limits_.narrow.any(); }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
 
+  // Square blocks have longer stretches on the other side, which gains up to a half, and far more
+  // in 16 bits. Only short rows are better left whole for the row kernels.
+  int64_t transposed_width() const {
+    const int64_t whole = problem_.backward() ? kNarrowColumns : 2 * kSquareColumns;
+    return problem_.set_size <= whole ? whole : kSquareColumns;
+  }
+
   // The columns are fixed by the row alone. Only the dimension of the rows is a choice.
   void consider_whole_rows() {
     int dims = 1;
     for (int64_t length = extent(nest_.rank - 1); length < kNarrowColumns && dims < trailing_;) {
       length *= extent(nest_.rank - ++dims);
     }
-    const int64_t width = transposes_ ? kNarrowColumns : longest_row();
+    const int64_t width = transposes_ ? transposed_width() : longest_row();
     const int kept = nest_.rank - trailing_;
     if (kept <= 1 && problem_.set_size <= width && dims == trailing_) {
       best_ = by_rows(dims, width, kept - 1, 1);

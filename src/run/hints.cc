@@ -133,7 +133,7 @@ bool writes_whole_grains(const Problem& problem, const Plan& plan) {
   const Rows rows{out.data, lie.pitch * size_of(out.type)};
   // 16-bit rows of one group are faster in their own loops, which do not stream.
   if (plan.layout.slots == By::kRow && plan.type_in_loops(kOut) != plan.compute &&
-      plan.layout.cols() <= 4 * plan.lanes)
+      plan.layout.cols() <= 4 * plan.lanes && lie.is_rows())
     return false;
   return row_bytes(plan) % streamed_grain(plan) == 0 &&
          (!lie.is_rows() || (rows.starts_lines() && steps_by_lines(plan.tiles, out) &&

@@ -494,11 +494,15 @@ TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]
       }
     }
   }
-  for (const int64_t channels : {16, 17, 47, 64, 79}) {
-    for (const Role role : {kX, kY}) {
-      Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {2, channels, 16 + channels * 3});
-      c.operands.at(role).layout = dense(c.shape(), AXN_F32, {0, 2, 1});
-      if (sampled()) expect_right(c);
+  for (const int64_t channels : {8, 11, 16, 17, 32, 47, 64, 79}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+      for (const Role role : {kX, kY, kDy}) {
+        Case c = Case::plain(role == kDy ? kBackward : kForward, axn_batch_norm(1, kEps),
+                             {2, channels, 16 + channels * 3}, dtype);
+        c.operands.at(role).layout = dense(c.shape(), dtype, {0, 2, 1});
+        c.operands.at(role).placement.guard = random.pick({Guard::kBefore, Guard::kAfter});
+        if (sampled()) expect_right(c);
+      }
     }
   }
 }

@@ -62,7 +62,7 @@ AXN_LOOP void add_as(const Block& block, const Summands& of, int64_t first, int6
   }
 }
 
-// For a residual that is the same along a row, and for the frugal targets.
+// For a residual that is the same along a row, a bias in f64, and the frugal targets.
 template <typename S>
 AXN_LOOP void add_fields(const Block& block, Summands of, int64_t first, int64_t count) {
   using D = Tag<Compute<S>>;
@@ -190,8 +190,12 @@ void add(const Block& block, const Summands& of, int64_t first, int64_t count) {
     const auto add_into = [&](auto sum) AXN_ALWAYS {
       using Sum = decltype(sum);
       if (!bias) return add_as<S, Sum, true, false>(block, of, first, count);
-      (residual ? add_as<S, Sum, true, true> : add_as<S, Sum, false, true>)(block, of, first,
-                                                                            count);
+      if constexpr (std::is_same_v<S, double>) {
+        add_fields<S>(block, of, first, count);
+      } else {
+        (residual ? add_as<S, Sum, true, true> : add_as<S, Sum, false, true>)(block, of, first,
+                                                                              count);
+      }
     };
     of.type == block.type ? add_into(s) : add_into(Compute<S>{});
   });

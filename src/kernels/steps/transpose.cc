@@ -1,4 +1,4 @@
-// The steps that trade rows for columns without looking at the elements.
+// The step that trades rows for columns without looking at the elements.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -101,6 +101,96 @@ HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
       write(3, hn::InterleaveUpper(d64, ab_high, ce_high));
     }
   }
+}
+#endif
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+// The elements in 128 bits.
+template <typename U>
+constexpr int kQuad = 16 / sizeof(U);
+
+// 128 bits of line k, and of each that lies a square further on, side by side.
+template <class D, typename U = hn::TFromD<D>>
+HWY_INLINE hn::Vec<D> load_pieces(D d, const Lines& lines, int k, int64_t element) {
+  if constexpr (hn::MaxLanes(D()) == kQuad<U>) {
+    return hn::LoadU(d, lines.line<const U>(k) + element);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_pieces(half, lines.from(hn::MaxLanes(half)), k, element),
+                       load_pieces(half, lines, k, element));
+  }
+}
+
+template <class D, typename U = hn::TFromD<D>>
+HWY_INLINE void store_pieces(D d, hn::Vec<D> v, const Lines& lines, int k, int64_t element) {
+  if constexpr (hn::MaxLanes(D()) == kQuad<U>) {
+    hn::StoreU(v, d, lines.line<U>(k) + element);
+  } else {
+    const hn::Half<D> half;
+    store_pieces(half, hn::LowerHalf(half, v), lines, k, element);
+    store_pieces(half, hn::UpperHalf(half, v), lines.from(hn::MaxLanes(half)), k, element);
+  }
+}
+
+// Transposes a square in each 128 bits of a vector. A few `wide` lines at a time are read or
+// written from end to end in whole vectors, and the `narrow` ones in pieces.
+template <typename U, bool kToWide>
+AXN_LOOP void transpose_side_by_side(Lines wide, Lines narrow, bool streams) {
+  constexpr int kFew = kQuad<U>, kMany = hn::MaxLanes(Tag<U>());
+  constexpr int kListed = std::min<int>(kMany, Lines::kListed), kLine = kCacheLine / sizeof(U);
+  const Tag<U> d;
+  for (int64_t outer = 0; outer < wide.n; outer += kFew) {
+    const int64_t j = std::min(outer, wide.n - kFew);  // the last squares may overlap the others
+    const Lines few = wide.from(j);
+    for (int64_t inner = 0; inner < narrow.n; inner += kMany) {
+      const int64_t i = std::min(inner, narrow.n - kMany);
+      const Lines many = narrow.from(i);
+      for (int64_t k = 0; outer == 0 && !narrow.in_scratch && k < kMany; k += kListed) {
+        are_packed(many) ? prefetch_packed(many.from(k), kListed)
+                         : prefetch_each<U>(many.from(k), kListed, 0);
+      }
+      if (!streams && inner % kLine == 0) prefetch_each<U>(few, kFew, i);
+      hn::Vec<Tag<U>> v[kFew], dealt[kFew];
+      HWY_UNROLL(8)
+      for (int k = 0; k < kFew; ++k)
+        v[k] = kToWide ? load_pieces(d, many, k, j) : hn::LoadU(d, few.line<U>(k) + i);
+      HWY_UNROLL(3)
+      for (int done = 1; done < kFew; done *= 2) {
+        HWY_UNROLL(4)
+        for (int k = 0; k < kFew; k += 2) {
+          dealt[k] = hn::InterleaveLower(d, v[k / 2], v[(k + kFew) / 2]);
+          dealt[k + 1] = hn::InterleaveUpper(d, v[k / 2], v[(k + kFew) / 2]);
+        }
+        HWY_UNROLL(8)
+        for (int k = 0; k < kFew; ++k) v[k] = dealt[k];
+      }
+      if (kToWide && streams) {
+        HWY_UNROLL(8)
+        for (int k = 0; k < kFew; ++k) hn::Stream(v[k], d, few.line<U>(k) + i);
+        continue;
+      }
+      HWY_UNROLL(8)
+      for (int k = 0; k < kFew; ++k)
+        kToWide ? hn::StoreU(v[k], d, few.line<U>(k) + i) : store_pieces(d, v[k], many, k, j);
+    }
+  }
+}
+
+// The caller's lines should be the wide ones, since they may evict each other between two visits.
+// Returns false if the lines are too few or too short.
+HWY_INLINE bool transpose_if_wide(const Lines& from, const Lines& to, int64_t size, bool streams) {
+#if HWY_TARGET == HWY_AVX2
+  // Reading such elements in pieces is up to a fifth faster, and so is writing less than a line.
+  if (size == 4 && from.in_scratch && from.n * size >= kCacheLine)
+    return transpose_side_by_side<uint32_t, true>(to, from, streams), true;
+#endif
+  const int64_t n = lanes_of(Tag<uint16_t>());
+  if (size != 2 || std::min(from.n, to.n) < kQuad<uint16_t> || std::max(from.n, to.n) < n)
+    return false;
+  from.n >= n && (from.in_scratch || to.n < n)
+      ? transpose_side_by_side<uint16_t, true>(to, from, streams)
+      : transpose_side_by_side<uint16_t, false>(from, to, false);
+  return true;
 }
 #endif
 
@@ -217,60 +307,32 @@ HWY_INLINE void prefetch_lines(const Lines& lines, int64_t bytes) {
   }
 }
 
-template <typename U, int kWays, bool kToGroups>
-HWY_NOINLINE void interleave_as(U* groups, Rows rows, int64_t count, Ahead ahead) {
-  const Tag<U> d;
-  const int64_t n = lanes_of(d);
-  U *const first = rows.row<U>(0), *const second = rows.row<U>(1),
-           *const third = rows.row<U>(kWays - 1);
-  const int64_t of_groups = kToGroups ? ahead.to : ahead.from;
-  int64_t i = 0;
-  for (; i + n <= count; i += n) {
-    for (int way = 0; of_groups != 0 && way < kWays; ++way)
-      prefetch(groups + kWays * i + way * n, of_groups);
-    hn::Vec<Tag<U>> a, b, c;
-    if constexpr (kToGroups) {
-      a = hn::LoadU(d, first + i), b = hn::LoadU(d, second + i), c = hn::LoadU(d, third + i);
-      kWays == 2 ? hn::StoreInterleaved2(a, b, d, groups + 2 * i)
-                 : hn::StoreInterleaved3(a, b, c, d, groups + 3 * i);
-    } else {
-      kWays == 2 ? hn::LoadInterleaved2(d, groups + 2 * i, a, b)
-                 : hn::LoadInterleaved3(d, groups + 3 * i, a, b, c);
-      hn::StoreU(a, d, first + i), hn::StoreU(b, d, second + i);
-      if constexpr (kWays == 3) hn::StoreU(c, d, third + i);
-    }
-  }
-  for (; i < count; ++i) {
-    for (int way = 0; way < kWays; ++way) {
-      U *const grouped = groups + kWays * i + way, *const apart = rows.row<U>(way) + i;
-      std::memcpy(kToGroups ? grouped : apart, kToGroups ? apart : grouped, sizeof(U));
-    }
-  }
-}
-
 }  // namespace
 
 bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
-  const bool in_lines = HWY_TARGET == HWY_AVX3 && size == 4 && std::min(from.n, to.n) >= 16;
+  constexpr bool kIsWide = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
   auto starts = reinterpret_cast<uintptr_t>(to.data) | static_cast<uintptr_t>(from.n * size);
   for (int64_t j = 0; streams && j < (to.pitch == 0 ? to.n : 2); ++j)
     starts |= static_cast<uintptr_t>(to.offsets[j]);
-  streams &= in_lines && starts % kCacheLine == 0;
+  streams &= kIsWide && (size == 2 || size == 4) && to.n >= 16 && starts % kCacheLine == 0;
   prefetch_lines(from, to.n * size);
   if (!streams) prefetch_lines(to, from.n * size);
 #if HWY_TARGET == HWY_AVX3
-  if (in_lines) {
+  if (size == 4 && std::min(from.n, to.n) >= kSide) {
     transpose_lines(from, to, streams);
     return streams;
   }
   if (size == 4 && (transpose_if_packed<false>(from, to) || transpose_if_packed<true>(to, from)))
     return false;
 #endif
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  if (transpose_if_wide(from, to, size, streams)) return streams;
+#endif
   with_size(size, [&](auto u) HWY_ATTR {
     using U = decltype(u);
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(U) < 8) {
-      constexpr int kSquares = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 ? 2 : 1;
+      constexpr int kSquares = kIsWide ? 2 : 1;
       return from.n >= 4 * kSquares ? transpose_squares<U, kSquares>(from, to)
                                     : transpose_squares<U, 1>(from, to);
     }
@@ -278,18 +340,6 @@ bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
     transpose_singly<U>(from, to);
   });
   return false;
-}
-
-void interleave(std::byte* groups, Rows rows, int64_t ways, int64_t n, int64_t size, bool to_groups,
-                Ahead ahead) {
-  const auto run = [&](auto u) HWY_ATTR {
-    using U = decltype(u);
-    const auto loop = ways == 2
-                          ? (to_groups ? interleave_as<U, 2, true> : interleave_as<U, 2, false>)
-                          : (to_groups ? interleave_as<U, 3, true> : interleave_as<U, 3, false>);
-    loop(reinterpret_cast<U*>(groups), rows, n, ahead);
-  };
-  size == 4 ? run(uint32_t{}) : run(uint16_t{});
 }
 
 }  // namespace axn::HWY_NAMESPACE
