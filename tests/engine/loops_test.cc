@@ -495,7 +495,7 @@ TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]
     }
   }
   for (const int64_t channels : {8, 11, 16, 17, 32, 47, 64, 79}) {
-    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F64}) {
       for (const Role role : {kX, kY, kDy}) {
         Case c = Case::plain(role == kDy ? kBackward : kForward, axn_batch_norm(1, kEps),
                              {2, channels, 16 + channels * 3}, dtype);

@@ -189,7 +189,7 @@ TEST_CASE("16-bit types are streamed in whole groups of vectors", "[stores]") {
 TEST_CASE("a transposed output is streamed where it has whole lines", "[stores]") {
   for (const int64_t rows : {64, 80, 71}) {
     for (const int64_t misalignment : {0, 3}) {
-      for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+      for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F64}) {
         Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {rows, 512}, dtype);
         c.operands.at(kY).layout = dense(c.shape(), dtype, {1, 0});
         check_streamed(c, misalignment);

@@ -178,18 +178,12 @@ AXN_LOOP void transpose_side_by_side(Lines wide, Lines narrow, bool streams) {
 
 // The caller's lines should be the wide ones, since they may evict each other between two visits.
 // Returns false if the lines are too few or too short.
-HWY_INLINE bool transpose_if_wide(const Lines& from, const Lines& to, int64_t size, bool streams) {
-#if HWY_TARGET == HWY_AVX2
-  // Reading such elements in pieces is up to a fifth faster, and so is writing less than a line.
-  if (size == 4 && from.in_scratch && from.n * size >= kCacheLine)
-    return transpose_side_by_side<uint32_t, true>(to, from, streams), true;
-#endif
-  const int64_t n = lanes_of(Tag<uint16_t>());
-  if (size != 2 || std::min(from.n, to.n) < kQuad<uint16_t> || std::max(from.n, to.n) < n)
-    return false;
-  from.n >= n && (from.in_scratch || to.n < n)
-      ? transpose_side_by_side<uint16_t, true>(to, from, streams)
-      : transpose_side_by_side<uint16_t, false>(from, to, false);
+template <typename U>
+HWY_INLINE bool transpose_if_wide(const Lines& from, const Lines& to, bool streams) {
+  const int64_t n = lanes_of(Tag<U>());
+  if (std::min(from.n, to.n) < kQuad<U> || std::max(from.n, to.n) < n) return false;
+  from.n >= n && (from.in_scratch || to.n < n) ? transpose_side_by_side<U, true>(to, from, streams)
+                                               : transpose_side_by_side<U, false>(from, to, false);
   return true;
 }
 #endif
@@ -314,7 +308,7 @@ bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
   auto starts = reinterpret_cast<uintptr_t>(to.data) | static_cast<uintptr_t>(from.n * size);
   for (int64_t j = 0; streams && j < (to.pitch == 0 ? to.n : 2); ++j)
     starts |= static_cast<uintptr_t>(to.offsets[j]);
-  streams &= kIsWide && (size == 2 || size == 4) && to.n >= 16 && starts % kCacheLine == 0;
+  streams &= kIsWide && size > 1 && to.n >= 16 && starts % kCacheLine == 0;
   prefetch_lines(from, to.n * size);
   if (!streams) prefetch_lines(to, from.n * size);
 #if HWY_TARGET == HWY_AVX3
@@ -326,13 +320,22 @@ bool transpose(const Lines& from, const Lines& to, int64_t size, bool streams) {
     return false;
 #endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  if (transpose_if_wide(from, to, size, streams)) return streams;
+  if ((size == 2 && transpose_if_wide<uint16_t>(from, to, streams)) ||
+      (size == 8 && transpose_if_wide<uint64_t>(from, to, streams)))
+    return streams;
+#endif
+#if HWY_TARGET == HWY_AVX2
+  // Squares are up to a fifth faster at reading 32 bits, and at writing less than a cache line.
+  if (size == 4 && from.in_scratch && from.n * size >= kCacheLine) {
+    transpose_side_by_side<uint32_t, true>(to, from, streams);
+    return streams;
+  }
 #endif
   with_size(size, [&](auto u) HWY_ATTR {
     using U = decltype(u);
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(U) < 8) {
-      constexpr int kSquares = kIsWide ? 2 : 1;
+      constexpr int kSquares = kIsWide && sizeof(U) > 1 ? 2 : 1;
       return from.n >= 4 * kSquares ? transpose_squares<U, kSquares>(from, to)
                                     : transpose_squares<U, 1>(from, to);
     }
