@@ -15,6 +15,8 @@
 #include <sys/auxv.h>
 #endif
 
+#include "platform.h"
+
 namespace axn {
 namespace {
 
@@ -75,7 +77,7 @@ constexpr uint32_t kYmmState = bit(1) | bit(2), kZmmState = bit(5) | bit(6) | bi
 
 // Each target needs the one before it, what Highway's HWY_TARGET_STR names, and what compilers
 // take that to imply: SSE3 and POPCNT.
-Facts ask() {
+AXN_NOINLINE Facts ask() {
   const Leaf vendor = cpuid(0), basic = cpuid(1);
   const Leaf extended = vendor.eax >= 7 ? cpuid(7) : Leaf{};
   const uint32_t saved = has_all(basic.ecx, kOsXsave) ? saved_registers() : 0;
