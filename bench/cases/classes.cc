@@ -151,6 +151,8 @@ std::vector<Suite> cliffs() {
             {"batch f32 10x64x56x56 y=nhwc", "batch f32 10x64x56x56 nhwc y=nchw",
              "group f32 2x256x64x64 y=nhwc", "group f32 2x256x64x64 nhwc y=nchw",
              "layer f32 2048x1024 y=transposed", "layer f32 2730x768 transposed y=nchw"}),
+      suite("cliffs:layouts-in-other-types",
+            cross({"group bf16", "group f64"}, {"2x256x64x64 y=nhwc", "2x256x64x64 nhwc y=nchw"})),
       suite("cliffs:cropped",
             {"batch f32 80x512x7x7 within=80x512x9x9", "group f32 80x512x7x7 within=80x512x8x8",
              "batch f32 14x3x224x224 nhwc within=14x4x224x224"}),

@@ -134,8 +134,7 @@ axn_status Binder::bind_x(const axn_tensor& x) {
            axis == split_ || is_reduced(axis));
   }
   problem_.grouped = split_ >= 0;
-  problem_.of_images =
-      op_.kind == AXN_STANDARD && op_.sets != AXN_OVER_AXES && op_.sets != AXN_OVER_TRAILING;
+  problem_.of_images = op_.sets != AXN_OVER_AXES && op_.sets != AXN_OVER_TRAILING;
   problem_.sets = problem_.set_size = 1;
   View& index = problem_.views[kSetIndex] = {nullptr, Type::kF64, {}};
   problem_.present.add(kSetIndex);

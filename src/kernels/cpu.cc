@@ -76,7 +76,7 @@ constexpr uint32_t kAvx512Bf16 = bit(5);
 constexpr uint32_t kYmmState = bit(1) | bit(2), kZmmState = bit(5) | bit(6) | bit(7);
 
 // Each target needs the one before it, what Highway's HWY_TARGET_STR names, and what compilers
-// take that to imply: SSE3 and POPCNT.
+// take that to imply: SSE3 and POPCNT. Inlined, it would be part of every question.
 AXN_NOINLINE Facts ask() {
   const Leaf vendor = cpuid(0), basic = cpuid(1);
   const Leaf extended = vendor.eax >= 7 ? cpuid(7) : Leaf{};
