@@ -42,6 +42,43 @@ TEST_CASE("same bits at any thread count, with every fusion and type", "[same_bi
   }
 }
 
+// Most channels are noise. A few lie far from 0, and a few jump from one stretch to the next.
+Values straying_images(const Shape& shape, Random& random) {
+  const int64_t pixels = shape[2] * shape[3];
+  Values x = generate({}, elements_in(shape), AXN_F32);
+  for (int64_t channel = 0; channel < shape[1]; ++channel) {
+    const Real centre = random.one_in(8) ? random.pick({6, 3000}) : 0;
+    const Real jump = random.one_in(5) ? 100 : 0;
+    const int64_t stretch = random.pick({pixels, pixels / 5 + 1, 3 * pixels});
+    Real level = 0;
+    for (int64_t i = 0; i < shape[0] * pixels; ++i) {
+      if (i % stretch == 0) level = centre + (random.one_in(4) ? jump * random.normal() : 0);
+      x[(i / pixels * shape[1] + channel) * pixels + i % pixels] += level;
+    }
+  }
+  return x;
+}
+
+TEST_CASE("images of which some need a second try are right on any threads", "[same_bits]") {
+  Random random(4);
+  for (int64_t i = 0; i < scaled(40); ++i) {
+    const int64_t groups = random.between(2, 40), channels = groups * random.between(1, 4);
+    const int64_t height = random.between(2, 30), width = random.between(2, 30);
+    const int64_t images = random.between(1, 1 + 150'000 / (channels * height * width));
+    const axn_op op = random.pick(
+        {axn_batch_norm(1, kEps), axn_group_norm(1, groups, kEps), axn_instance_norm(1, kEps)});
+    Case c = Case::plain(random.pick_from(kFunctions), op, {images, channels, height, width},
+                         random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F16}),
+                         random.pick({Shape{}, kChannelsLast}));
+    if (c.function != kMeanVar) c.add({kGamma, kMean, kRstd});
+    if (c.function == kBackward) c.add({kDgamma, kDbeta});
+    if (c.function == kForward && random.one_in(4)) c.add({kResidual, kSum});
+    c.set(kX, straying_images(c.shape(), random));
+    expect_right(c);
+    check_thread_counts(c);
+  }
+}
+
 TEST_CASE("same bits where threads share the rows of several tiles", "[same_bits]") {
   for (const Function function : {kForward, kBackward}) {
     Case c = Case::plain(function, axn_batch_norm(1, kEps), {1024, 1100});
