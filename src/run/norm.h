@@ -13,7 +13,8 @@ inline Norm make_norm(const Arithmetic& op, Type compute, int64_t set_size, By s
                       bool shows_tiny) {
   // Squares that underflow f32 are below 2^-126, and invisible beside any usual eps.
   const bool tiny_matters = shows_tiny || op.eps < (op.kind == Kind::kL2 ? 0x1p-30 : 0x1p-90);
-  Norm norm{op.kind, compute, tiny_matters, op.eps, 0.125, op.of_images && op.kind == Kind::kStandard};
+  Norm norm{op.kind, compute, tiny_matters,
+            op.eps,  0.125,   op.of_images && op.kind == Kind::kStandard};
   // A small set's mean is often further from 0, and its short chains can afford the cancellation.
   if (set_size < 128) {
     const auto size = static_cast<double>(std::max<int64_t>(set_size, 1));
