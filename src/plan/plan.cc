@@ -9,7 +9,7 @@
 namespace axn {
 namespace {
 
-// A round can be summed again from L2, unless its sets need more for kRoundSetElements.
+// A round can be summed again from L2, unless its pivots need more.
 constexpr int64_t kRoundElements = 65536;
 // In f64 each block or chain adds to the error of a round.
 constexpr int64_t kF64RoundBlocks = 8, kF64RoundRows = 256;

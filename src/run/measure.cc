@@ -1,8 +1,8 @@
 // Welford's recurrence, a round of blocks at a time.
 //
 // Each set's deviations from a pivot are summed, with their squares. That is accurate only if the
-// pivot is near the mean, which the sums themselves reveal. A round in which it was not is summed
-// again around the mean, and one whose squares left their type's range again with a prescale. The
+// pivot is near the mean, which the sums themselves reveal. A set for which it was not is summed
+// again around the mean, and a round whose squares left their type's range with a prescale. The
 // means so far are the next round's pivots. A round's distance from them is then mostly part of the
 // variance, so that even data that drifts is read once.
 #include <cmath>
