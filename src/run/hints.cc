@@ -19,9 +19,8 @@ constexpr int64_t kFavouredBytes = 16 << 20;
 // Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
-// lines first saves up to half. Near these sizes it can also lose a quarter, if L3 is otherwise
-// idle.
-constexpr int64_t kStreamBytes = 12 << 20;
+// lines first saves up to half. Below these sizes it loses up to a fifth, if L3 is otherwise idle.
+constexpr int64_t kStreamBytes = 14 << 20, kBackwardStreamBytes = 12 << 20;
 // Threads may share their way to memory. Two that streamed sooner would be no faster than one.
 constexpr int64_t kSharedStreamBytes = 28 << 20;
 // Below this much, such an L3 still has most of the inputs.
@@ -69,7 +68,7 @@ bool has_holes(const Problem& problem, const View& view) {
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(const Problem& problem, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
-  if (tasks == 1) return bytes >= kStreamBytes;
+  if (tasks == 1) return bytes >= (problem.backward() ? kBackwardStreamBytes : kStreamBytes);
   // Backward streams a smaller share of its bytes, and gains up to a tenth from here on.
   return bytes >= (problem.backward() ? kMostlyInL3Bytes : kSharedStreamBytes);
 }
