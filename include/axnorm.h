@@ -330,7 +330,7 @@ typedef struct axn_backward_args {
   const axn_tensor* running_var;
   /* As forward stored them. They save a pass over x. They are recomputed where they are absent or
    * too coarse for the bounds below, as 16-bit ones are, and an f32 mean of 1e6 with a spread of 1.
-   */
+   * A network's feature maps often have such a channel, so save the mean in f64 for those. */
   const axn_tensor* mean;
   const axn_tensor* rstd;
   const axn_tensor* dx; /* output, x's shape */

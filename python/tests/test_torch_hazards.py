@@ -142,3 +142,15 @@ def test_convert_sync_batchnorm_names_what_it_leaves():
 def test_additive_mask_warns():
     with pytest.warns(UserWarning, match="other than 0 and 1"):
         axt.LayerNorm(2)(torch.ones(1, 2), torch.tensor([[0, -torch.inf]]))
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("BatchNorm2d", (6,)), ("GroupNorm", (2, 6))])
+def test_feature_maps_far_from_zero_train_on_a_float64_mean(name, arguments):
+    stock, ours = twins(name, arguments)
+    x, dy = torch.randn(3, 6, 9, 9) + 1e5, torch.randn(3, 6, 9, 9)
+    *_, mean, rstd = ours(x).grad_fn.saved_tensors
+    assert (mean.dtype, rstd.dtype) == (torch.float64, torch.float32)
+    exact = step(stock.double(), x.double(), dy.double())
+    got = step(ours, x, dy)
+    for key in ("y", "dx", "d weight", "d bias"):
+        assert_agree({key: got[key].double()}, {key: exact[key]})

@@ -52,7 +52,7 @@ void merge(Table into, Table from, int64_t n);
 void describe(Table moments, int64_t n, double correction, double weight, double* means,
               double* variances);
 void blend(double* running, const double* added, int64_t n, double share, double largest);
-bool saved_are_exact(const double* means, const double* rstds, int64_t n);
+bool vet_saved(const double* means, double* rstds, int64_t n, Type compute);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 int set_scales(const Norm& norm, Table stats, int64_t n, Rows scales);
 bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales);

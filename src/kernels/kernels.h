@@ -32,7 +32,7 @@ enum class Extras : uint8_t {
   kNone,
   kOffset,   // only gamma_offset, for write_output with slots by row and parameters by column
   kAddend,   // only an addend; some loops choose this for themselves
-  kFused,    // a clamp and an addend
+  kFused,    // a clamp, an addend, and in backward running statistics
   kGuarded,  // also masks, prescales, gains and dy_factor
 };
 
@@ -148,11 +148,6 @@ enum Finding {
   kDegenerate = 4,  // a factor is 0
   kExtreme = 8,     // a mean or a factor is near or past the ends of the compute type
 };
-
-// What saved statistics are used within. Rounding the mean moved xhat by up to |mean| * rstd / 2
-// units, of which the gradient bounds can spare two. An rstd near the ends of f32 may have lost
-// bits too, and one of 0 may have underflowed.
-inline constexpr double kFarthestSaved = 4, kLargestSaved = 0x1p90;
 
 // Each round of summing gains 20 bits on the mean or more, which crosses all of f64 in this many.
 inline constexpr int kMostRounds = 64;
@@ -283,8 +278,8 @@ struct Kernels {
   // running = share * running + added, up to the largest size. It stays if it is not finite, or if
   // what is added is NaN.
   void (*blend)(double* running, const double* added, int64_t n, double share, double largest);
-  // Whether all are within kFarthestSaved and kLargestSaved.
-  bool (*saved_are_exact)(const double* means, const double* rstds, int64_t n);
+  // Clears the rstd of each set whose saved statistics are too coarse. Returns whether none is.
+  bool (*vet_saved)(const double* means, double* rstds, int64_t n, Type compute);
   // moments -> stats
   void (*standardize)(const Norm&, Table moments, int64_t n, Table stats);
   // stats -> the forward rows of scales

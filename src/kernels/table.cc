@@ -41,7 +41,7 @@ constexpr Kernels kKernels = {
     add, activate, gate, scale, find_numbers, count, find_largest, convert, copy, repeat, transpose,
     interleave, kUnzipsBF16 ? unzip : nullptr, gains_by_unzip,
     // Sets.
-    review, merge, describe, blend, saved_are_exact, standardize, set_scales, scale_short_sets,
+    review, merge, describe, blend, vet_saved, standardize, set_scales, scale_short_sets,
     slope_short_sets, set_slopes,
     // Slots.
     add_values, add_totals, sums_are_in_range, weigh};

@@ -1,7 +1,5 @@
 #include "run/deviations.h"
 
-#include "run/statistics.h"
-
 namespace axn {
 namespace {
 
@@ -46,7 +44,7 @@ class Summation {
     Slots waiting{0, 0};
     for (int64_t set = 0; set < sets_; ++set) {
       if (means != nullptr && pivots[set] != static_cast<float>(means[set])) continue;
-      if (skips_saved_ && saved_will_do(work_, set)) continue;
+      if (skips_saved_ && work_.saved_will_do(set)) continue;
       const int64_t first = std::min(set * each & -unit, slots_ - unit);
       if (waiting.end == 0 || first > waiting.end + gap) add_afresh(waiting), waiting.first = first;
       waiting.end = std::min(((set + 1) * each + unit - 1) & -unit, slots_);
@@ -133,7 +131,7 @@ class Summation {
     }
     // Those that only came along must not ask for another try.
     for (int64_t set = 0; skips_saved_ && set < sets_; ++set) {
-      if (saved_will_do(work_, set)) totals[kSum][set] = totals[kDot][set] = 0;
+      if (work_.saved_will_do(set)) totals[kSum][set] = totals[kDot][set] = 0;
     }
   }
 
@@ -146,9 +144,9 @@ class Summation {
   const bool goes_apart_ =
       plan_.sums_sets_apart && !reading_.prescaled && work_.place.cols() >= plan_.lanes;
   // Another rank may have none. If neither end's will do, looking at each set is unlikely to pay.
-  const bool skips_saved_ =
-      goes_apart_ && work_.saved_means != nullptr && !work_.problem.distributed &&
-      (saved_will_do(work_, 0) || saved_will_do(work_, work_.place.sets() - 1));
+  const bool skips_saved_ = goes_apart_ && work_.saved_means != nullptr &&
+                            !work_.problem.distributed &&
+                            (work_.saved_will_do(0) || work_.saved_will_do(work_.place.sets() - 1));
   const int sum_rows_ = masked_ ? kSumRows : kTerms;
   const int64_t sets_ = work_.place.sets(), slots_ = by_set_ ? sets_ : work_.place.slots();
   const Table sums_ = by_set_ ? work_.sets.sums : work_.slot_sums;

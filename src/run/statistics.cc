@@ -40,7 +40,7 @@ bool has_saved(const Workspace& work) {
 void adopt_saved(Workspace& work) {
   const Table stats = work.sets.stats, saved = work.values;
   for (int64_t set = 0; set < work.place.sets(); ++set) {
-    if (!saved_will_do(work, set)) continue;
+    if (!work.saved_will_do(set)) continue;
     stats[kCentre][set] = saved[kMeans][set];
     stats[kCentreLo][set] = 0;
     stats[kFactor][set] = saved[kSpreads][set];
@@ -106,7 +106,7 @@ bool needs_moments(Workspace& work) {
   const int64_t n = work.place.sets();
   clear(saved, 2, n, work.plan.lanes);
   if (work.problem.kind == Kind::kStandard) read_sets(work, kSetMean, saved[kMeans]);
-  work.saved_means = saved[kMeans];
+  work.saved_means = saved[kMeans], work.saved_rstds = saved[kSpreads];
   read_sets(work, kSetSpread, saved[kSpreads]);
   if (work.plan.masks_rows) {
     // No result depends on the statistics of a hidden row, so any that pass the check will do.
@@ -115,13 +115,7 @@ bool needs_moments(Workspace& work) {
       if (mask.hides(r)) saved[kMeans][r] = 0, saved[kSpreads][r] = 1;
     }
   }
-  return !work.kernels.saved_are_exact(saved[kMeans], saved[kSpreads], n);
-}
-
-bool saved_will_do(const Workspace& work, int64_t set) {
-  const double mean = work.values[kMeans][set], rstd = work.values[kSpreads][set];
-  return std::abs(mean) * rstd <= kFarthestSaved && rstd > 1 / kLargestSaved &&
-         rstd < kLargestSaved;
+  return !work.kernels.vet_saved(saved[kMeans], saved[kSpreads], n, work.plan.compute);
 }
 
 void set_scales(Workspace& work, bool measured) {

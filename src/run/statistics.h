@@ -8,9 +8,7 @@ namespace axn {
 
 // Whether the tile's moments must be measured, or its statistics are given.
 bool needs_moments(Workspace& work);
-// After that, if backward has saved statistics: whether those of a set are exact enough.
-bool saved_will_do(const Workspace& work, int64_t set);
-// Also comes after it, and sets the forward scales. `measured` says whether the moments are there.
+// Comes after it, and sets the forward scales. `measured` says whether the moments are there.
 void set_scales(Workspace& work, bool measured);
 // In place of both, and of measuring, if the plan has short sets.
 void scale_short_sets(Workspace& work);

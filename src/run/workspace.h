@@ -56,14 +56,17 @@ class Workspace {
   // By column or by element, for dgamma and dbeta of parameters that vary within a slot.
   Table parameter_sums;
 
-  Rows rotated;                         // if the hints ask for rotation
-  Seams* seams = nullptr;               // if the hints ask for them
-  const double* saved_means = nullptr;  // among the values, if backward has them
-  bool irregular = false;               // some set of the tile needs the guarded loops
-  bool streams_activation = false;      // from the loop's output in scratch
-  bool has_units = false;               // some set's moments may have a unit other than 1
+  // Among the values, if backward has them. An rstd is 0 where they are too coarse.
+  const double *saved_means = nullptr, *saved_rstds = nullptr;
+
+  Rows rotated;                     // if the hints ask for rotation
+  Seams* seams = nullptr;           // if the hints ask for them
+  bool irregular = false;           // some set of the tile needs the guarded loops
+  bool streams_activation = false;  // from the loop's output in scratch
+  bool has_units = false;           // some set's moments may have a unit other than 1
 
   Stage& stage(Operand operand) { return stages_[operand]; }
+  bool saved_will_do(int64_t set) const { return saved_rstds[set] != 0; }
   // Whether the loops take this block of it in 16 bits, beside f32.
   bool is_narrow(Operand data) const { return narrows_ && plan.narrow.has(data); }
   // Whether the mask hides all of this block.

@@ -1,6 +1,7 @@
 // A poor pivot costs time and no accuracy, so only counting the passes shows that samples work.
 #include "engine/planned.h"
 #include "run/schedule.h"
+#include "support/compare.h"
 
 namespace axn_test {
 namespace {
@@ -164,6 +165,44 @@ TEST_CASE("backward measures only the sets whose saved means are too coarse", "[
         CHECK(summed < elements_in(c.shape()) * 3 / 4);
       }
     }
+  }
+}
+
+Case with_f64_mean(Case c) {
+  Layout& mean = c.add({kGamma, kMean, kRstd, kDgamma, kDbeta}).operands.at(kMean).layout;
+  mean = dense(mean.shape, AXN_F64);
+  return c;
+}
+
+TEST_CASE("a mean that was saved in f64 spares backward the measuring", "[pivots]") {
+  for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 5, kEps),
+                           axn_instance_norm(1, kEps), axn_layer_norm(2, kEps)}) {
+    for (const Shape& order : {Shape{}, kChannelsLast}) {
+      // In smaller sets, some mean would happen to be an f32.
+      Case c = with_f64_mean(Case::plain(kBackward, op, {2, 10, 33, 35}, AXN_F32, order));
+      c.operands.at(kX).data.centre = 30, c.operands.at(kDy).data.centre = 2;
+      const Trial trial(c);
+      for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa)
+        CHECK(count_summed(trial, *(real_kernels = *isa)) == 0);
+      for (const double centre : {30.0, 1e6, 3e7, 1e12}) {
+        c.operands.at(kX).data.centre = centre;
+        expect_right(c);
+      }
+    }
+  }
+}
+
+TEST_CASE("an f32 mean that was widened to f64 is still too coarse", "[pivots]") {
+  Case c = with_f64_mean(Case::plain(kBackward, axn_batch_norm(1, kEps), {300, 20}));
+  c.operands.at(kX).data.centre = 1e6, c.operands.at(kDy).data.centre = 2;
+  const Trial trial(c);
+  auto* const means = static_cast<double*>(trial.call.find(kMean)->data);
+  for (int set = 0; set < 20; ++set) means[set] = static_cast<float>(means[set]);
+  const Expected expected = reference(trial.call);
+  for (const char* isa : isa_names()) {
+    const axn_exec exec = exec_on(isa, 1);
+    REQUIRE(trial.call.run(&exec) == AXN_OK);
+    for (const Role output : {kDx, kDgamma}) CHECK(worst_share(trial.call, expected, output) <= 1);
   }
 }
 

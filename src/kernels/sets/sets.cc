@@ -161,17 +161,30 @@ void merge(Table into, Table from, int64_t n) {
   }
 }
 
-bool saved_are_exact(const double* means, const double* rstds, int64_t n) {
+bool vet_saved(const double* means, double* rstds, int64_t n, Type compute) {
+  // Rounding the mean to the compute type moved xhat by up to |mean| * rstd / 2 units, of which the
+  // gradient bounds can spare two. Beside f32, a mean with the bits of an f64 goes much further.
+  constexpr double kFarthest = 4, kFarthestWide = 0x1p27;
+  // An rstd near the ends of f32 may have lost bits too, and one of 0 may have underflowed.
+  constexpr double kLargest = 0x1p90;
   const Doubles d;
+  const auto largest = hn::Set(d, kLargest);
+  const auto farthest_wide = hn::Set(d, compute == Type::kF32 ? kFarthestWide : kFarthest);
+  bool all = true;
   for (int64_t i = 0; i < n; i += lanes_of(d)) {
-    const auto rstd = load(d, rstds + i);
-    const auto near =
-        hn::Le(hn::Mul(hn::Abs(load(d, means + i)), rstd), hn::Set(d, kFarthestSaved));
-    const auto in_range = hn::And(hn::Gt(rstd, hn::Set(d, 1 / kLargestSaved)),
-                                  hn::Lt(rstd, hn::Set(d, kLargestSaved)));
-    if (!hn::AllFalse(d, hn::AndNot(hn::And(near, in_range), first_lanes(d, n - i)))) return false;
+    const auto size = hn::Abs(load(d, means + i)), rstd = load(d, rstds + i);
+    const auto distance = hn::Mul(size, rstd);
+    const auto in_range = hn::And(hn::Gt(rstd, hn::Set(d, 1 / kLargest)), hn::Lt(rstd, largest));
+    const auto near = hn::Le(distance, hn::Set(d, kFarthest));
+    if (HWY_LIKELY(hn::AllTrue(d, hn::And(near, in_range)))) continue;
+    // Its type does not tell, since a caller may have widened an f32.
+    const auto wide = hn::AndNot(hn::Eq(size, rounded_to<float>(size)), hn::Lt(size, largest));
+    const auto will_do =
+        hn::And(hn::Or(near, hn::And(wide, hn::Le(distance, farthest_wide))), in_range);
+    store(d, hn::IfThenElseZero(will_do, rstd), rstds + i);
+    all &= hn::AllFalse(d, hn::AndNot(will_do, first_lanes(d, n - i)));
   }
-  return true;
+  return all;
 }
 
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats) {

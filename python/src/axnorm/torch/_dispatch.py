@@ -70,7 +70,7 @@ def _run(
     if torch.is_grad_enabled():
         for tensor in (*inputs, residual):
             if tensor is not None and tensor.requires_grad:
-                statistics = statistics or _kernels.empty_statistics(op, inputs[0])
+                statistics = statistics or _kernels.empty_statistics(op, inputs[0], private=True)
                 return _eager.Axnorm.apply(op, statistics, ranks, residual, *inputs)
     return _kernels.forward(op, inputs, statistics, ranks, residual)
 
@@ -88,7 +88,7 @@ def _run_with_drafts(
     if op.frozen:  # per channel, then; and instance norm's y is contiguous
         return _run(op._replace(sets="channel"), (x.contiguous(), *inputs[1:]), (), ranks, residual)
     mean, var = (None if t is None else t.double().repeat(rows) for t in running)
-    statistics = _kernels.empty_statistics(op, x)
+    statistics = _kernels.empty_statistics(op, x, private=True)
     outputs = _run(op, (*inputs[:4], mean, var, inputs[6]), statistics, ranks, residual)
     if rows > 0:
         drafts = [None if t is None else t.view(rows, x.shape[1]).mean(0) for t in (mean, var)]

@@ -86,12 +86,17 @@ def empty_output(op: Op, x: Tensor) -> Tensor:
     return torch.empty_like(x, memory_format=output_layout(op, x))
 
 
-def empty_statistics(op: Op, x: Tensor) -> list[Tensor]:
-    """mean and rstd, for backward. Frozen statistics need no saving."""
+def empty_statistics(op: Op, x: Tensor, *, private: bool = False) -> list[Tensor]:
+    """mean and rstd, for backward. Frozen statistics need no saving.
+
+    Some channels of a feature map lie too far from 0 for a float32 mean, and backward would measure
+    them again. So theirs is float64 if it is `private`, as an operator's outputs are not.
+    """
     if op.frozen:
         return []
-    mean = x.new_empty(statistics_shape(op, x.shape), dtype=arithmetic_type(x))
-    return [mean, torch.empty_like(mean)]
+    rstd = x.new_empty(statistics_shape(op, x.shape), dtype=arithmetic_type(x))
+    wide = private and op.sets not in ("trailing", "axes")
+    return [torch.empty_like(rstd, dtype=torch.float64 if wide else None), rstd]
 
 
 def empty_gradients(inputs: Inputs, wanted: Sequence[bool]) -> list[Tensor | None]:
