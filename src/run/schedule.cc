@@ -156,6 +156,7 @@ class Schedule {
         if (normalizes()) set_scales(work, measured);
       }
       if (plan_.route == Route::kRows) return differentiate_rows(work, parameter_sums);
+      if (writes_as_it_sums()) return sum_and_write(work, cell, 0, plan_.blocks.parts);
       if (job_.has_gradient_sums()) reduce(work, Reduction::kSums, cell);
       finish(work, 0, plan_.blocks.parts);
     });
@@ -163,6 +164,18 @@ class Schedule {
 
   bool normalizes() const { return problem_.forward() || problem_.backward(); }
   bool writes_blocks() const { return problem_.has_any({kOut, kDpostAdd}); }
+
+  // With running statistics, dx does not wait for the sums. Other ranks would still expect them.
+  bool writes_as_it_sums() const {
+    return problem_.frozen && problem_.has_any(kGradients) && writes_blocks() &&
+           !problem_.distributed;
+  }
+  static void sum_and_write(Workspace& work, int64_t cell, int64_t first_chunk, int64_t end_chunk) {
+    for (int64_t chunk = first_chunk; chunk < end_chunk; ++chunk) {
+      project(work, cell, chunk, work.sets.sums);
+      write(work, chunk, chunk + 1);
+    }
+  }
 
   // Writes all outputs that belong to some chunks, once the tile's sums are totalled.
   void finish(Workspace& work, int64_t first_chunk, int64_t end_chunk) const {
@@ -225,6 +238,14 @@ class Schedule {
       if (measured) join(work, Reduction::kMoments, shares_[0]);
       if (normalizes()) set_scales(work, measured);
     };
+
+    if (writes_as_it_sums()) {
+      split_pass(tasks_, [&](Workspace& work, int64_t cell, int64_t first, int64_t end) {
+        standardize(work);
+        sum_and_write(work, cell, first, end);
+      });
+      return AXN_OK;
+    }
 
     axn_status status = AXN_OK;
     if (measured) status = reduce_split(Reduction::kMoments, needs_moments);
@@ -295,6 +316,11 @@ void drop_unused(Problem& problem) {
   if (problem.backward() && !problem.has(kOut)) problem.present.remove({kDsum});
   if (problem.sets * problem.set_size == 0 && problem.accumulates)
     problem.present.remove(kGradients);
+  // dx is then only a multiple of dy. The loops read that in place of x, which spares memory a
+  // third.
+  if (problem.backward() && problem.frozen && problem.activation == Activation::kNone &&
+      !problem.skips_nan && !problem.has_any(kGradients))
+    problem.views[kX] = problem.views[kDy];
   if (problem.distributed) return;
   // Any number of sets need no visit unless something is written for them.
   const bool per_set = !problem.backward() && problem.has_any({kSetMean, kSetSpread, kYScale});

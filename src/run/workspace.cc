@@ -250,8 +250,8 @@ void Workspace::load_parameters() {
 
   // In forward, an activation's step clears what is masked, and whole rows need no loop for it.
   const bool clears = zeroes && !plan.activates && !plan.masks_rows && !counts_none_;
-  const bool guards = irregular || (problem.forward() ? clears : hides_ || problem.frozen);
-  const bool fuses = block.clamps || problem.has(addend);
+  const bool guards = irregular || (problem.forward() ? clears : hides_);
+  const bool fuses = block.clamps || problem.has(addend) || (problem.backward() && problem.frozen);
   block.extras = guards ? Extras::kGuarded : (fuses ? Extras::kFused : Extras::kNone);
   if (guards) unmix();
 

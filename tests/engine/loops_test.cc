@@ -369,6 +369,37 @@ TEST_CASE("columns are right however their rows fall into bundles and strands", 
   }
 }
 
+TEST_CASE("clamped columns are right where their rows lie whole pages apart", "[loops]") {
+  Random random(21);
+  for (const Function function : {kForward, kBackward}) {
+    for (const axn_activation clamp : {AXN_RELU, AXN_RELU6}) {
+      Case c = Case::plain(function, axn_batch_norm(1, kEps), {45, 1024}).add({kGamma, kBeta});
+      c.op.activation = clamp;
+      check_with_variations(c, "by-column", random);
+      check_with_variations(c.add({function == kForward ? kPostAdd : kDsum}), "by-column", random);
+    }
+  }
+}
+
+TEST_CASE("with running statistics dx ignores x, however large that is", "[loops]") {
+  Random random(22);
+  for (const Shape& shape :
+       {Shape{3, 20, 7, 7}, {2, 70, 9, 15}, {40, 3, 33, 33}, {9, 72, 20, 20}}) {
+    for (const Shape& order : {Shape{}, kChannelsLast}) {
+      for (const Role extra : {kGamma, kDgamma, kDbeta, kDsum}) {
+        Case c = Case::plain(kBackward, axn_batch_norm(1, kEps), shape, any_type(random), order);
+        c.add({kGamma, extra, kRunningMean, kRunningVar}).op.stats = AXN_STATS_RUNNING;
+        c.operands.at(kRunningVar).data = {kNormal, 0.01, 0.001};
+        if (random.one_in(3)) c.op.activation = AXN_RELU;
+        if (random.one_in(2)) c.operands.at(kDx).in_place_of = kDy;
+        const bool reads_x = extra == kDgamma || c.op.activation == AXN_RELU;
+        if (!reads_x) c.poison = {kInf, kNan};
+        if (sampled()) expect_right(c, random.pick({1, 3}));
+      }
+    }
+  }
+}
+
 TEST_CASE("backward over leading channels is right at the ends of bundles and pieces", "[loops]") {
   Random random(15);
   for (const int64_t channels : {3, 8, 9, 24, 25, 49, 96}) {
@@ -381,6 +412,17 @@ TEST_CASE("backward over leading channels is right at the ends of bundles and pi
       }
       if (random.one_in(2)) c.add({kMean, kRstd});
       check_with_variations(c, pixels >= 64 ? "by-column" : "", random);
+    }
+  }
+}
+
+TEST_CASE("masked leading channels in bf16 are right, with no groups of vectors", "[loops]") {
+  Random random(23);
+  for (const Function function : {kForward, kBackward}) {
+    for (const int64_t pixels : {64, 100, 256, 270}) {
+      Case c = Case::plain(function, axn_layer_norm(1, kEps), {pixels, 40}, AXN_BF16, {1, 0});
+      c.add({kGamma, kMask, function == kForward ? kBeta : kDgamma});
+      check_with_variations(c, "by-column", random);
     }
   }
 }

@@ -269,8 +269,9 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
         differentiate<F>(block, shares, centred, parameter_sums);
       });
     };
-    if (block.only_scales && block.extras == Extras::kNone) {
-      return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
+    if constexpr (!kFrugal || !std::is_same_v<decltype(s), double>) {
+      if (block.only_scales && block.extras == Extras::kNone)
+        return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
     }
     if constexpr (!kFrugal && !std::is_same_v<decltype(s), double>) {
       // The gradient of a transformer's residual stream.

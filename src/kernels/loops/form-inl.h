@@ -36,10 +36,10 @@ struct Form {
   static constexpr bool kPlain = kExtras == Extras::kNone;
   static constexpr bool kAlwaysAdds = kExtras == Extras::kAddend,
                         kOffsets = kExtras == Extras::kOffset;
-  // The guarded loops are the largest. Those that are seldom used go without groups where they can:
-  // not in bf16, whose rest has at most four vectors.
+  // The guarded loops are the largest. Those that are seldom used go without groups.
   static constexpr bool kInGroups =
-      !kGuarded || !(kFrugal || std::is_same_v<S, F16> || std::is_same_v<S, double>);
+      !kGuarded || (!kFrugal && (std::is_same_v<S, float> ||
+                                 (std::is_same_v<S, BF16> && !kCrossed<kSlots, kParameters>)));
   static constexpr Centring kCentring = kCentres;
   static constexpr bool kPivots = kCentring == Centring::kPivot;
   static constexpr bool kOnlyScales = kCentring == Centring::kNone;  // nor is there a beta

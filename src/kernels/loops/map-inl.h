@@ -48,7 +48,7 @@ HWY_INLINE void find_group(const RowValues<kPass, AnyRow>& values, V& v0, V& v1,
 }
 
 // Writes the parts of a row, where `value(c)` counts its columns from the start of the part.
-template <typename S, bool kUnzipped = false>
+template <typename S, bool kUnzipped = false, bool kInGroups = true>
 class RowWriter {
  public:
   using T = Compute<S>;
@@ -79,7 +79,7 @@ class RowWriter {
                              bool streams) const {
     const D d;
     const int64_t n = lanes_of(d), last = cut.last();
-    if constexpr (PairStores<S>::kJoint) {
+    if constexpr (PairStores<S>::kJoint && kInGroups) {
       const int64_t c = last > n ? 2 * n : 0;
       if (c > 0) stores_.store_both(d, value(0), value(n), out);
       stores_.store_apart(d, c < last ? value(c) : end, end, out + std::min(c, last), out + last);
@@ -120,9 +120,9 @@ class RowWriter {
 };
 
 template <class F, Pass kPass>
-struct WriterFor : RowWriter<Output<F, kPass>, F::kUnzipped> {
+struct WriterFor : RowWriter<Output<F, kPass>, F::kUnzipped, F::kInGroups> {
   HWY_INLINE explicit WriterFor(const Block& block)
-      : RowWriter<Output<F, kPass>, F::kUnzipped>(
+      : RowWriter<Output<F, kPass>, F::kUnzipped, F::kInGroups>(
             block, /*often_zero=*/F::kFused && kPass == Pass::kForward && block.clamps) {}
 };
 
@@ -259,7 +259,8 @@ template <class F, Pass kPass>
 void map_block(const Block& block) {
   // Streamed stores gain another tenth from going row by row, and so do rows that collide. Only f32
   // is quick enough to show it.
-  if constexpr (F::kSlots == By::kColumn && F::kPlain && !kFrugal &&
+  constexpr bool kIsCommon = F::kPlain || (!F::kGuarded && !kCrossed<F::kSlots, F::kParameters>);
+  if constexpr (F::kSlots == By::kColumn && kIsCommon && !kFrugal &&
                 std::is_same_v<typename F::S, float> && std::is_same_v<typename F::Y, float>) {
     const bool pays = (block.in_order && block.streams) || rows_collide(block, kPass);
     // Columns of one group go row by row as it is, and hold their scales.

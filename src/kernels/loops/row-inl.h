@@ -141,6 +141,7 @@ class Row {
         scales_({block.scales.data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r, kScalesWalk ? c : 0),
         scales_pitch_(block.scales.pitch),
         last_(block.cols - lanes_of(D())),
+        counted_lanes_(kHeedsCounted && *block.counted.data == std::byte{} ? 0 : lanes_of(D())),
         adds_(F::kAlwaysAdds || (F::kFused && block.addend.data != nullptr)),
         clamps_(F::kFused && block.clamps),
         gates_(F::kCanGate && block.gates),
@@ -259,6 +260,8 @@ class Row {
   static constexpr bool kScalesWalk = F::kSlots == By::kColumn;
   static constexpr bool kParametersWalk = F::kParameters == By::kColumn;
 
+  // Without a mask, either all elements count, or with running statistics none.
+  static constexpr bool kHeedsCounted = F::kFused && !F::kGuarded && kPass == Pass::kBackward;
   static constexpr bool kReadsUnzipped = F::kUnzipped && kParametersWalk && kHeld == 0;
 
   // Where a vector of an unzipped group would start if it were not unzipped.
@@ -393,7 +396,9 @@ class Row {
     const V mean_gx = coefficient<kMeanGx>(c);
     const V indirect =
         F::kOnlyScales ? hn::Mul(xhat, mean_gx) : hn::MulAdd(xhat, mean_gx, coefficient<kMeanG>(c));
-    return hn::MulSub(gradient, gamma(c), where(counted_, c, indirect));
+    return hn::MulSub(gradient, gamma(c),
+                      kHeedsCounted ? hn::IfThenElseZero(first_lanes(D(), counted_lanes_), indirect)
+                                    : where(counted_, c, indirect));
   }
 
   HWY_INLINE V where(const FieldCursor<T>& mask, int64_t c, V v) const {
@@ -402,7 +407,7 @@ class Row {
 
   FieldCursor<T> counted_, kept_;
   Cursor<const T> gamma_, beta_, scales_;
-  const int64_t scales_pitch_, last_;
+  const int64_t scales_pitch_, last_, counted_lanes_;
   const bool adds_, clamps_, gates_, irregular_, keeps_nan_;
   HWY_ALIGN T held_[kCoefficients][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
   const T offset_, ceiling_;
