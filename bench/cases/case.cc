@@ -13,10 +13,11 @@ namespace bench {
 namespace {
 
 constexpr const char* kGrammar =
-    "A case is: layer|rms|batch|group|instance|axes [backward|eval|stats] [f32|f64|f16|bf16] "
+    "A case is: layer|rms|batch|group|instance|axes [backward|stats] [f32|f64|f16|bf16] "
     "AxBx...\n"
-    "  [groups=N] [over=A,B] [mean=M] [padded|images] [misaligned] [nhwc|transposed]\n"
-    "  [within=AxBx...] [y=nchw|nhwc|transposed]\n"
+    "  [eval] [only_dx] [groups=N] [over=A,B] [mean=M] [padded|images] [misaligned] "
+    "[nhwc|transposed]\n"
+    "  [within=AxBx...] [y=nchw|nhwc|transposed] [saved=f64]\n"
     "  [y=f32|f64|f16|bf16|i8|u8|f8] [scaled] [heads=N] [gamma=AxBx...] [offset] [saved] "
     "[masked|speckled]\n"
     "  [add|add=AxBx...] [bias] [post_add] [accumulate] "
@@ -42,8 +43,7 @@ bool look_up(const std::string& word, const Words<T>& words, Field& field) {
 const Words<Norm> kNorms = {{"layer", Norm::kLayer},       {"rms", Norm::kRms},
                             {"batch", Norm::kBatch},       {"group", Norm::kGroup},
                             {"instance", Norm::kInstance}, {"axes", Norm::kAxes}};
-const Words<Pass> kPasses = {
-    {"backward", Pass::kBackward}, {"eval", Pass::kEval}, {"stats", Pass::kStats}};
+const Words<Pass> kPasses = {{"backward", Pass::kBackward}, {"stats", Pass::kStats}};
 const Words<axn_dtype> kFloats = {
     {"f32", AXN_F32}, {"f64", AXN_F64}, {"f16", AXN_F16}, {"bf16", AXN_BF16}};
 const Words<axn_dtype> kQuantized = {{"i8", AXN_I8}, {"u8", AXN_U8}, {"f8", AXN_F8_E4M3}};
@@ -53,11 +53,19 @@ const Words<Layout> kLayouts = {{"nchw", Layout::kRowMajor},
 const Words<axn_activation> kActivations = {
     {"relu", AXN_RELU},           {"relu6", AXN_RELU6}, {"leaky_relu", AXN_LEAKY_RELU},
     {"hardswish", AXN_HARDSWISH}, {"silu", AXN_SILU},   {"gelu", AXN_GELU}};
-const Words<bool Features::*> kSwitches = {
-    {"scaled", &Features::scaled},     {"offset", &Features::offset},
-    {"saved", &Features::saved},       {"masked", &Features::masked},
-    {"add", &Features::add},           {"bias", &Features::bias},
-    {"post_add", &Features::post_add}, {"accumulate", &Features::accumulate}};
+const Words<bool Case::*> kSwitches = {{"eval", &Case::eval},
+                                       {"only_dx", &Case::only_dx},
+                                       {"padded", &Case::padded},
+                                       {"images", &Case::images},
+                                       {"misaligned", &Case::misaligned},
+                                       {"scaled", &Features::scaled},
+                                       {"offset", &Features::offset},
+                                       {"saved", &Features::saved},
+                                       {"masked", &Features::masked},
+                                       {"add", &Features::add},
+                                       {"bias", &Features::bias},
+                                       {"post_add", &Features::post_add},
+                                       {"accumulate", &Features::accumulate}};
 const Words<Shape Case::*> kShapes = {
     {"within", &Case::within}, {"gamma", &Case::gamma}, {"add", &Case::residual}};
 
@@ -75,6 +83,8 @@ bool read_setting(const std::string& word, Case& c, std::optional<Layout>& y_lay
     c.groups = parse_integers(value, ' ')[0];
   } else if (key == "heads" && c.over_rows()) {
     c.heads = parse_integers(value, ' ')[0];
+  } else if (key == "saved") {
+    return look_up(value, kFloats, c.mean_dtype);
   } else if (key == "mean") {
     std::istringstream number(value);
     require(number >> c.mean.emplace() && number.eof(), "'" + value + "' is not a number");
@@ -89,12 +99,6 @@ bool read_setting(const std::string& word, Case& c, std::optional<Layout>& y_lay
 void read_word(const std::string& word, Case& c, std::optional<Layout>& y_layout) {
   if (kSwitches.count(word) > 0) {
     c.*kSwitches.at(word) = true;
-  } else if (word == "padded") {
-    c.padded = true;
-  } else if (word == "images") {
-    c.images = true;
-  } else if (word == "misaligned") {
-    c.misaligned = true;
   } else if (word == "speckled") {
     c.masked = c.speckled = true;
   } else if (!look_up(word, kPasses, c.pass) && !look_up(word, kFloats, c.dtype) &&
@@ -132,9 +136,9 @@ void check_features(const Case& c) {
   if (c.pass == Pass::kBackward) {
     require(!c.bias && c.residual.empty() && !c.quantized(),
             "'backward' takes no 'bias', 'add=' or quantized y");
-    require(!c.add || !c.accumulate, "'add' and 'accumulate' exclude each other");
+    require(!c.accumulate || !(c.add || c.only_dx), "'accumulate' excludes 'add' and 'only_dx'");
   } else {
-    require(!c.accumulate, "'accumulate' is for 'backward'");
+    require(!c.accumulate && !c.only_dx, "'accumulate' and 'only_dx' are for 'backward'");
   }
 }
 
@@ -152,7 +156,8 @@ void check(const Case& c) {
   require(!has_channels_last(c) || !c.over_rows(), "layer and rms have no nhwc form");
   require(!c.images || (rank == 4 && !c.mean && !c.padded),
           "'images' needs four extents, and no other word for the data");
-  require(c.pass != Pass::kEval || c.norm == Norm::kBatch, "'eval' is for batch norm");
+  require(!c.eval || (c.norm == Norm::kBatch && c.pass != Pass::kStats),
+          "'eval' is for batch norm");
 }
 
 void cut_into_heads(Case& c) {

@@ -16,7 +16,7 @@ constexpr double kEps = 1e-5;
 constexpr double kNegativeSlope = 0.2;  // of leaky ReLU, as in most GANs
 
 enum class Norm { kLayer, kRms, kBatch, kGroup, kInstance, kAxes };
-enum class Pass { kForward, kBackward, kEval, kStats };
+enum class Pass { kForward, kBackward, kStats };
 enum class Layout { kRowMajor, kChannelsLast, kTransposed };
 
 size_t element_bytes(axn_dtype dtype);
@@ -43,16 +43,19 @@ struct Case : Features {
   std::string text;
   Norm norm = Norm::kLayer;
   Pass pass = Pass::kForward;
+  bool eval = false;     // the statistics are the running ones
+  bool only_dx = false;  // backward has no dgamma or dbeta, as for frozen weights
   axn_dtype dtype = AXN_F32;
-  Shape shape;                        // N x C x ..., whatever the order in memory
-  Shape within;                       // x is a corner of a tensor of this shape; may be empty
-  Layout layout = Layout::kRowMajor;  // of x, and all that is added to it
-  Layout y_layout = layout;           // of y, dy and post_add
-  bool padded = false;                // the last quarter of the data is zeros
-  bool images = false;                // the data looks like a network's feature maps
-  bool misaligned = false;            // the data starts 16 bytes into a cache line
-  std::optional<float> mean;          // of the data, which otherwise lies on a ramp
-  Shape axes;                         // the reduced ones; group norm also reduces a part of axis 1
+  Shape shape;                          // N x C x ..., whatever the order in memory
+  Shape within;                         // x is a corner of a tensor of this shape; may be empty
+  Layout layout = Layout::kRowMajor;    // of x, and all that is added to it
+  Layout y_layout = layout;             // of y, dy and post_add
+  bool padded = false;                  // the last quarter of the data is zeros
+  bool images = false;                  // the data looks like a network's feature maps
+  bool misaligned = false;              // the data starts 16 bytes into a cache line
+  std::optional<axn_dtype> mean_dtype;  // of the saved mean, where it is not the parameters'
+  std::optional<float> mean;            // of the data, which otherwise lies on a ramp
+  Shape axes;  // the reduced ones; group norm also reduces a part of axis 1
   int64_t groups = 32;
 
   bool over_rows() const { return norm == Norm::kLayer || norm == Norm::kRms; }

@@ -139,14 +139,14 @@ Problem::Problem(const Case& c)
   if (c.bias) bias = make_parameter(parameter_type, bias_shape(c), 0);
   if (c.post_add) post_add = make_activations(c, like_y(c, c.dtype), kDraws / 3);
   if (c.scaled) y_scale = Buffer(parameter_type, {c.sets()});
-  if (c.pass == Pass::kEval) {
+  if (c.eval) {
     running_mean = make_parameter(parameter_type, {c.sets()}, 0.5F);
     running_var = make_parameter(parameter_type, {c.sets()}, 1.5F);
   }
   if (c.pass == Pass::kBackward) {
     dy = make_activations(c, like_y(c, c.y_dtype.value_or(c.dtype)), kDraws / 2);
-    dgamma = Buffer(parameter_type, parameters);
-    if (beta) dbeta = Buffer(parameter_type, parameters);
+    if (!c.only_dx) dgamma = Buffer(parameter_type, parameters);
+    if (dgamma && beta) dbeta = Buffer(parameter_type, parameters);
     if (post_add) dpost_add = like_y(c, c.dtype);
   } else if (c.add) {
     sum = like_x(c, c.shape);

@@ -47,19 +47,32 @@ Cases main_cases() {
   };
 }
 
-// What the peers have no single kernel for, rows of padding, and instance norm of small maps.
+// What the peers have no single kernel for, rows of padding, instance norm of small maps, and
+// fine-tuning with frozen statistics.
 Cases extra_cases() {
   return {
-      "batch f32 32x256x256 nhwc masked", "batch f32 10x16x56x56 nhwc masked",
-      "layer f32 512x128 mean=0 padded",  "batch stats f32 32x256x256 nhwc",
-      "axes f32 8x96x56x56 over=1",       "axes f32 32x16x64x64 over=1,3",
-      "instance f32 64x256x7x7",          "rms bf16 512x4096 add",
-      "group f32 2x320x64x64 silu",       "layer f32 8192x768 misaligned",
-      "batch f32 32x256x27x27",           "layer f16 16384x768",
-      "group f16 2x320x64x64 silu",       "group bf16 2x320x64x64 add=2x320x1x1 silu",
-      "rms backward bf16 8192x4096",      "batch f32 32x256x28x28 nhwc misaligned",
-      "batch f32 32x2048x7x7 nhwc",       "axes backward f32 8x96x56x56 over=1",
+      "batch f32 32x256x256 nhwc masked",
+      "batch f32 10x16x56x56 nhwc masked",
+      "layer f32 512x128 mean=0 padded",
+      "batch stats f32 32x256x256 nhwc",
+      "axes f32 8x96x56x56 over=1",
+      "axes f32 32x16x64x64 over=1,3",
+      "instance f32 64x256x7x7",
+      "rms bf16 512x4096 add",
+      "group f32 2x320x64x64 silu",
+      "layer f32 8192x768 misaligned",
+      "batch f32 32x256x27x27",
+      "layer f16 16384x768",
+      "group f16 2x320x64x64 silu",
+      "group bf16 2x320x64x64 add=2x320x1x1 silu",
+      "rms backward bf16 8192x4096",
+      "batch f32 32x256x28x28 nhwc misaligned",
+      "batch f32 32x2048x7x7 nhwc",
+      "axes backward f32 8x96x56x56 over=1",
       "rms bf16 512x768 gamma=1x1",
+      "batch backward eval f32 2x256x56x56 only_dx",
+      "batch backward eval bf16 8x256x56x56 nhwc",
+      "batch eval f32 2x1024x14x14 nhwc relu",
   };
 }
 
@@ -106,8 +119,8 @@ Cases feature_maps() {
     for (const char* layer :
          {"batch f32 8x64x56x56", "batch f32 8x512x28x28", "batch f32 32x256x14x14",
           "batch f32 32x512x7x7", "batch bf16 32x256x14x14", "group f32 8x128x28x28",
-          "instance f32 8x128x28x28", "instance f32 8x256x14x14",
-          "batch backward f32 8x256x28x28"}) {
+          "instance f32 8x128x28x28", "instance f32 8x256x14x14", "batch backward f32 8x256x28x28",
+          "batch backward f32 8x256x28x28 saved=f64"}) {
       cases.push_back(std::string(layer) + layout);
     }
   }

@@ -132,7 +132,7 @@ Descriptors describe_as(const Case& c, const Route& route, Groups... groups) {
   Flags flags = c.norm == Norm::kRms ? Flags::rms_norm : Flags::none;
   if (c.pass != Pass::kStats) flags |= Flags::use_scale;
   if (c.pass != Pass::kStats && c.norm != Norm::kRms) flags |= Flags::use_shift;
-  if (c.pass == Pass::kEval) flags |= Flags::use_global_stats;
+  if (c.eval) flags |= Flags::use_global_stats;
   dnnl::primitive_attr attributes = own_scratchpad();
   if (route.post_op) {
     const Eltwise eltwise = eltwise_of(c.activation);
@@ -144,9 +144,10 @@ Descriptors describe_as(const Case& c, const Route& route, Groups... groups) {
                                                  groups..., kEpsilon, flags, attributes,
                                                  kAllowEmpty);
   if (!forward || c.pass != Pass::kBackward) return {forward, {}};
-  return {forward, typename Backward::primitive_desc(engine(), prop_kind::backward, route.in,
-                                                     route.in, route.in, groups..., kEpsilon, flags,
-                                                     forward, attributes, kAllowEmpty)};
+  const prop_kind kind = c.only_dx ? prop_kind::backward_data : prop_kind::backward;
+  return {forward,
+          typename Backward::primitive_desc(engine(), kind, route.in, route.in, route.in, groups...,
+                                            kEpsilon, flags, forward, attributes, kAllowEmpty)};
 }
 
 // Any axes are a layer norm, once the reduced ones are last in memory.
@@ -192,7 +193,7 @@ Layouts layouts_of(const Case& c, axn_dtype dtype) {
 
 // Training may have a faster kernel than inference, so it is offered wherever it is right.
 std::vector<prop_kind> kinds_of(const Case& c) {
-  if (c.pass == Pass::kEval) return {prop_kind::forward_inference};
+  if (c.eval && c.pass == Pass::kForward) return {prop_kind::forward_inference};
   if (c.pass != Pass::kForward || c.norm == Norm::kBatch || c.saved) {
     return {prop_kind::forward_training};
   }
@@ -232,6 +233,10 @@ class Chain {
     const auto statistic = [&](const Buffer& running, const Buffer& wanted) {
       return running ? running : wanted ? wanted : Buffer(AXN_F32, {p.spec.sets()});
     };
+    // Its batch norm asks for these even when it is told to find only dx.
+    const auto gradient = [&](const Buffer& wanted) {
+      return p.spec.only_dx ? p.gamma.clone() : wanted;
+    };
     Operands operands = {{DNNL_ARG_SRC, x.buffer},
                          {DNNL_ARG_DST, y.buffer},
                          {DNNL_ARG_SCALE, p.gamma},
@@ -240,8 +245,8 @@ class Chain {
                          {DNNL_ARG_VARIANCE, statistic(p.running_var, p.var)},
                          {DNNL_ARG_DIFF_DST, dy.buffer},
                          {DNNL_ARG_DIFF_SRC, y.buffer},
-                         {DNNL_ARG_DIFF_SCALE, p.dgamma},
-                         {DNNL_ARG_DIFF_SHIFT, p.dbeta}};
+                         {DNNL_ARG_DIFF_SCALE, gradient(p.dgamma)},
+                         {DNNL_ARG_DIFF_SHIFT, gradient(p.dbeta)}};
     if (p.sum) {
       add(tensor_of(p.sum), tensor_of(p.x), tensor_of(p.residual));
       const Tensor sum = staged(tensor_of(p.sum), route.in);

@@ -34,12 +34,13 @@ class Call {
       : library_(library), p_(problem), exec_(exec), op_(sets_of(library, problem.spec)) {
     const Case& c = p_.spec;
     op_.activation = c.activation;
-    if (c.pass == Pass::kEval) op_.stats = AXN_STATS_RUNNING;
+    if (c.eval) op_.stats = AXN_STATS_RUNNING;
     if (c.activation == AXN_LEAKY_RELU) op_.negative_slope = kNegativeSlope;
     op_.gamma_offset = c.offset ? 1 : 0;
-    if (c.saved || c.pass == Pass::kBackward ||
-        (c.pass == Pass::kForward && c.norm == Norm::kBatch)) {
-      saved_mean_ = Buffer(p_.parameter_type, {c.sets()});
+    const bool trains =
+        c.pass == Pass::kBackward || (c.pass == Pass::kForward && c.norm == Norm::kBatch);
+    if (c.saved || (trains && !c.eval)) {
+      saved_mean_ = Buffer(c.mean_dtype.value_or(p_.parameter_type), {c.sets()});
       saved_rstd_ = Buffer(p_.parameter_type, {c.sets()});
     }
     set_inputs(forward_);

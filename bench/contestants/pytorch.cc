@@ -34,8 +34,6 @@ using at::Tensor;
 using Outputs = std::tuple<Tensor, Tensor, Tensor>;
 using Kernel = std::function<Outputs()>;
 
-constexpr std::array<bool, 3> kAllGradients = {true, true, true};
-
 at::ScalarType torch_type(axn_dtype dtype) {
   if (dtype == AXN_BOOL) return at::kBool;
   if (dtype == AXN_BF16) return at::kBFloat16;
@@ -101,22 +99,23 @@ Outputs native_forward(const Inputs& in, const Tensor& x) {
                                  c.groups, kEps);
   }
   return at::native_batch_norm(x, in.gamma, in.beta, in.running_mean, in.running_var,
-                               /*training=*/c.pass != Pass::kEval, /*momentum=*/0.1, kEps);
+                               /*training=*/!c.eval, /*momentum=*/0.1, kEps);
 }
 
 Outputs native_backward(const Inputs& in, const Tensor& x, const Tensor& dy, const Outputs& saved) {
   const Case& c = in.c;
   const auto& [y, mean, rstd] = saved;
+  const std::array<bool, 3> wanted = {true, !c.only_dx, !c.only_dx};
   if (c.norm == Norm::kLayer) {
     return at::native_layer_norm_backward(dy, x, c.shape.back(), mean, rstd, in.gamma, in.beta,
-                                          kAllGradients);
+                                          wanted);
   }
   if (c.grouped()) {
     return at::native_group_norm_backward(dy, x, mean, rstd, in.gamma, c.shape[0], c.shape[1],
-                                          in.positions, c.groups, kAllGradients);
+                                          in.positions, c.groups, wanted);
   }
-  return at::native_batch_norm_backward(dy, x, in.gamma, {}, {}, mean, rstd, /*train=*/true, kEps,
-                                        kAllGradients);
+  return at::native_batch_norm_backward(dy, x, in.gamma, in.running_mean, in.running_var, mean,
+                                        rstd, /*train=*/!c.eval, kEps, wanted);
 }
 
 // The norm's own kernel, for x and dy as they come.
@@ -245,7 +244,7 @@ std::vector<Route> routes_of(const Inputs& in) {
     }
   }
   if (stats && !c.grouped()) routes.push_back({"var_mean", var_mean(in)});
-  if (c.pass == Pass::kForward && !c.grouped() && c.norm != Norm::kRms && !mixed_types) {
+  if (c.pass == Pass::kForward && !c.eval && !c.grouped() && c.norm != Norm::kRms && !mixed_types) {
     routes.push_back({"composed", composed_forward(in)});
   }
   return routes;
@@ -301,9 +300,11 @@ Contestant make_variant(const Problem& problem, const Kernel& kernel, const std:
 
 bool supports(const Case& c) {
   if (c.quantized() || c.offset || c.bias) return false;
+  if (c.only_dx && (c.norm == Norm::kRms || c.norm == Norm::kAxes || !c.has_usual_parameters()))
+    return false;
   if (c.pass == Pass::kBackward) return !c.masked && !c.fused() && !c.y_dtype;
-  return !c.masked ||
-         (c.pass == Pass::kForward && !c.post_add && !c.grouped() && !c.reduces(c.feature_axis()));
+  return !c.masked || (c.pass == Pass::kForward && !c.eval && !c.post_add && !c.grouped() &&
+                       !c.reduces(c.feature_axis()));
 }
 
 std::vector<Contestant> variants(const Problem& problem, int threads) {
