@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kGrammar =
     "A case is: layer|rms|batch|group|instance|axes [backward|stats] [f32|f64|f16|bf16] "
     "AxBx...\n"
-    "  [eval] [only_dx] [groups=N] [over=A,B] [mean=M] [padded|images] [misaligned] "
+    "  [l2] [eval] [only_dx] [groups=N] [over=A,B] [mean=M] [padded|images] [misaligned] "
     "[nhwc|transposed]\n"
     "  [within=AxBx...] [y=nchw|nhwc|transposed] [saved=f64]\n"
     "  [y=f32|f64|f16|bf16|i8|u8|f8] [scaled] [heads=N] [gamma=AxBx...] [offset] [saved] "
@@ -53,7 +53,8 @@ const Words<Layout> kLayouts = {{"nchw", Layout::kRowMajor},
 const Words<axn_activation> kActivations = {
     {"relu", AXN_RELU},           {"relu6", AXN_RELU6}, {"leaky_relu", AXN_LEAKY_RELU},
     {"hardswish", AXN_HARDSWISH}, {"silu", AXN_SILU},   {"gelu", AXN_GELU}};
-const Words<bool Case::*> kSwitches = {{"eval", &Case::eval},
+const Words<bool Case::*> kSwitches = {{"l2", &Case::l2},
+                                       {"eval", &Case::eval},
                                        {"only_dx", &Case::only_dx},
                                        {"padded", &Case::padded},
                                        {"images", &Case::images},
@@ -156,6 +157,7 @@ void check(const Case& c) {
   require(!has_channels_last(c) || !c.over_rows(), "layer and rms have no nhwc form");
   require(!c.images || (rank == 4 && !c.mean && !c.padded),
           "'images' needs four extents, and no other word for the data");
+  require(!c.l2 || c.norm == Norm::kRms, "'l2' is for RMS norm");
   require(!c.eval || (c.norm == Norm::kBatch && c.pass != Pass::kStats),
           "'eval' is for batch norm");
 }

@@ -43,6 +43,7 @@ struct Case : Features {
   std::string text;
   Norm norm = Norm::kLayer;
   Pass pass = Pass::kForward;
+  bool l2 = false;       // RMS norm divides by the L2 norm instead
   bool eval = false;     // the statistics are the running ones
   bool only_dx = false;  // backward has no dgamma or dbeta, as for frozen weights
   axn_dtype dtype = AXN_F32;

@@ -73,6 +73,7 @@ Cases extra_cases() {
       "batch backward eval f32 2x256x56x56 only_dx",
       "batch backward eval bf16 8x256x56x56 nhwc",
       "batch eval f32 2x1024x14x14 nhwc relu",
+      "rms l2 f32 262144x3",
   };
 }
 

@@ -303,8 +303,8 @@ bool supports(const Case& c) {
   // 3.13 accepts RMS backward, but its dx keeps layer norm's term for the mean, and so is wrong.
   if (c.pass == Pass::kBackward && (c.fused() || c.norm == Norm::kRms)) return false;
   if (c.pass == Pass::kStats && c.norm == Norm::kRms) return false;
-  return c.dtype != AXN_F64 && c.y_dtype != AXN_F64 && c.has_usual_parameters() && !c.masked &&
-         !c.bias && c.residual.empty() && !c.post_add && !c.scaled;
+  return !c.l2 && c.dtype != AXN_F64 && c.y_dtype != AXN_F64 && c.has_usual_parameters() &&
+         !c.masked && !c.bias && c.residual.empty() && !c.post_add && !c.scaled;
 }
 
 // The thread count comes from OpenMP's setting, which the race has made.

@@ -34,6 +34,7 @@ class Call {
       : library_(library), p_(problem), exec_(exec), op_(sets_of(library, problem.spec)) {
     const Case& c = p_.spec;
     op_.activation = c.activation;
+    if (c.l2) op_.kind = AXN_L2;
     if (c.eval) op_.stats = AXN_STATS_RUNNING;
     if (c.activation == AXN_LEAKY_RELU) op_.negative_slope = kNegativeSlope;
     op_.gamma_offset = c.offset ? 1 : 0;

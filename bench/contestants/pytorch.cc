@@ -299,7 +299,7 @@ Contestant make_variant(const Problem& problem, const Kernel& kernel, const std:
 }
 
 bool supports(const Case& c) {
-  if (c.quantized() || c.offset || c.bias) return false;
+  if (c.l2 || c.quantized() || c.offset || c.bias) return false;
   if (c.only_dx && (c.norm == Norm::kRms || c.norm == Norm::kAxes || !c.has_usual_parameters()))
     return false;
   if (c.pass == Pass::kBackward) return !c.masked && !c.fused() && !c.y_dtype;

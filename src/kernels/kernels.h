@@ -284,8 +284,8 @@ struct Kernels {
   void (*standardize)(const Norm&, Table moments, int64_t n, Table stats);
   // stats -> the forward rows of scales
   int (*set_scales)(const Norm&, Table stats, int64_t n, Rows scales);
-  // x -> the forward rows of scales, for a few unmasked f32 rows whose columns are whole sets, but
-  // not L2's. It skips the sets that need care, and then returns false. The row of kMeanG gets each
+  // x -> the forward rows of scales, for a few unmasked f32 rows whose columns are whole sets.
+  // It skips the sets that need care, and then returns false. The row of kMeanG gets each
   // mean's distance from its pivot, or NaN for those.
   bool (*scale_short_sets)(const Block&, const Norm&, int64_t n, Rows scales);
   // For the same sets: chains of gradient sums -> the backward rows of scales. It clears the

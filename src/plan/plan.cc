@@ -160,7 +160,7 @@ class Planner {
     plan_.short_sets =
         layout_.slots == By::kColumn && plan_.blocks.size == 1 && plan_.slots == plan_.sets &&
         problem_.set_size <= kLongestShortSet && plan_.compute == Type::kF32 &&
-        problem_.kind != Kind::kL2 && !problem_.masked() &&
+        !problem_.masked() &&
         (one_pass || (problem_.backward() && !problem_.frozen && !problem_.distributed));
     // Their sums never reach the doubles in which shared ones are weighed.
     if (plan_.short_sets) plan_.shares_sums = false;

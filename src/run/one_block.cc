@@ -113,7 +113,7 @@ void differentiate_rows(Workspace& work, ParameterSums& parameter_sums) {
   finish_output(work);
 }
 
-void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
+void differentiate_short_sets(Workspace& work, bool measured, ParameterSums& parameter_sums) {
   Block& block = work.block;
   load_backward(work, 0);
   block.ahead = 0;
@@ -127,6 +127,10 @@ void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums) {
     work.kernels.sum_gradients(block, By::kColumn, totals);
   }
   work.kernels.slope_short_sets(block, work.job.norm, work.chains);
+  // An L2 norm that eps has replaced has no share.
+  for (int64_t set = 0; measured && work.problem.kind == Kind::kL2 && set < work.place.sets();
+       ++set)
+    block.scales.row<float>(kMeanGx)[set] *= static_cast<float>(work.sets.stats[kShare][set]);
   aim_at_output(work);
   work.kernels.write_gradient(block);
   finish_output(work);

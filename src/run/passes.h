@@ -68,6 +68,6 @@ void load_backward(Workspace& work, int64_t index);
 void normalize_rows(Workspace& work);
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums);
 // Likewise all of backward, if the plan has short sets.
-void differentiate_short_sets(Workspace& work, ParameterSums& parameter_sums);
+void differentiate_short_sets(Workspace& work, bool measured, ParameterSums& parameter_sums);
 
 }  // namespace axn

@@ -148,8 +148,8 @@ class Schedule {
     ParameterSums parameter_sums(work, cell, 0);
     for_each_tile(work, cell, [&] {
       if (plan_.short_sets) {
-        scale_short_sets(work);
-        if (problem_.backward()) return differentiate_short_sets(work, parameter_sums);
+        const bool measured = scale_short_sets(work);
+        if (problem_.backward()) return differentiate_short_sets(work, measured, parameter_sums);
       } else {
         const bool measured = needs_moments(work);
         if (measured) reduce(work, Reduction::kMoments, cell);

@@ -156,7 +156,7 @@ void set_scales(Workspace& work, bool measured) {
   work.spread_scales(kPivot, guarded ? kGain : kShift);
 }
 
-void scale_short_sets(Workspace& work) {
+bool scale_short_sets(Workspace& work) {
   const Sets& sets = work.sets;
   const int64_t n = work.place.sets();
   const auto scale = [&](Use sum_use) {
@@ -164,20 +164,22 @@ void scale_short_sets(Workspace& work) {
     return work.kernels.scale_short_sets(work.block, work.job.norm, n, sets.scales);
   };
   work.irregular = false;
-  if (!scale(Use::kStore)) {
+  const bool measured = !scale(Use::kStore);
+  if (measured) {
     // The other sets keep the bits that they have beside ordinary neighbours.
     measure(work, 0, sets.moments, /*sum_stored=*/true);
     set_scales(work, /*measured=*/true);
     scale(Use::kReadBack);
   }
   work.spread_scales(kPivot, kPrescale);
-  if (!work.problem.forward() || !work.problem.has_any({kSetMean, kSetSpread})) return;
-  for (int64_t set = 0; set < n; ++set) {
+  const bool saves = work.problem.forward() && work.problem.has_any({kSetMean, kSetSpread});
+  for (int64_t set = 0; saves && set < n; ++set) {
     const double offset = sets.scales.row<float>(kMeanG)[set];
     if (std::isnan(offset)) continue;
     sets.stats[kCentre][set] = sets.scales.row<float>(kPivot)[set] + offset;
     sets.stats[kFactor][set] = sets.scales.row<float>(kRstd)[set];
   }
+  return measured;
 }
 
 bool counts_differ(const Workspace& work) { return work.problem.masked() && !work.plan.masks_rows; }

@@ -10,8 +10,8 @@ namespace axn {
 bool needs_moments(Workspace& work);
 // Comes after it, and sets the forward scales. `measured` says whether the moments are there.
 void set_scales(Workspace& work, bool measured);
-// In place of both, and of measuring, if the plan has short sets.
-void scale_short_sets(Workspace& work);
+// In place of both, if the plan has short sets. Returns whether it had to measure them after all.
+bool scale_short_sets(Workspace& work);
 // Whether a mask leaves the sets that matter with different numbers of elements.
 bool counts_differ(const Workspace& work);
 // Sets the shares from the counts among the sets' sums. set_slopes() does that too.

@@ -341,6 +341,24 @@ TEST_CASE("a gated dy that 16 bits cannot hold waits in scratch", "[loops]") {
   }
 }
 
+TEST_CASE("L2 norms of a few elements are right on both sides of eps, and at 0", "[loops]") {
+  Random random(24);
+  for (const Function function : {kForward, kBackward}) {
+    for (const int64_t width : {2, 3, 4, 11}) {
+      for (const double eps : {0.0, 1e-30, 1e-12, 1e-4, 1.0, 1e20}) {
+        axn_op op = axn_rms_norm(1, eps);
+        op.kind = AXN_L2;
+        const Shape order = width < 4 ? Shape{} : Shape{1, 0};
+        Case c = Case::plain(function, op, {1500, width}, AXN_F32, order).add({kGamma, kRstd});
+        Values x = generate({kNormal, 0, random.pick({1.0, eps})}, 1500 * width, AXN_F32);
+        std::fill_n(x.begin() + 700 * width, 9 * width, 0);
+        x[700 * width] = 0x1p-80, x[700 * width + 1] = -0x1p-80;  // whose squares are 0 in f32
+        check_with_variations(c.set(kX, x), "short-sets", random);
+      }
+    }
+  }
+}
+
 TEST_CASE("small maps are right in every size of batch", "[loops]") {
   Random random(2);
   const int64_t outer_axes[] = {0, 2, 4};

@@ -13,6 +13,26 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+// rstd = sqrt(count / (m2 + eps)), if a set's squares lie between `least` and `most`, or
+// are `blank`. Nothing then comes near the ends of f32.
+struct Formula {
+  double count, eps, least, most, blank;
+};
+
+Formula formula_for(const Norm& norm, double size) {
+  constexpr double kLeast = 0x1p-90, kMost = 0x1p120, kLargestEps = 0x1p90;
+  if (norm.kind != Kind::kL2) {
+    // Beside a real eps, 0 is as good.
+    return {size, std::min(norm.eps, kLargestEps) * size, kLeast,
+            norm.eps > kLargestEps ? 0 : kMost, norm.tiny_matters ? -1.0 : 0.0};
+  }
+  // L2 takes the larger of the two. That is their sum if m2 is 0, or is so much larger.
+  constexpr double kDwarfs = 0x1p26;
+  const double eps = std::min(norm.eps * norm.eps, kLargestEps);
+  return {1, eps, std::max(kDwarfs * eps, kLeast), eps == kLargestEps ? 0 : kMost,
+          eps < kLeast ? -1.0 : 0.0};
+}
+
 template <typename S>
 HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int64_t sets,
                                       Rows scales) {
@@ -20,13 +40,12 @@ HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int6
   const Rows x = block.x;
   const int64_t n = lanes_of(d), rows = block.rows, cols = block.cols;
   const auto size = static_cast<double>(rows);
-  const auto zero = hn::Zero(d), count = hn::Set(d, static_cast<float>(size));
   const bool centred = norm.kind == Kind::kStandard;
-  const auto share = hn::Set(d, static_cast<float>(1 / size));
-  const auto eps = hn::Set(d, static_cast<float>(std::min(norm.eps, 0x1p90) * size));
-  // Within these limits nothing comes near the ends of f32. Beside a real eps, 0 is as good.
-  const auto least = hn::Set(d, 0x1p-90F), most = hn::Set(d, norm.eps > 0x1p90 ? 0 : 0x1p120F);
-  const auto blank = hn::Set(d, norm.tiny_matters ? -1.F : 0.F);
+  const Formula formula = formula_for(norm, size);
+  const auto all = [d](double value) AXN_ALWAYS { return hn::Set(d, static_cast<float>(value)); };
+  const auto zero = hn::Zero(d), share = all(1 / size);
+  const auto count = all(formula.count), eps = all(formula.eps);
+  const auto least = all(formula.least), most = all(formula.most), blank = all(formula.blank);
 
   auto odd = first_lanes(d, 0);
   const auto valid = first_lanes(d, sets);  // only a block of one vector has lanes past its sets
@@ -84,7 +103,8 @@ bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows s
 
 void slope_short_sets(const Block& block, const Norm& norm, Rows chains) {
   const Tag<float> d;
-  const auto zero = hn::Zero(d), share = hn::Set(d, 1 / static_cast<float>(block.rows));
+  const auto zero = hn::Zero(d),
+             share = hn::Set(d, norm.kind == Kind::kL2 ? 1 : 1 / static_cast<float>(block.rows));
   const bool centred = norm.kind == Kind::kStandard;
   float *const sums = chains.row<float>(kSum), *const dots = chains.row<float>(kDot);
   float *const mean_g = block.scales.row<float>(kMeanG), *const mean_gx =
