@@ -72,9 +72,10 @@ class Chooser {
     return can_copy(kLongestRow) ? kLongestRow : kLongestRow / 2;
   }
   // Whether the scratch has room for every operand of a block of so many elements.
-  bool can_copy(int64_t elements) const {
-    const int64_t bytes = elements * size_of(compute_type(limits_.storage));
-    return most_copies(problem_, /*shares_sums=*/false) * bytes <= kCopiedBytes;
+  bool can_copy(int64_t elements) const { return elements <= most_copied(/*shares_sums=*/false); }
+  int64_t most_copied(bool shares_sums) const {
+    return kCopiedBytes /
+           (most_copies(problem_, shares_sums) * size_of(compute_type(limits_.storage)));
   }
   bool in_scratch() const { return limits_.holds_result || limits_.narrow.any(); }
   int64_t most_slots(int64_t usual) const { return size_ <= kNearBlock ? kSmallTile : usual; }
@@ -185,6 +186,19 @@ class Chooser {
     return has_steps(layout) || costs_.copies_for(layout) > 0;
   }
 
+  // A tile that is one block is copied once for all the passes, and has its steps once. Beside
+  // smaller tiles in L1, that gains group norm on small maps up to a half.
+  bool suits_one_block(const Layout& layout) const {
+    const int64_t elements = layout.rows() * layout.cols();
+    if (elements != layout.sets(problem_) * problem_.set_size || elements > kFarBlock ||
+        size_ <= kNearBlock || f64() || layout.cols() < lanes_)
+      return false;
+    // Without steps, scratch has room for two copies.
+    if (!limits_.has_steps && !limits_.holds_result) return costs_.copies_for(layout) <= 2;
+    // A set that fills a block alone has no fewer tiles for it, and its steps would leave L1.
+    return elements > problem_.set_size && elements <= most_copied(shares_sums(problem_, layout));
+  }
+
   // Whether a row that must be cut has no use for L1. Longer pieces then gain a tenth. This asks
   // only what is as true of a row alone as in a batch.
   bool has_long_pieces() const {
@@ -206,6 +220,8 @@ class Chooser {
     }
     const Layout far = finish(By::kRow, rows_for(cols, first, least_rows, false), cols);
     if (size_ <= kNearBlock || !needs_near_blocks(far)) return far;
+    // Whole rows are that in a near block too.
+    if (cols.elements < problem_.set_size && suits_one_block(far)) return far;
     return finish(By::kRow, rows_for(cols, first, 1, true), cols);
   }
 
@@ -223,7 +239,7 @@ class Chooser {
         const bool has_sets =
             whole_sets || (is_reduced(first) && rows.elements * cols.elements >= problem_.set_size);
         const bool far = !near && (has_sets || is_reduced(place));
-        most = std::min(most, std::max((far ? kFarBlock : kNearBlock) / cols.elements,
+        most = std::min(most, std::max((far ? far_block_ : kNearBlock) / cols.elements,
                                        in_scratch() ? 1 : least));
       }
       if (size_ <= kNearBlock && limits_.widens)
@@ -269,13 +285,7 @@ class Chooser {
     int64_t height = problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1);
     if (in_scratch()) height = std::min(height, kFarBlock / cols.elements);
     const Layout far = with_rows(height);
-    if (!needs_near_blocks(far)) return far;
-    // A tile that is one block is copied once for all the passes. Scratch has room for two copies.
-    const int64_t elements = far.rows() * far.cols();
-    const bool whole = elements == far.sets(problem_) * problem_.set_size && elements <= kFarBlock;
-    if (whole && size_ > kNearBlock && !f64() && !has_steps(far) && costs_.copies_for(far) <= 2 &&
-        !limits_.holds_result)
-      return far;
+    if (!needs_near_blocks(far) || suits_one_block(far)) return far;
     const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
     return with_rows(
         std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), 1, kColumnRows / 2));
@@ -350,6 +360,8 @@ class Chooser {
   const Constraints& limits_;
   const int64_t lanes_;
   const int64_t size_ = problem_.sets * problem_.set_size;
+  const int64_t far_block_ =
+      limits_.has_steps ? std::min(kFarBlock, most_copied(/*shares_sums=*/true)) : kFarBlock;
   int trailing_ = 0;         // the reduced dimensions that are innermost
   bool transposes_ = false;  // some data is not contiguous along x's innermost dimension
   const Costs costs_{problem_, nest_, limits_};
@@ -358,6 +370,14 @@ class Chooser {
 };
 
 }  // namespace
+
+bool shares_sums(const Problem& problem, const Layout& layout) {
+  for (const Operand operand : problem.present& Operands{kGamma, kBeta, kDgamma, kDbeta}) {
+    const Addressing lie = layout.addressing(problem, problem.views[operand]);
+    if (layout.slots == By::kRow ? lie.by_column : lie.by_row) return false;
+  }
+  return true;
+}
 
 int64_t most_copies(const Problem& problem, bool shares_sums) {
   int64_t copies = 4;  // gamma and beta, even if they are absent, a step's result and a spare

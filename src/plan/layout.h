@@ -138,6 +138,9 @@ inline constexpr int64_t kLeastStreamed = 3 << 19;
 // dy. The rest is for tables.
 inline constexpr int64_t kCopiedBytes = 896 << 10, kKeptGateBytes = 512 << 10;
 
+// Whether each slot has one gamma, so that the same sums serve dx and the parameters' gradients.
+bool shares_sums(const Problem& problem, const Layout& layout);
+
 // How many times a block's size the scratch may have to hold, whatever the strides.
 int64_t most_copies(const Problem& problem, bool shares_sums);
 

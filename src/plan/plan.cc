@@ -123,20 +123,13 @@ class Planner {
   }
 
   void choose_parameters() {
-    bool by_row = false, by_column = false, read_by_column = false;
-    for (const Operand operand : problem_.present& Operands{kGamma, kBeta, kDgamma, kDbeta}) {
-      const Addressing lie = addressing(operand);
-      by_row |= lie.by_row;
-      by_column |= lie.by_column;
-      read_by_column |= lie.by_column && !kGradients.has(operand);
-    }
-    if (layout_.slots == By::kRow) {
-      plan_.parameters = by_column ? By::kColumn : By::kRow;
-      plan_.shares_sums = !by_column;
-    } else {
-      plan_.parameters = by_row && !read_by_column ? By::kRow : By::kColumn;
-      plan_.shares_sums = !by_row;
-    }
+    plan_.shares_sums = shares_sums(problem_, layout_);
+    plan_.parameters = layout_.slots;
+    if (plan_.shares_sums) return;
+    bool by_column = layout_.slots == By::kRow;
+    for (const Operand operand : problem_.present& Operands{kGamma, kBeta})
+      by_column |= addressing(operand).by_column;
+    plan_.parameters = by_column ? By::kColumn : By::kRow;
   }
 
   bool rows_are_sets() const {

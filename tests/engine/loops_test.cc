@@ -331,7 +331,7 @@ TEST_CASE("sums of a bf16 dy that leave the range of f32 are taken again", "[loo
 TEST_CASE("a gated dy that 16 bits cannot hold waits in scratch", "[loops]") {
   Random random(10);
   for (const axn_dtype dtype : {AXN_BF16, AXN_F16}) {
-    for (const Shape& shape : {Shape{2, 12, 50, 41}, {1, 40, 29, 31}, {1, 4, 130, 150}}) {
+    for (const Shape& shape : {Shape{2, 36, 50, 41}, {1, 80, 29, 31}, {1, 4, 130, 150}}) {
       for (const Shape& order : {Shape{}, kChannelsLast}) {
         Case c = Case::plain(kBackward, axn_group_norm(1, 2, kEps), shape, dtype, order);
         c.add({kGamma, kBeta, kDgamma, kDbeta}).op.activation = AXN_SILU;

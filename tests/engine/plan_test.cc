@@ -73,7 +73,7 @@ TEST_CASE("an activation can change the best layout", "[plan]") {
   expect_plan(small_maps, "by-column !staged:x");
 
   // With a row of each of many groups in a block, the gated dy of a tile would not fit the scratch.
-  Case narrow = Case::plain(kBackward, axn_group_norm(1, 32, kEps), {2, 2048, 16, 16}, AXN_BF16);
+  Case narrow = Case::plain(kBackward, axn_group_norm(1, 32, kEps), {2, 5120, 16, 16}, AXN_BF16);
   narrow.add({kGamma}).op.activation = AXN_SILU;
   expect_plan(narrow, "keeps-gates");
 }
@@ -117,6 +117,20 @@ TEST_CASE("a batch that one block of columns could hold is cut for threads", "[p
     }
   }
   expect_plan(forward(batch, {64, 1024}), "tiles=1");
+}
+
+TEST_CASE("small groups share one block, even if it is copied or has steps", "[plan]") {
+  const axn_op group = axn_group_norm(1, 32, kEps);
+  for (Case c : {forward(group, {2, 1280, 8, 8}), backward(group, {2, 640, 16, 16})}) {
+    c.add({kGamma}).op.activation = AXN_SILU;
+    expect_plan(c, "blocks=1");
+    const Trial trial(c);
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **axn::available_kernels(), plan);
+    CHECK(plan.sets >= 4);
+    expect_right(c);
+  }
 }
 
 TEST_CASE("the tables of an empty call have room for its widest tile", "[plan]") {
@@ -195,8 +209,8 @@ TEST_CASE("a change of layout is made in blocks of many rows and columns", "[pla
 TEST_CASE("a clamp is part of the loops, and other activations are steps", "[plan]") {
   for (const auto& [activation, step] :
        {std::pair{AXN_RELU, false}, {AXN_RELU6, false}, {AXN_GELU, true}}) {
-    Case there = forward(axn_batch_norm(1, kEps), {8, 4, 56, 56});
-    Case back = backward(axn_batch_norm(1, kEps), {8, 4, 56, 56});
+    Case there = forward(axn_batch_norm(1, kEps), {16, 4, 56, 56});
+    Case back = backward(axn_batch_norm(1, kEps), {16, 4, 56, 56});
     there.op.activation = back.op.activation = activation;
     expect_plan(there, step ? "activates" : "!activates");
     expect_plan(back, step ? "gates stashes" : "!gates");
