@@ -287,8 +287,10 @@ class Chooser {
     const Layout far = with_rows(height);
     if (!needs_near_blocks(far) || suits_one_block(far)) return far;
     const int64_t bound = size_ <= kStackBlock ? kStackBlock : kNearBlock;
+    // Wide columns get a whole bundle, though that may outgrow L1.
+    const int64_t least = size_ > kNearBlock && can_copy(kStrands * cols.elements) ? kStrands : 1;
     return with_rows(
-        std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), 1, kColumnRows / 2));
+        std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), least, kColumnRows / 2));
   }
 
   // As many blocks or more, so that two or four threads get as many each. Threads that split the
