@@ -195,7 +195,8 @@ class Chooser {
       return false;
     // Without steps, scratch has room for two copies.
     if (!limits_.has_steps && !limits_.holds_result) return costs_.copies_for(layout) <= 2;
-    // A set that fills a block alone has no fewer tiles for it, and its steps would leave L1.
+    // Steps leave L1 for it. That does not pay for one set alone, or for scattered columns.
+    if (layout.slots == By::kColumn && layout.stretch(problem_.views[kX]) < elements) return false;
     return elements > problem_.set_size && elements <= most_copied(shares_sums(problem_, layout));
   }
 
