@@ -74,6 +74,9 @@ Cases extra_cases() {
       "batch backward eval bf16 8x256x56x56 nhwc",
       "batch eval f32 2x1024x14x14 nhwc relu",
       "rms l2 f32 262144x3",
+      "group bf16 2x1280x8x8 silu",
+      "group bf16 2x960x64x64 nhwc silu",
+      "batch backward f32 16x1024x7x7 nhwc silu",
   };
 }
 

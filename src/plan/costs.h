@@ -55,7 +55,7 @@ class Costs {
           (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
     }
     const double tile_bytes = tile * real(size_of(limits_.storage));
-    if (tile_bytes > kTileBytesInL2) {
+    if (tile_bytes * crowding(layout) > kTileBytesInL2) {
       const bool cuts_rows = !by_row && layout.stretch(problem_.views[kX]) <= kNarrowColumns;
       cycles += kPerSecondRead + (cuts_rows ? kPerCutRow : 0);
     }
@@ -135,6 +135,16 @@ class Costs {
     const int last = nest_.dims[nest_.rank - 1];
     return problem_.is_reduced(last) && problem_.extents[last] < kNarrowColumns &&
            !problem_.is_reduced(nest_.dims[nest_.rank - 2]);
+  }
+
+  // Narrow rows that lie whole pages apart can use only their share of L2. Steps gain up to 1.45
+  // times by wider ones, unless those would have no room to keep the gated dy.
+  double crowding(const Layout& layout) const {
+    const bool narrow = layout.slots == By::kColumn && layout.cols() <= kSquareColumns;
+    if (!narrow || !limits_.has_steps || limits_.keeps_gates || layout.row_rank == 0) return 1;
+    const bool pages_apart =
+        layout.stride(problem_.views[kX], layout.row_rank - 1) % kWideColumns == 0;
+    return pages_apart ? kWideColumns / kSquareColumns : 1;
   }
 
   double data_cost(const Layout& layout, const View& view) const {

@@ -133,6 +133,15 @@ TEST_CASE("small groups share one block, even if it is copied or has steps", "[p
   }
 }
 
+TEST_CASE("steps take wide channels-last rows whole, if L2 would not keep narrower ones",
+          "[plan]") {
+  for (Case c : {backward(axn_group_norm(1, 32, kEps), {1, 320, 64, 64}, kChannelsLast),
+                 backward(axn_batch_norm(1, kEps), {16, 1024, 7, 7}, kChannelsLast)}) {
+    c.add({kGamma}).op.activation = AXN_SILU;
+    expect_plan(c, "by-column tiles=1");
+  }
+}
+
 TEST_CASE("the tables of an empty call have room for its widest tile", "[plan]") {
   for (int64_t channels = 60; channels < 150; ++channels) {
     const Trial trial(forward(axn_batch_norm(1, kEps), {0, channels}).add({kMean}));
