@@ -117,10 +117,9 @@ class Costs {
   static constexpr double kPerStretch = 12, kPerRestart = 8;
   static constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
   static constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
-  static constexpr double kPerCandidate = 1500;  // to draw up and weigh the layouts that are left
-  static constexpr double kPerSecondRead = 0.1;  // where a tile outgrows L2
-  static constexpr double kPerCutRow =
-      0.25;  // and the hardware fetches its neighbours' columns too
+  static constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
+  static constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
+  static constexpr double kPerCutRow = 0.25;      // and has only a short piece of each row
   static constexpr double kPerSecondGate = 0.75;  // where its gated dy outgrows the scratch
   static constexpr double kPerUnshared = 0.25;    // for idle cores, if one block is everything
   static constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines

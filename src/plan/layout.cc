@@ -221,7 +221,7 @@ class Chooser {
     }
     const Layout far = finish(By::kRow, rows_for(cols, first, least_rows, false), cols);
     if (size_ <= kNearBlock || !needs_near_blocks(far)) return far;
-    // Whole rows are that in a near block too.
+    // Whole rows make tiles of one block anyway, and many of them fit L1.
     if (cols.elements < problem_.set_size && suits_one_block(far)) return far;
     return finish(By::kRow, rows_for(cols, first, 1, true), cols);
   }

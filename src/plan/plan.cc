@@ -30,12 +30,12 @@ void keep_sum_in_y(Problem& problem) {
   if (!problem.has_any({kResidual, kBias}) || problem.has(kStoredSum) || problem.distributed ||
       problem.frozen)
     return;
-  const View &x = problem.views[kX], &y = problem.views[kOut];
+  const View& y = problem.views[kOut];
   const bool exact = y.type == (problem.wide ? Type::kF64 : Type::kF32);
   const bool free = !problem.has(kPostAdd) || problem.views[kPostAdd].data != y.data;
   if (!exact || !free ||
       (problem.sets * problem.set_size >= kLeastStreamed && problem.set_size <= kLongestRow) ||
-      !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
+      !problem.lie_alike(kX, kOut))
     return;
   problem.views[kStoredSum] = y;
   problem.present.add(kStoredSum);

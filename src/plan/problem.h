@@ -2,6 +2,7 @@
 // Which norm the caller named is gone by here.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <initializer_list>
 
@@ -126,6 +127,10 @@ struct Problem : Arithmetic {
   bool is_reduced(int dim) const { return (reduced >> dim & 1) != 0; }
   bool forward() const { return task == Task::kForward; }
   bool backward() const { return task == Task::kBackward; }
+  bool lie_alike(Operand some, Operand other) const {
+    const auto& strides = views[some].strides;
+    return std::equal(strides.begin(), strides.begin() + rank, views[other].strides.begin());
+  }
   bool masked() const { return has(kMask) || skips_nan; }
 };
 

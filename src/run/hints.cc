@@ -180,9 +180,7 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
   }
   hints.writing.inputs = next_tile;
   const View &x = problem.views[kX], &y = problem.views[kOut];
-  if (plan.adds || y.type != x.type ||
-      !std::equal(x.strides.begin(), x.strides.begin() + problem.rank, y.strides.begin()))
-    return;
+  if (plan.adds || y.type != x.type || !problem.lie_alike(kX, kOut)) return;
   hints.writing.out = 0;
   if (plan.activates) {
     // An activation fetches y for itself, or else has the time to fetch x.

@@ -128,8 +128,8 @@ void differentiate_short_sets(Workspace& work, bool measured, ParameterSums& par
   }
   work.kernels.slope_short_sets(block, work.job.norm, work.chains);
   // An L2 norm that eps has replaced has no share.
-  for (int64_t set = 0; measured && work.problem.kind == Kind::kL2 && set < work.place.sets();
-       ++set)
+  const bool has_shares = measured && work.problem.kind == Kind::kL2;
+  for (int64_t set = 0; has_shares && set < work.place.sets(); ++set)
     block.scales.row<float>(kMeanGx)[set] *= static_cast<float>(work.sets.stats[kShare][set]);
   aim_at_output(work);
   work.kernels.write_gradient(block);

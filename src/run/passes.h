@@ -67,7 +67,7 @@ void load_backward(Workspace& work, int64_t index);
 // For a run of Route::kRows: all of forward, and all of backward once the scales are set.
 void normalize_rows(Workspace& work);
 void differentiate_rows(Workspace& work, ParameterSums& parameter_sums);
-// Likewise all of backward, if the plan has short sets.
+// Likewise all of backward, if the plan has short sets. `measured` is from scale_short_sets().
 void differentiate_short_sets(Workspace& work, bool measured, ParameterSums& parameter_sums);
 
 }  // namespace axn

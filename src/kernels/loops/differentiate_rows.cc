@@ -269,6 +269,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
         differentiate<F>(block, shares, centred, parameter_sums);
       });
     };
+    // As in with_extras(), f64 on the frugal targets has only the guarded loop.
     if constexpr (!kFrugal || !std::is_same_v<decltype(s), double>) {
       if (block.only_scales && block.extras == Extras::kNone)
         return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
