@@ -19,8 +19,9 @@ constexpr int64_t kFavouredBytes = 16 << 20;
 // Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
-// lines first saves up to half. Below these sizes it loses up to a fifth, if L3 is otherwise idle.
-constexpr int64_t kStreamBytes = 14 << 20, kBackwardStreamBytes = 12 << 20;
+// lines first saves up to half. Up to the second size, forward's passes would lose a fifth by it,
+// if L3 is otherwise idle.
+constexpr int64_t kStreamBytes = 12 << 20, kPassesStreamBytes = 14 << 20;
 // Threads may share their way to memory. Two that streamed sooner would be no faster than one.
 constexpr int64_t kSharedStreamBytes = 28 << 20;
 // Below this much, such an L3 still has most of the inputs.
@@ -66,9 +67,10 @@ bool has_holes(const Problem& problem, const View& view) {
 
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
-bool streaming_pays(const Problem& problem, int64_t bytes, int64_t tasks) {
+bool streaming_pays(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
-  if (tasks == 1) return bytes >= (problem.backward() ? kBackwardStreamBytes : kStreamBytes);
+  const bool in_passes = problem.forward() && plan.route == Route::kPasses;
+  if (tasks == 1) return bytes >= (in_passes ? kPassesStreamBytes : kStreamBytes);
   // Backward streams a smaller share of its bytes, and gains up to a tenth from here on.
   return bytes >= (problem.backward() ? kMostlyInL3Bytes : kSharedStreamBytes);
 }
@@ -91,7 +93,7 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
     in_stretches &= plan.layout.stretch(problem.views[data]) >= long_stretch &&
                     ahead_in(problem, plan, data, kAheadBytes) != 0;
   }
-  return streaming_pays(problem, bytes, tasks) || !in_stretches;
+  return streaming_pays(problem, plan, bytes, tasks) || !in_stretches;
 }
 
 // Backward's plain sums are short enough for Zen 5 to run far ahead by itself, if they load whole
@@ -243,8 +245,9 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.fetches_for_out =
       size_of(problem.views[kOut].type) > 1 && !plan.activates && is_one_stretch(kOut);
 
-  hints.streams = (streaming == Streaming::kAlways || streaming_pays(problem, bytes, tasks)) &&
-                  can_stream(problem, plan);
+  hints.streams =
+      (streaming == Streaming::kAlways || streaming_pays(problem, plan, bytes, tasks)) &&
+      can_stream(problem, plan);
   if (hints.streams && !writes_whole_grains(problem, plan)) {
     const bool in_place = hints.writing.out != 0;
     hints.rotates = in_place && can_rotate(problem, plan);

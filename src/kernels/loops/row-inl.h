@@ -260,8 +260,10 @@ class Row {
   static constexpr bool kScalesWalk = F::kSlots == By::kColumn;
   static constexpr bool kParametersWalk = F::kParameters == By::kColumn;
 
-  // Without a mask, either all elements count, or with running statistics none.
-  static constexpr bool kHeedsCounted = F::kFused && !F::kGuarded && kPass == Pass::kBackward;
+  // Without a mask, either all elements count, or with running statistics none. The other fused
+  // loops belong to the row kernel, which never has those.
+  static constexpr bool kHeedsCounted =
+      F::kFused && !F::kGuarded && F::kSlots == F::kParameters && kPass == Pass::kBackward;
   static constexpr bool kReadsUnzipped = F::kUnzipped && kParametersWalk && kHeld == 0;
 
   // Where a vector of an unzipped group would start if it were not unzipped.
