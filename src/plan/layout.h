@@ -113,7 +113,7 @@ struct Layout {
 struct Constraints {
   Type storage;
   int64_t lanes;
-  bool has_steps;     // so that blocks must stay near L1 even if no operand is copied
+  bool has_steps;     // so that blocks usually stay near L1 even if no operand is copied
   bool one_pass;      // whole rows take the row kernel, which needs them in one span
   bool holds_result;  // of a step in scratch, so that even blocks without one must stay small
   Operands narrow;    // are used in place, but keep their scratch for guarded blocks

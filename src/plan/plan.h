@@ -7,7 +7,7 @@
 //   slot   a row or a column of a block, whichever belongs to one set
 //   round  consecutive blocks whose sums are added up before anything is made of them
 //   chunk  consecutive blocks of a tile that one thread takes; a cell is the same for tiles
-//   step   a short function over a block in L1, before or after the loops
+//   step   a short function over a block in cache, before or after the loops
 #pragma once
 
 #include <algorithm>

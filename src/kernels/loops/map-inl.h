@@ -48,6 +48,7 @@ HWY_INLINE void find_group(const RowValues<kPass, AnyRow>& values, V& v0, V& v1,
 }
 
 // Writes the parts of a row, where `value(c)` counts its columns from the start of the part.
+// Unless it is `kInGroups`, the rest is the whole row.
 template <typename S, bool kUnzipped = false, bool kInGroups = true>
 class RowWriter {
  public:
