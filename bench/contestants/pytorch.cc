@@ -282,7 +282,15 @@ Kernel make_kernel(const Inputs& in, const Core& core) {
   };
 }
 
-Contestant make_variant(const Problem& problem, const Kernel& kernel, const std::string& detail) {
+// Whether dgamma and dbeta are too far off to compare. Layer norm's kernel adds up the rows in x's
+// type: in bf16, a sum of 1535 comes out as 1152. Group norm's saves its statistics in gamma's.
+bool has_rough_sums(const Case& c, axn_dtype parameter_type) {
+  if (c.grouped()) return element_bytes(parameter_type) == 2;
+  return (c.norm == Norm::kLayer || c.norm == Norm::kAxes) && element_bytes(c.dtype) == 2;
+}
+
+Contestant make_variant(const Problem& problem, axn_dtype parameter_type, const Kernel& kernel,
+                        const std::string& route) {
   const Action solve = [kernel, results = problem.results()] {
     const auto [first, second, third] = kernel();
     const std::array<Tensor, 3> outputs = {first, second, third};
@@ -291,11 +299,9 @@ Contestant make_variant(const Problem& problem, const Kernel& kernel, const std:
       result.copy_(outputs.at(i).reshape(result.sizes()));
     }
   };
-  // Layer norm's kernel adds up the rows in x's type: in bf16, a sum of 1535 comes out as 1152.
-  const Case& c = problem.spec;
-  const bool rough =
-      (c.norm == Norm::kLayer || c.norm == Norm::kAxes) && element_bytes(c.dtype) == 2;
-  return {"PyTorch", kernel, solve, {}, detail, rough};
+  const std::string detail =
+      route + ", " + c10::toString(torch_type(parameter_type)) + " parameters";
+  return {"PyTorch", kernel, solve, {}, detail, has_rough_sums(problem.spec, parameter_type)};
 }
 
 bool supports(const Case& c) {
@@ -318,9 +324,7 @@ std::vector<Contestant> variants(const Problem& problem, int threads) {
   for (const axn_dtype type : parameter_types) {
     const Inputs in(problem, type);
     for (const Route& route : routes_of(in)) {
-      found.push_back(
-          make_variant(problem, make_kernel(in, route.core),
-                       route.name + ", " + c10::toString(torch_type(type)) + " parameters"));
+      found.push_back(make_variant(problem, type, make_kernel(in, route.core), route.name));
     }
   }
   return found;
