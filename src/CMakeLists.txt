@@ -3,6 +3,7 @@ set(kernels
   kernels/loops/both_ways.cc
   kernels/loops/differentiate_rows.cc
   kernels/loops/forward.cc
+  kernels/loops/map_columns.cc
   kernels/loops/normalize_rows.cc
   kernels/loops/ragged.cc
   kernels/loops/sample.cc

@@ -63,9 +63,10 @@ struct Block {
   int64_t cols = 0;
   Rows x, dy, addend, out;
   Rows gamma, beta, scales;
-  // For the row kernels, if the plan has them: what Kernels::unzip makes of the parameters' one
-  // row.
+  // If the plan has them: what Kernels::unzip makes of the parameters' one row. Where slots are
+  // columns, these three are room that the loops fill for themselves.
   std::byte *unzipped_gamma = nullptr, *unzipped_beta = nullptr;
+  Rows unzipped_scales;
   Seams* seams = nullptr;  // in place of `streams`, if the rows of out share cache lines
   // Lanes of all ones or all zeros: what is part of the statistics, and what has an output.
   Field counted, kept;
@@ -94,10 +95,11 @@ struct Block {
   }
 };
 
-// Loops that go down columns take this many rows at a time. In a large block they come from as many
-// strands of rows. Strands shorter than a page of f32 would only confuse the hardware's prefetcher,
-// and rows that lie a page apart are as many streams already.
-inline constexpr int64_t kStrands = 8;
+// Loops that go down columns take this many rows at a time to sum them, and up to the second number
+// to write them. In a large block they come from as many strands of rows.
+inline constexpr int64_t kStrands = 8, kPatchStrands = 4;
+// Strands shorter than a page of f32 would only confuse the hardware's prefetcher, and rows that
+// lie a page apart are as many streams already.
 constexpr bool fills_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
 // It does not depend on the columns, so that some of them alone are summed in the same order.
 constexpr bool has_strands(int64_t rows, int64_t pitch, Type type) {

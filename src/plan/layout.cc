@@ -25,6 +25,9 @@ constexpr int64_t kWidenedBlock = 2048;
 constexpr int64_t kLongestF64Vectors = 256;
 // The rows of a block of columns: merging its moments costs as much as summing about 30.
 constexpr int64_t kColumnRows = 512;
+// Narrow columns have more, up to a block that L2 holds: the hardware takes a while to follow each
+// strand. That gains up to a tenth, and leaves so many blocks for threads to share.
+constexpr int64_t kTallBlock = 128 << 10, kLeastTallBlocks = 16;
 // So many rows pay for adding their gradient sums to those of another thread.
 constexpr int64_t kGradientChunkRows = 96;
 // So many rows pay for a slot that folding adds.
@@ -283,7 +286,7 @@ class Chooser {
       rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, blocks)};
       return finish(By::kColumn, rows, cols, fold);
     };
-    int64_t height = problem_.has(kMask) ? kMaskedRows : kColumnRows / (f64() ? 2 : 1);
+    int64_t height = far_height(cols.elements);
     if (in_scratch()) height = std::min(height, kFarBlock / cols.elements);
     const Layout far = with_rows(height);
     if (!needs_near_blocks(far) || suits_one_block(far)) return far;
@@ -292,6 +295,13 @@ class Chooser {
     const int64_t least = size_ > kNearBlock && can_copy(kStrands * cols.elements) ? kStrands : 1;
     return with_rows(
         std::clamp<int64_t>(bound / std::max(cols.elements, lanes_), least, kColumnRows / 2));
+  }
+
+  int64_t far_height(int64_t cols) const {
+    if (problem_.has(kMask)) return kMaskedRows;
+    if (f64()) return kColumnRows / 2;
+    return std::clamp(std::min(size_ / kLeastTallBlocks, kTallBlock) / cols, kColumnRows,
+                      kMostColumnRows);
   }
 
   // As many blocks or more, so that two or four threads get as many each. Threads that split the

@@ -16,6 +16,9 @@
 
 namespace axn {
 
+// A block of columns with so many rows spans enough images to be a round by itself.
+inline constexpr int64_t kMostColumnRows = 2048;
+
 // A folded dimension appears twice.
 inline constexpr int kMaxSpans = kMaxDims + 1;
 

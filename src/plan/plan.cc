@@ -231,7 +231,8 @@ class Planner {
     // One block of pixels is a poor guide to the next, and among many channels some always stray.
     // A stored sum would have left L2 by the end of such a round.
     if (layout_.slots == By::kColumn && !plan_.adds)
-      plan_.round = std::max(plan_.round, plan_.sampled_blocks);
+      plan_.round =
+          std::max(plan_.round, std::min(plan_.sampled_blocks, kMostColumnRows / layout_.rows()));
     if (plan_.compute == Type::kF64) {
       const bool by_row = layout_.slots == By::kRow;
       plan_.round =

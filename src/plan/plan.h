@@ -76,6 +76,7 @@ struct Plan {
   bool can_clear_rows = false;
   By parameters = By::kRow;
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
+  bool unzips_columns = false;     // likewise where slots are columns, and their scales too
 
   // Beside f32 storage, the plain loops take these in 16 bits, where they lie: y or dy, or else x
   // and dx, or all where the sums gate. A block that needs guarding has them converted by steps.

@@ -47,6 +47,7 @@ class StepPlanner {
     if (adds_narrow()) plan_.summands = problem_.views[kX].type;
     plan_.activation_narrows = activation_can_narrow();
     plan_.unzips_parameters = unzipping_pays();
+    plan_.unzips_columns = unzipping_columns_pays();
   }
 
  private:
@@ -195,6 +196,13 @@ class StepPlanner {
     }
     return layout_.rows() * plan_.tiles.size >= kLeastUnzippedRows &&
            size_ >= kLeastUnzippedElements;
+  }
+
+  // Patches of bf16 need the copies. A tiny tensor has no room for them on the stack.
+  bool unzipping_columns_pays() const {
+    constexpr int64_t kTiny = 256;
+    return layout_.slots == By::kColumn && plan_.type_in_loops(kX) == Type::kBF16 &&
+           kernels_.unzip != nullptr && problem_.has(kOut) && size_ > kTiny;
   }
 
   bool has_room_for_gates() const {

@@ -19,6 +19,13 @@ int64_t step_of(const Grid& grid, const View& view) {
   return step_of(grid.axes[grid.rank - 1], view);
 }
 
+// How many runs of a block's rows a loop follows at once, if its slots are columns.
+int64_t strands_of(const Plan& plan, Walk walk, int64_t pitch, Type type) {
+  const int64_t rows = plan.layout.rows(), cols = plan.layout.cols();
+  if (walk == Walk::kWriting) return fills_strands(rows, cols) ? kPatchStrands : 1;
+  return walk == Walk::kSumming && has_strands(rows, pitch, type) ? kStrands : 1;
+}
+
 }  // namespace
 
 bool steps_by_lines(const Grid& grid, const View& view) {
@@ -26,8 +33,7 @@ bool steps_by_lines(const Grid& grid, const View& view) {
                      [&](const Axis& axis) { return step_of(axis, view) % kCacheLine == 0; });
 }
 
-int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t bytes,
-                 bool in_order) {
+int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t bytes, Walk walk) {
   const View& view = problem.views[data];
   const Addressing lie = plan.layout.addressing(problem, view);
   const Type in_place = plan.adds && data == kX ? plan.summands : plan.type_in_loops(data);
@@ -36,8 +42,8 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
   int64_t lead = ceil_div(bytes, row);
   if (plan.layout.slots == By::kColumn) {
-    const bool in_strands = !in_order && has_strands(rows, pitch, view.type);
-    lead = in_strands ? ceil_div(kAheadBytes / kStrands, row) : round_up(lead, kStrands);
+    const int64_t strands = strands_of(plan, walk, pitch, view.type);
+    lead = strands > 1 ? ceil_div(bytes / strands, row) : round_up(lead, kStrands);
   }
   const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess. A block of columns has nothing
@@ -52,10 +58,9 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   return goes_on && plan.layout.slots == By::kRow ? bytes : lead * pitch;
 }
 
-int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, bool in_order) {
-  const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes, in_order);
-  return ahead == 0 && problem.backward() ? ahead_in(problem, plan, kDy, kAheadBytes, in_order)
-                                          : ahead;
+int64_t ahead_in_inputs(const Problem& problem, const Plan& plan, Walk walk) {
+  const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes, walk);
+  return ahead == 0 && problem.backward() ? ahead_in(problem, plan, kDy, kAheadBytes, walk) : ahead;
 }
 
 int64_t to_next_tile(const Problem& problem, const Plan& plan, int64_t tasks) {

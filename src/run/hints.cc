@@ -34,7 +34,7 @@ constexpr int64_t kStreamedTurnBytes = 8192;
 // An output's lines wait in L1, where more of them would push out the inputs.
 constexpr int64_t kOutAheadBytes = 2048;
 
-// Between near and far, only three kinds of prefetching pay.
+// Between near and far, only two kinds of prefetching pay.
 void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints& hints) {
   if (!problem.forward()) return;
   // These are slow enough to hide the wait behind, which gains a third.
@@ -42,14 +42,6 @@ void hint_for_l3(const Problem& problem, const Plan& plan, int64_t tasks, Hints&
     hints.far = true;
     if (!plan.adds) hints.activating = to_next_tile(problem, plan, tasks);
     return;
-  }
-  // Zen 5 follows strands poorly by itself, which costs up to a tenth.
-  if (cpu_fetches_into_l1() && plan.layout.slots == By::kColumn) {
-    const View& x = problem.views[kX];
-    const int64_t pitch = plan.layout.addressing(problem, x).pitch * size_of(x.type);
-    const int64_t ahead = ahead_in(problem, plan, kX, kAheadBytes);
-    if (ahead != 0 && has_strands(plan.layout.rows(), pitch, x.type))
-      hints.summing.inputs = ahead | kIntoL1;
   }
   // Asking for the lines of late stores gains up to a tenth, unless conversions hide the wait.
   if (cpu_stores_late() && plan.storage == plan.compute && plan.layout.slots == By::kRow &&
@@ -108,6 +100,24 @@ bool projects_unaided(const Problem& problem, const Plan& plan) {
          plan.layout.stretch(problem.views[kDy]) >= kLeastStretch;
 }
 
+// As map_columns() will choose, for the usual forms.
+Walk walk_of_writes(const Problem& problem, const Plan& plan) {
+  const bool by_rows = problem.backward() && plan.storage == Type::kF32 && !plan.narrow.any();
+  const bool one_group = plan.layout.cols() == 4 * plan.lanes;
+  return cpu_prefers_order() && (by_rows || one_group) ? Walk::kInOrder : Walk::kWriting;
+}
+
+// Each load of the loops that go down columns follows one run of addresses, which Zen 5 fetches by
+// itself. Prefetching costs them up to a sixth from L3, and a plain dx of one group 8% from memory.
+void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t bytes, Hints& hints) {
+  if (plan.layout.slots != By::kColumn || !cpu_fetches_into_l1()) return;
+  if (bytes < kMostlyInL3Bytes) {
+    hints.summing.inputs = hints.projecting = hints.writing.inputs = hints.writing.out = 0;
+  } else if (problem.backward() && projects_unaided(problem, plan)) {
+    hints.writing.inputs = 0;
+  }
+}
+
 // Two such rows, gamma and y push each other out of a 48 kB L1. Turns gain Zen 5 up to a quarter.
 bool takes_turns_in_l3(const Plan& plan) {
   constexpr int64_t kCrowdingBytes = 10 << 10;
@@ -160,6 +170,10 @@ bool seams_pay(const Problem& problem, const Plan& plan, int64_t bytes, Streamin
   // The backward row kernel leaves such rows to write_gradient, which is quick only for plain ones.
   const bool plain = !plan.narrow.any() && !problem.has(kDsum) && !is_clamp(problem.activation);
   if (plan.activates || (plan.route == Route::kRows && problem.backward() && !plain)) return false;
+  // Odd rows of columns go one at a time, which in 16 bits costs half as much again.
+  if (plan.layout.slots == By::kColumn && plan.type_in_loops(kOut) != plan.compute &&
+      row_bytes(plan) % streamed_grain(plan) != 0 && streaming != Streaming::kAlways)
+    return false;
   // A seam is a cache line wide, and no loop takes less than a vector.
   if (plan.lanes * size_of(plan.compute) > kCacheLine) return false;
   // While L3 holds most of the operands, all but wide columns lose up to a fifth by them.
@@ -177,7 +191,7 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
   if (plan.layout.slots == By::kColumn && fills_strands(plan.layout.rows(), plan.layout.cols()) &&
       plan.storage == plan.compute && !hints.streams && cpu_stores_late()) {
     hints.summing.inputs = hints.writing.inputs = 0;
-    if (hints.writing.out != 0) hints.writing.out = kOutAheadBytes / kStrands;
+    if (hints.writing.out != 0) hints.writing.out = kOutAheadBytes / kPatchStrands;
     return;
   }
   hints.writing.inputs = next_tile;
@@ -229,12 +243,16 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   }
 
   hints.far = true;
-  const int64_t ahead = hints.summing.inputs = ahead_in_inputs(problem, plan, /*in_order=*/false);
+  const int64_t ahead = hints.summing.inputs = ahead_in_inputs(problem, plan, Walk::kSumming);
   if (problem.backward() && !projects_unaided(problem, plan))
-    hints.projecting = ahead_in_inputs(problem, plan, /*in_order=*/true);
-  if (!problem.has(kOut)) return marked(hints, plan, bytes);
-  hints.writing = {ahead_in_inputs(problem, plan, hints.in_order),
-                   ahead_in(problem, plan, kOut, kOutAheadBytes, hints.in_order)};
+    hints.projecting = ahead_in_inputs(problem, plan, Walk::kInOrder);
+  if (!problem.has(kOut)) {
+    leave_columns_unaided(problem, plan, bytes, hints);
+    return marked(hints, plan, bytes);
+  }
+  const Walk writing = walk_of_writes(problem, plan);
+  hints.writing = {ahead_in_inputs(problem, plan, writing),
+                   ahead_in(problem, plan, kOut, kOutAheadBytes, writing)};
 
   // Steps prefetch for themselves, and a quantized y has far fewer lines than its copy.
   const auto is_one_stretch = [&](Operand operand) {
@@ -259,6 +277,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   // Each turn then prefetches one of the summands.
   hints.takes_turns |=
       problem.has(kResidual) && bytes >= kMostlyInL3Bytes && !plan.activates && cpu_prefers_turns();
+  leave_columns_unaided(problem, plan, bytes, hints);
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
   return marked(hints, plan, bytes);

@@ -100,6 +100,12 @@ void Workspace::prepare_stages(Arena& arena) {
     block.unzipped_gamma = block.unzipped_beta = arena.take(bytes);
     if (problem.forward() && !block.only_scales) block.unzipped_beta = arena.take(bytes);
   }
+  if (plan.unzips_columns) {
+    const int64_t size = size_of(plan.compute);
+    block.unzipped_scales = arena.take_rows(kScaleRows, plan.slots, plan.lanes, size);
+    block.unzipped_gamma = arena.take(plan.slots * size);
+    block.unzipped_beta = arena.take(plan.slots * size);
+  }
   if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * plan.block_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
     masks_[i] = arena.take(plan.block_bytes());

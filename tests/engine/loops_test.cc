@@ -387,6 +387,49 @@ TEST_CASE("columns are right however their rows fall into bundles and strands", 
   }
 }
 
+TEST_CASE("patches are right beside the rows and columns that they leave", "[loops]") {
+  Random random(22);
+  for (const int64_t width : {128, 130, 144, 160, 161, 176, 200, 1024}) {
+    // Too few for a patch, a few over, and strands long enough to be written in several goes.
+    for (const int64_t rows : {int64_t{3}, int64_t{4}, int64_t{31}, 40'000 / width + 2}) {
+      for (const Function function : {kForward, kBackward}) {
+        const int64_t axis = 0;
+        Case c =
+            Case::plain(function, axn_norm_over(&axis, 1, kEps), {rows, width}, any_type(random));
+        c.add({kGamma, kBeta});
+        for (const Role parameter : {kGamma, kBeta})
+          c.operands.at(parameter).layout = dense({1, width});
+        if (random.one_in(3))
+          c.operands.at(kGamma).layout = dense({rows, random.pick({int64_t{1}, width})});
+        if (random.one_in(3)) c.op.activation = AXN_RELU6;
+        if (random.one_in(3)) c.add({function == kForward ? kPostAdd : kDsum});
+        check_with_variations(c, rows > 31 ? "by-column" : "", random);
+      }
+    }
+  }
+}
+
+TEST_CASE("bf16 columns are right with their scales unzipped, and without room for that",
+          "[loops]") {
+  Random random(23);
+  for (const Shape& shape : {Shape{4, 64}, {5, 64}, {300, 32}, {300, 64}, {99, 96}, {70, 333}}) {
+    for (const Function function : {kForward, kBackward}) {
+      Case c = Case::plain(function, axn_batch_norm(1, kEps), shape, AXN_BF16).add({kGamma, kBeta});
+      check_with_variations(c, shape[0] == 4 ? "!unzipped-columns" : "by-column", random);
+      c.op.activation = AXN_RELU;
+      check_with_variations(c, "", random);
+    }
+  }
+}
+
+TEST_CASE("narrow columns are right in tall blocks", "[loops]") {
+  Random random(24);
+  for (const Function function : {kForward, kBackward}) {
+    Case c = Case::plain(function, axn_batch_norm(1, kEps), {16 * 1100, 64}).add({kGamma, kBeta});
+    check_with_variations(c, "by-column 1100x64", random);
+  }
+}
+
 TEST_CASE("clamped columns are right where their rows lie whole pages apart", "[loops]") {
   Random random(21);
   for (const Function function : {kForward, kBackward}) {

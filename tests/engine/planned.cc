@@ -52,6 +52,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(problem.backward() && plan.shares_sums, "shared-sums");
   say(plan.narrow.any(), "mixed");
   say(plan.unzips_parameters, "unzips");
+  say(plan.unzips_columns, "unzipped-columns");
   say(plan.kept_gates > 1, "keeps-gates");
   say(plan.adds, "adds");
   say(plan.summands != plan.storage, "adds-narrow");

@@ -5,7 +5,8 @@
 #define HWY_TARGET_INCLUDE "kernels/loops/backward.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/loops/map-inl.h"
+#include "kernels/loops/map_columns-inl.h"
+#include "kernels/loops/sum_columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {

@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/loops/both_ways.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/loops/sum-inl.h"
+#include "kernels/loops/sum_columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {

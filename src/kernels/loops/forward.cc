@@ -5,7 +5,8 @@
 #define HWY_TARGET_INCLUDE "kernels/loops/forward.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/loops/map-inl.h"
+#include "kernels/loops/map_columns-inl.h"
+#include "kernels/loops/sum_columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -73,7 +74,7 @@ void sum_deviations(const Block& block, ColumnSums& totals) {
   });
 }
 
-void widen_chains(ColumnSums& totals, int64_t cols, Type compute) {
+HWY_NOINLINE void widen_chains(ColumnSums& totals, int64_t cols, Type compute) {
   if (totals.pending == 0) return;
   totals.pending = 0;
   with_compute(compute, [&](auto t) HWY_ATTR {

@@ -1,4 +1,4 @@
-// The loops that write a block of y or dx. They may write in place of an input.
+// The loops that write y or dx row by row. They may write in place of an input.
 #if defined(AXN_MAP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_MAP_INL_H
 #undef AXN_MAP_INL_H
@@ -121,10 +121,15 @@ class RowWriter {
 };
 
 template <class F, Pass kPass>
+HWY_INLINE bool is_often_zero(const Block& block) {
+  return F::kFused && kPass == Pass::kForward && block.clamps;
+}
+
+template <class F, Pass kPass>
 struct WriterFor : RowWriter<Output<F, kPass>, F::kUnzipped, F::kInGroups> {
   HWY_INLINE explicit WriterFor(const Block& block)
-      : RowWriter<Output<F, kPass>, F::kUnzipped, F::kInGroups>(
-            block, /*often_zero=*/F::kFused && kPass == Pass::kForward && block.clamps) {}
+      : RowWriter<Output<F, kPass>, F::kUnzipped, F::kInGroups>(block,
+                                                                is_often_zero<F, kPass>(block)) {}
 };
 
 // What a loop that writes does about memory beyond the caches.
@@ -134,20 +139,18 @@ struct Reach {
   HWY_INLINE explicit Reach(const Block& block)
       : Reach(block.ahead, block.out_ahead, block.streams) {}
 
-  template <Pass kPass, int kVectors = kGroup, class AnyRow>
+  template <Pass kPass, int kVectors = kGroup, int kRows = 1, class AnyRow>
   HWY_INLINE void prefetch(const AnyRow& row) const {
-    prefetch<kPass, kVectors>(row, ahead);
-  }
-  // With another distance for the inputs.
-  template <Pass kPass, int kVectors = kGroup, class AnyRow>
-  HWY_INLINE void prefetch(const AnyRow& row, int64_t inputs) const {
-    if (ahead != 0) prefetch_inputs<kPass, kVectors>(row, inputs);
-    if (row.adds()) row.addend.template prefetch<kVectors>(inputs);
-    if (out_ahead != 0) row.out.template prefetch<kVectors>(out_ahead);
+    const auto apart = [&](const auto& cursor)
+                           AXN_ALWAYS { return kRows > 1 ? row.to_next_strand(cursor) : 0; };
+    if (ahead != 0) prefetch_inputs<kPass, kVectors, kRows>(row, ahead, apart(row.x));
+    if (row.adds()) row.addend.template prefetch<kVectors, kRows>(ahead, apart(row.addend));
+    if (out_ahead != 0) row.out.template prefetch<kVectors, kRows>(out_ahead, apart(row.out));
   }
 
   const int64_t ahead, out_ahead;
   const bool streams;
+  const bool fetches = opaque(ahead | out_ahead) != 0;
   const bool far = opaque(ahead | out_ahead | int64_t{streams}) != 0;
 };
 
@@ -205,76 +208,6 @@ HWY_INLINE void map_each_row(const Block& block) {
     map_rows<F, kPass>(block, 0, block.rows, block.ahead, block.out_ahead);
   } else {
     map_unrolled_rows<F, kPass, kVectors>(block);
-  }
-}
-
-// Goes down a few rows at a time, with their columns' scales and parameters in registers.
-template <class F, Pass kPass>
-AXN_LOOP void map_columns(const Block& block) {
-  const Tag<typename F::T> d;
-  const int64_t n = lanes_of(d), last = block.cols - n;
-  // Backward has too much to unzip, for what it would gain.
-  using Grouped = std::conditional_t<kPass == Pass::kForward, Unzipped<F>, F>;
-  const WriterFor<Grouped, kPass> writer(block);
-  const PairStores<Output<F, kPass>> stores(block.narrow);
-  const Reach reach(block);
-  // The last vector may overlap the one before it, so the two are read together.
-  const int64_t grouped = (last % n == 0 ? block.cols : last) & -(kGroup * n);
-  Bundles bundles = bundles_to_write<typename F::S, Grouped::kUnzipped>(block, kPass, reach.far);
-  const int64_t step = bundles.step();
-  Lead<F> lead(block, step);
-  for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
-    const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
-    lead.begin(block.x.row(first));
-    int64_t c = 0;
-    for (; c < grouped; c = opaque(c) + kGroup * n) {
-      Row<Grouped, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
-        row.begin();
-        writer.write_group(row.out.get(), values_of<kPass>(row), reach.far, reach.streams,
-                           [&]() AXN_ALWAYS { reach.prefetch<kPass>(row, lead.from(row)); });
-      }
-    }
-    // Pairs of vectors. Of an odd number, the first makes a pair with itself.
-    for (int64_t left = (block.cols - c + n - 1) / n; left > 0; left = (left - 1) & -2) {
-      const int64_t other = std::min(left % 2 == 0 ? c + n : c, last);
-      Row<F, kPass, 1> one(block, first, c), two(block, first, other);
-      for (int64_t k = count; k != 0; --k, one.next_row(0, step), two.next_row(0, step)) {
-        one.begin(), two.begin();
-        if (reach.far) reach.prefetch<kPass, 2>(one, lead.template from<2>(one));
-        const auto some = values_of<kPass>(one)(0), more = values_of<kPass>(two)(0);
-        if constexpr (PairStores<Output<F, kPass>>::kStreamsOne) {
-          if (HWY_UNLIKELY(reach.streams) && last % n == 0) {
-            stores.stream(d, some, one.out.get()), stores.stream(d, more, two.out.get());
-            continue;
-          }
-        }
-        stores.store_apart(d, some, more, one.out.get(), two.out.get());
-      }
-      c = other + n;
-    }
-  }
-}
-
-template <class F, Pass kPass>
-void map_block(const Block& block) {
-  // Streamed stores gain another tenth from going row by row, and so do rows that collide. Only f32
-  // is quick enough to show it.
-  constexpr bool kIsCommon = F::kPlain || (!F::kGuarded && !kCrossed<F::kSlots, F::kParameters>);
-  if constexpr (F::kSlots == By::kColumn && kIsCommon && !kFrugal &&
-                std::is_same_v<typename F::S, float> && std::is_same_v<typename F::Y, float>) {
-    const bool pays = (block.in_order && block.streams) || rows_collide(block, kPass);
-    // Columns of one group go row by row as it is, and hold their scales.
-    if (pays && block.cols != Cut<float>::group()) return map_each_row<F, kPass, 0>(block);
-  }
-  // A guarded loop has too many operands to gain by holding some of them in registers.
-  if constexpr (F::kSlots == By::kRow || F::kGuarded) {
-    with_vectors<F, kPass, most_unrolled_in_passes<F, kPass>()>(
-        block, [&](auto vectors) AXN_ALWAYS { map_each_row<F, kPass, vectors>(block); });
-  } else if (shares_parameters(block)) {
-    map_columns<F, kPass>(block);
-  } else {
-    for (int64_t r = 0; r < block.rows; ++r) map_columns<F, kPass>(block.row_slice(r, 1));
   }
 }
 

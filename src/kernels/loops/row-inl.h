@@ -42,21 +42,30 @@ class Cursor {
       : address_(reinterpret_cast<uintptr_t>(rows.data) + r * rows.pitch + c * kSize),
         pitch_(rows.pitch) {}
 
-  HWY_INLINE S* get() const { return reinterpret_cast<S*>(address_); }
+  HWY_INLINE S* get(int64_t rows_down = 0) const {
+    return reinterpret_cast<S*>(address_ + rows_down * pitch_);
+  }
+  HWY_INLINE int64_t pitch() const { return pitch_; }
   HWY_INLINE void walk(int64_t columns) { move(columns * kSize); }
   // Goes back by the columns that it has walked, and down.
   HWY_INLINE void next_row(int64_t walked, int64_t rows = 1) {
     move(rows * pitch_ - walked * kSize);
   }
 
-  // Asks for the lines of kVectors vectors that lie some bytes on, wherever that is. Inputs usually
-  // go to L2, which can wait for more lines at once. A store waits for its line to reach L1.
-  template <int kVectors = kGroup, Cache kInto = std::is_const_v<S> ? Cache::kL2 : Cache::kL1>
-  HWY_INLINE void prefetch(int64_t ahead) const {
+  // Asks for the lines of kVectors vectors that lie some bytes on, wherever that is, in kRows
+  // places so many bytes apart. Inputs usually go to L2, which can wait for more lines at once. A
+  // store waits for its line to reach L1.
+  template <int kVectors = kGroup, int kRows = 1,
+            Cache kInto = std::is_const_v<S> ? Cache::kL2 : Cache::kL1>
+  HWY_INLINE void prefetch(int64_t ahead, int64_t apart = 0) const {
     if constexpr (kPortable) return;  // which is too slow to wait for memory
     const int64_t bytes = kVectors * lanes_of(Tag<Compute<std::remove_const_t<S>>>()) * kSize;
+    uintptr_t start = address_ + ahead;
     HWY_UNROLL(8)
-    for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<kInto>(address_ + ahead + at);
+    for (int r = 0; r < kRows; ++r, start = opaque<uintptr_t>(start + apart)) {
+      HWY_UNROLL(8)
+      for (int64_t at = 0; at < bytes; at += kCacheLine) prefetch_line<kInto>(start + at);
+    }
   }
 
  private:
@@ -85,7 +94,7 @@ HWY_INLINE void with_cache(int64_t ahead, const Ask& ask) {
 template <int kVectors = kGroup, typename S>
 HWY_INLINE void prefetch_input(const Cursor<const S>& input, int64_t ahead) {
   with_cache(ahead, [&](auto cache, int64_t bytes)
-                        AXN_ALWAYS { input.template prefetch<kVectors, cache>(bytes); });
+                        AXN_ALWAYS { input.template prefetch<kVectors, 1, cache>(bytes); });
 }
 
 // A row of a Field, as a function from a column to its vector.
@@ -115,6 +124,15 @@ class FieldCursor {
   const int64_t columns_;
 };
 
+// Loops that write columns take a *patch* of vectors at a time, from a few rows. Fewer rows have
+// more vectors each, where two would not fill a cache line.
+inline constexpr int kPatch = 8;
+template <class F, Pass kPass>
+inline constexpr int kPatchRows =
+    2 * hn::MaxLanes(Tag<typename F::T>()) * sizeof(Output<F, kPass>) >= kCacheLine
+        ? kPatchStrands
+        : kPatchStrands / 2;
+
 // A place in all the operands of a block. Columns are counted from there, so that a loop's are
 // constants. A loop that goes down kHeld vectors of columns holds their scales and parameters. If
 // they are the whole row, the last is moved back to end with it.
@@ -127,19 +145,19 @@ class Row {
   using V = hn::Vec<D>;
   static constexpr bool kGuarded = F::kGuarded;
 
-  HWY_INLINE Row(const Block& block, int64_t r, int64_t c = 0)
+  HWY_INLINE Row(const Block& block, int64_t r, int64_t c = 0, int64_t strand = 0)
       : x(block.x, r, c),
         dy(block.dy, r, c),
         addend(block.addend, r, c),
         out(block.out, r, c),
         counted_(block.counted, r, c),
         kept_(block.kept, r, c),
-        gamma_(kReadsUnzipped ? Rows{block.unzipped_gamma, 0} : block.gamma, r,
-               kParametersWalk ? c : 0),
-        beta_(kReadsUnzipped ? Rows{block.unzipped_beta, 0} : block.beta, r,
-              kParametersWalk ? c : 0),
-        scales_({block.scales.data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r, kScalesWalk ? c : 0),
-        scales_pitch_(block.scales.pitch),
+        gamma_(parameter(block.gamma, block.unzipped_gamma), r, kParametersWalk ? c : 0),
+        beta_(parameter(block.beta, block.unzipped_beta), r, kParametersWalk ? c : 0),
+        scales_({scales_of(block).data, kScalesWalk ? 0 : int64_t{sizeof(T)}}, r,
+                kScalesWalk ? c : 0),
+        scales_pitch_(scales_of(block).pitch),
+        strand_(strand),
         last_(block.cols - lanes_of(D())),
         counted_lanes_(kHeedsCounted && *block.counted.data == std::byte{} ? 0 : lanes_of(D())),
         adds_(F::kAlwaysAdds || (F::kFused && block.addend.data != nullptr)),
@@ -149,16 +167,17 @@ class Row {
         keeps_nan_(block.keeps_nan),
         offset_(static_cast<T>(block.gamma_offset)),
         ceiling_(static_cast<T>(block.ceiling)) {
+    hold();
+  }
+
+  // Takes the values of the columns that it is at.
+  HWY_INLINE void hold() {
     for_each_coefficient([&](auto which) AXN_ALWAYS {
       if constexpr (is_held(which)) {
         HWY_UNROLL(8)
         for (int k = 0; k < kHeld; ++k) {
           const V v = read(source(which), k * lanes_of(D()));
           hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which] + k * lanes_of(D()));
-        }
-        if constexpr (F::kUnzipped) {
-          T* const second = held_[which] + 2 * lanes_of(D());
-          unzip_pair(D(), held_[which], held_[which]), unzip_pair(D(), second, second);
         }
       }
     });
@@ -177,6 +196,17 @@ class Row {
     });
   }
 
+  // Of the i-th vector that is found from column c on.
+  template <int kVectors>
+  HWY_INLINE auto place(int64_t c, int i) const {
+    constexpr int kWide = kVectors == kPatch ? kPatch / kPatchRows<F, kPass> : kVectors;
+    if constexpr (kVectors == 1) {
+      return c;
+    } else {
+      return Spot{c + i % kWide * lanes_of(D()), i / kWide * strand_};
+    }
+  }
+
   HWY_INLINE void walk(int64_t columns) {
     for_each_cursor([&](auto& cursor, bool walks) AXN_ALWAYS {
       if (walks) cursor.walk(columns);
@@ -188,12 +218,17 @@ class Row {
                         AXN_ALWAYS { cursor.next_row(walks ? walked : 0, rows); });
   }
 
+  template <typename U>
+  HWY_INLINE int64_t to_next_strand(const Cursor<U>& cursor) const {
+    return strand_ * cursor.pitch();
+  }
   HWY_INLINE bool adds() const { return adds_; }
   HWY_INLINE bool gates() const { return gates_; }
 
   HWY_INLINE V deviation(int64_t c) const { return where(counted_, c, off_pivot(data(x, c), c)); }
 
-  HWY_INLINE V gamma(int64_t c) const {
+  template <class Column>
+  HWY_INLINE V gamma(Column c) const {
     return F::kOffsets ? hn::Add(coefficient<kGamma>(c), hn::Set(D(), offset_))
                        : coefficient<kGamma>(c);
   }
@@ -205,7 +240,7 @@ class Row {
     const D d;
     const auto each = [&](const auto& f) AXN_ALWAYS { update(first, f, ys...); };
     xhat(first, ys...);
-    each([&](int64_t c, V normalized) AXN_ALWAYS { return affine(normalized, c); });
+    each([&](auto c, V normalized) AXN_ALWAYS { return affine(normalized, c); });
     add_addend(first, ys...);
     if (clamps_) {
       each([&](int64_t /*c*/, V y) AXN_ALWAYS {
@@ -264,13 +299,19 @@ class Row {
   // loops belong to the row kernel, which never has those.
   static constexpr bool kHeedsCounted =
       F::kFused && !F::kGuarded && F::kSlots == F::kParameters && kPass == Pass::kBackward;
-  static constexpr bool kReadsUnzipped = F::kUnzipped && kParametersWalk && kHeld == 0;
 
-  // Where a vector of an unzipped group would start if it were not unzipped.
-  struct UnzippedColumn {
+  // Where a vector of a group or a patch starts, or would if it were not unzipped.
+  struct Spot {
     HWY_INLINE operator int64_t() const { return c; }  // NOLINT(google-explicit-constructor)
-    int64_t c;
+    int64_t c, rows_down;
   };
+
+  static HWY_INLINE Rows parameter(const Rows& usual, std::byte* unzipped) {
+    return F::kUnzipped && kParametersWalk ? Rows{unzipped, 0} : usual;
+  }
+  static HWY_INLINE const Rows& scales_of(const Block& block) {
+    return F::kUnzipped && kScalesWalk ? block.unzipped_scales : block.scales;
+  }
 
   template <typename U>
   HWY_INLINE V read(const U* from, int64_t c) const {
@@ -282,9 +323,13 @@ class Row {
     return read(from.get(), c);
   }
   template <typename U>
-  HWY_INLINE V data(const Cursor<U>& from, UnzippedColumn column) const {
-    const int64_t odd = column & lanes_of(D());
-    return load_unzipped(D(), from.get() + (column - odd), odd != 0);
+  HWY_INLINE V data(const Cursor<U>& from, Spot spot) const {
+    if constexpr (F::kUnzipped) {
+      const int64_t odd = spot.c & lanes_of(D());
+      return load_unzipped(D(), from.get(spot.rows_down) + (spot.c - odd), odd != 0);
+    } else {
+      return read(from.get(spot.rows_down), spot.c);
+    }
   }
 
   static constexpr bool walks(int which) { return which < kGamma ? kScalesWalk : kParametersWalk; }
@@ -344,23 +389,32 @@ class Row {
     return kWhich == kPivot ? hn::Neg(v) : v;
   }
 
+  template <int kWhich>
+  HWY_INLINE V coefficient(Spot spot) const {
+    if constexpr (kScalesWalk && !walks(kWhich) && !F::kGuarded) {
+      return hn::Set(D(), *(kWhich == kGamma ? gamma_ : beta_).get(spot.rows_down));
+    } else {
+      return coefficient<kWhich>(spot.c);
+    }
+  }
+
   HWY_INLINE V off_pivot(V input, int64_t c) const {
     if constexpr (!F::kPivots) return input;
     return F::kGuarded ? hn::MulAdd(input, coefficient<kPrescale>(c), coefficient<kPivot>(c))
                        : hn::Add(input, coefficient<kPivot>(c));
   }
 
-  HWY_INLINE V affine(V xhat, int64_t c) const {
+  template <class Column>
+  HWY_INLINE V affine(V xhat, Column c) const {
     return F::kOnlyScales ? hn::Mul(xhat, gamma(c))
                           : hn::MulAdd(xhat, gamma(c), coefficient<kBeta>(c));
   }
 
   // v = f(its column, v), for adjacent vectors from column c on.
   template <class Function, class... Vs>
-  static HWY_INLINE void update(int64_t c, const Function& f, Vs&... vs) {
-    using Column =
-        std::conditional_t<F::kUnzipped && sizeof...(Vs) == kGroup, UnzippedColumn, int64_t>;
-    ((vs = f(Column{c}, vs), c += lanes_of(D())), ...);
+  HWY_INLINE void update(int64_t c, const Function& f, Vs&... vs) const {
+    int i = 0;
+    ((vs = f(place<sizeof...(Vs)>(c, i++), vs)), ...);
   }
 
   HWY_INLINE auto is_flat(int64_t c) const { return hn::Eq(coefficient<kRstd>(c), hn::Zero(D())); }
@@ -394,7 +448,8 @@ class Row {
   }
 
   // dy * gamma, less what the element changed through the statistics, if it counted towards them.
-  HWY_INLINE V projected(V gradient, V xhat, int64_t c) const {
+  template <class Column>
+  HWY_INLINE V projected(V gradient, V xhat, Column c) const {
     const V mean_gx = coefficient<kMeanGx>(c);
     const V indirect =
         F::kOnlyScales ? hn::Mul(xhat, mean_gx) : hn::MulAdd(xhat, mean_gx, coefficient<kMeanG>(c));
@@ -409,7 +464,7 @@ class Row {
 
   FieldCursor<T> counted_, kept_;
   Cursor<const T> gamma_, beta_, scales_;
-  const int64_t scales_pitch_, last_, counted_lanes_;
+  const int64_t scales_pitch_, strand_, last_, counted_lanes_;
   const bool adds_, clamps_, gates_, irregular_, keeps_nan_;
   HWY_ALIGN T held_[kCoefficients][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
   const T offset_, ceiling_;

@@ -1,9 +1,9 @@
-// The two loops that find sum(a) and sum(a * b): along each row of a block, or down each column.
-// `terms(row, c, a, b)` supplies the vectors at column c.
+// The loops that find sum(a) and sum(a * b) along each row of a block. `terms(row, c, a, b)`
+// supplies the vectors at column c.
 //
 // A lane makes few additions in a row before its sum is widened to double. Each can lose half an
 // ulp in the same direction (a constant beside one outlier), and 16 would spend the whole error
-// bound. In both loops, no term goes through more than 9, or 10 in a short row of 16 lanes.
+// bound. No term goes through more than 9, or 10 in a short row of 16 lanes.
 #if defined(AXN_SUM_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef AXN_SUM_INL_H
 #undef AXN_SUM_INL_H
@@ -12,7 +12,6 @@
 #endif
 
 #include "kernels/entries-inl.h"
-#include "kernels/loops/bundles-inl.h"
 #include "kernels/loops/row-inl.h"
 #include "kernels/vec/fold-inl.h"
 
@@ -23,6 +22,14 @@ template <class V>
 HWY_INLINE void add_term(V a, V b, V& sum, V& dot) {
   sum = hn::Add(sum, a);
   dot = hn::MulAdd(a, b, dot);
+}
+
+// The rows that one accumulator of a column takes.
+inline constexpr int64_t kChain = 8;
+
+template <class D>
+HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
+  hn::StoreU(hn::Add(hn::LoadU(d, chain), v), d, chain);
 }
 
 template <class D>
@@ -323,13 +330,16 @@ HWY_INLINE auto measure_batch_for(const Block& block) {
   });
 }
 
-template <Pass kPass, int kVectors = kGroup, class AnyRow>
-HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead) {
+// The distances are those in x.
+template <Pass kPass, int kVectors = kGroup, int kRows = 1, class AnyRow>
+HWY_INLINE void prefetch_inputs(const AnyRow& row, int64_t ahead, int64_t apart = 0) {
   constexpr int64_t kX = sizeof(*row.x.get()), kDy = sizeof(*row.dy.get());
+  const auto in_dy = [](int64_t bytes)
+                         AXN_ALWAYS { return kDy < kX ? bytes >> 1 : bytes * (kDy / kX); };
   with_cache<!AnyRow::kGuarded>(ahead, [&](auto cache, int64_t bytes) AXN_ALWAYS {
-    row.x.template prefetch<kVectors, cache>(bytes);
+    row.x.template prefetch<kVectors, kRows, cache>(bytes, apart);
     if (kPass == Pass::kBackward)
-      row.dy.template prefetch<kVectors, cache>(kDy < kX ? bytes >> 1 : bytes * (kDy / kX));
+      row.dy.template prefetch<kVectors, kRows, cache>(in_dy(bytes), in_dy(apart));
   });
 }
 
@@ -385,76 +395,6 @@ HWY_INLINE void sum_rows(const Block& block, const ColumnSums& totals, const Ter
           }
         }
       });
-}
-
-// With the 7 additions of a chain, the two that join this many make 9.
-inline constexpr int64_t kChainsPerWidening = 3;
-
-template <class D>
-HWY_INLINE void add_to_chain(D d, hn::Vec<D> v, hn::TFromD<D>* chain) {
-  hn::StoreU(hn::Add(hn::LoadU(d, chain), v), d, chain);
-}
-
-template <class F, Pass kPass, class Terms>
-HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms) {
-  using T = typename F::T;
-  const Tag<T> d;
-  const int64_t n = lanes_of(d), cols = block.cols, ahead = ahead_of_sums<F, By::kColumn>(block);
-  const Cut<T> cut(cols, F::kInGroups);
-  T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
-  // x and dy are two streams already, and as sixteen they take Zen 5 half as long again. The order
-  // decides the bits, so it cannot follow the CPU.
-  constexpr bool kInStrands = kPass != Pass::kBackward;
-  std::conditional_t<kInStrands, Bundles, AdjacentBundles> bundles(block);
-  const int64_t step = bundles.step();
-  Lead<F, !kInStrands> lead(block, step);
-  const auto keep = [&](int64_t c, auto sum, auto dot) AXN_ALWAYS {
-    add_to_chain(d, sum, sums + c), add_to_chain(d, dot, dots + c);
-  };
-  for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
-    const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
-    if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
-    ++totals.pending;
-    lead.begin(block.x.row(first));
-    hn::Vec<Tag<T>> a, b;
-    int64_t c = 0;
-    for (; c < cut.grouped; c = opaque(c) + kGroup * n) {
-      auto sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
-      auto dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0;
-      Row<F, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
-        row.begin();
-        terms(row, 0, a, b), add_term(a, b, sum0, dot0);
-        terms(row, n, a, b), add_term(a, b, sum1, dot1);
-        terms(row, 2 * n, a, b), add_term(a, b, sum2, dot2);
-        terms(row, 3 * n, a, b), add_term(a, b, sum3, dot3);
-        if (ahead != 0) prefetch_terms<kPass>(row, lead.from(row));
-      }
-      keep(c, sum0, dot0), keep(c + n, sum1, dot1);
-      keep(c + 2 * n, sum2, dot2), keep(c + 3 * n, sum3, dot3);
-    }
-    for (; c < cols; c = opaque(c) + n) {
-      const int64_t at = std::min(c, cols - n);  // the last vector may overlap the one before it
-      auto sum = hn::Zero(d), dot = sum;
-      Row<F, kPass, 1> row(block, first, at);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
-        row.begin();
-        terms(row, 0, a, b), add_term(a, b, sum, dot);
-        if (ahead != 0) prefetch_inputs<kPass, 1>(row, lead.template from<1>(row));
-      }
-      const auto seen = first_lanes(d, c - at);
-      keep(at, hn::IfThenZeroElse(seen, sum), hn::IfThenZeroElse(seen, dot));
-    }
-  }
-}
-
-template <class F, Pass kPass, By kBy, int kVectors = 0, class Terms>
-HWY_INLINE void sum_block(const Block& block, ColumnSums& totals, const Terms& terms) {
-  if constexpr (kBy == By::kRow) {
-    sum_rows<F, kPass, kVectors>(block, totals, terms);
-  } else {
-    sum_columns<F, kPass>(block, totals, terms);
-  }
 }
 
 }  // namespace axn::HWY_NAMESPACE

@@ -172,7 +172,7 @@ HWY_INLINE V16 zip_halves(V16 both) {
 template <class V16>
 HWY_INLINE bool have_no_zero([[maybe_unused]] V16 some, [[maybe_unused]] V16 more) {
 #if HWY_TARGET == HWY_AVX3 && AXN_GNU_BUILTINS
-  const __m512i size = _mm512_set1_epi16(0x7FFF);
+  const __m512i size = in_register(hn::Set(Tag<uint16_t>(), 0x7FFF)).raw;
   const __mmask32 both =
       _mm512_mask_test_epi16_mask(_mm512_test_epi16_mask(some.raw, size), more.raw, size);
   return HWY_LIKELY(_kortestc_mask32_u8(both, both));

@@ -250,10 +250,10 @@ class PairStores {
     store(d, second, to + lanes_of(d));
   }
 
-  // Two adjacent pairs, which share the tests of bf16. Only these can be `kUnzipped`. To `bypass`
+  // Two pairs, which share the tests of bf16. Only these can be `kUnzipped`. To `bypass`
   // the caches, `to` must be aligned.
   template <class D, class V>
-  HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, S* to, bool bypass = false) const {
+  HWY_INLINE void store_pairs(D d, V v0, V v1, V v2, V v3, S* to, S* second_to, bool bypass) const {
     const int64_t n = lanes_of(d);
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (kJoint && sizeof(hn::TFromD<D>) == 4) {
@@ -268,22 +268,28 @@ class PairStores {
       } else {
         low = round_in_halves(d16, v0, v1), high = round_in_halves(d16, v2, v3);
       }
-      auto* const bits = reinterpret_cast<uint16_t*>(to);
-      if (kStreamsFour && bypass)
-        return hn::Stream(low, d16, bits), hn::Stream(high, d16, bits + 2 * n);
-      return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, bits + 2 * n);
+      auto *const bits = reinterpret_cast<uint16_t*>(to), *const more = reinterpret_cast<uint16_t*>(
+                                                              second_to);
+      if (kStreamsFour && bypass) return hn::Stream(low, d16, bits), hn::Stream(high, d16, more);
+      return hn::StoreU(low, d16, bits), hn::StoreU(high, d16, more);
     }
 #endif
+    if (kStreamsFour && bypass) {
+      stream(d, v0, to), stream(d, v1, to + n);
+      stream(d, v2, second_to), stream(d, v3, second_to + n);
+    } else {
+      store_both(d, v0, v1, to), store_both(d, v2, v3, second_to);
+    }
+  }
+
+  // The same, side by side.
+  template <class D, class V>
+  HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, S* to, bool bypass = false) const {
     if constexpr (sizeof(S) == 1 && packs_bytes<D>()) {
       return pack_bytes(byte_values<S>(d, v0), byte_values<S>(d, v1), byte_values<S>(d, v2),
                         byte_values<S>(d, v3), reinterpret_cast<Bits<S>*>(to));
     }
-    if (kStreamsFour && bypass) {
-      stream(d, v0, to), stream(d, v1, to + n), stream(d, v2, to + 2 * n),
-          stream(d, v3, to + 3 * n);
-    } else {
-      store_both(d, v0, v1, to), store_both(d, v2, v3, to + 2 * n);
-    }
+    store_pairs(d, v0, v1, v2, v3, to, to + 2 * lanes_of(d), bypass);
   }
 
   template <class D>
@@ -337,9 +343,17 @@ class PairStores<Narrow> {
     store_apart(d, first, second, to, to + lanes_of(d));
   }
   template <class D, class V>
+  HWY_INLINE void store_pairs(D d, V v0, V v1, V v2, V v3, Narrow* to, Narrow* second_to,
+                              bool bypass) const {
+    const auto with = [&](const auto& stores, auto s) AXN_ALWAYS {
+      stores.store_pairs(d, v0, v1, v2, v3, reinterpret_cast<decltype(s)*>(to),
+                         reinterpret_cast<decltype(s)*>(second_to), bypass);
+    };
+    is_f16_ ? with(f16_, F16{}) : with(bf16_, BF16{});
+  }
+  template <class D, class V>
   HWY_INLINE void store_four(D d, V v0, V v1, V v2, V v3, Narrow* to, bool bypass) const {
-    is_f16_ ? f16_.store_four(d, v0, v1, v2, v3, reinterpret_cast<F16*>(to), bypass)
-            : bf16_.store_four(d, v0, v1, v2, v3, reinterpret_cast<BF16*>(to), bypass);
+    store_pairs(d, v0, v1, v2, v3, to, to + 2 * lanes_of(d), bypass);
   }
   template <class D, class V>
   HWY_INLINE void store_apart(D d, V first, V second, Narrow* first_to, Narrow* second_to) const {
