@@ -277,6 +277,9 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   // Each turn then prefetches one of the summands.
   hints.takes_turns |=
       problem.has(kResidual) && bytes >= kMostlyInL3Bytes && !plan.activates && cpu_prefers_turns();
+  // On AMD's CPUs, two such inputs come up to 5% sooner in the order in which they were summed.
+  hints.writes_onwards =
+      hints.in_order && hints.streams && problem.backward() && plan.layout.slots == By::kColumn;
   leave_columns_unaided(problem, plan, bytes, hints);
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);

@@ -20,11 +20,12 @@ struct Hints {
   // While a loop works on a staged copy, it prefetches the one stretch that the next transfer
   // needs.
   bool fetches_for_x = false, fetches_for_out = false;
-  bool streams = false;      // the output may bypass the caches, where its rows are whole grains
-  bool has_seams = false;    // or else through Seams
-  bool rotates = false;      // or else as rotation.h says
-  bool takes_turns = false;  // as in Block
-  bool in_order = false;     // likewise
+  bool streams = false;         // the output may bypass the caches, where its rows are whole grains
+  bool has_seams = false;       // or else through Seams
+  bool rotates = false;         // or else as rotation.h says
+  bool takes_turns = false;     // as in Block
+  bool in_order = false;        // likewise
+  bool writes_onwards = false;  // from the first chunk to the last
 };
 
 struct Job {

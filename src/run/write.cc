@@ -73,8 +73,9 @@ void load_backward(Workspace& work, int64_t index) {
 }
 
 void write(Workspace& work, int64_t first, int64_t end) {
-  // Backwards, to start with what the last pass left in cache.
-  for (int64_t chunk = end - 1; chunk >= first; --chunk) {
+  // Usually backwards, to start with what the last pass left in cache.
+  for (int64_t i = first; i < end; ++i) {
+    const int64_t chunk = work.job.hints.writes_onwards ? i : first + end - 1 - i;
     (work.problem.forward() ? write_forward : write_backward)(
         work, work.plan.blocks.first_of(chunk), work.plan.blocks.first_of(chunk + 1));
   }
