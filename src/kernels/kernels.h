@@ -36,6 +36,8 @@ enum class Extras : uint8_t {
   kGuarded,  // also masks, prescales, gains and dy_factor
 };
 
+inline constexpr int64_t kPageBytes = 4096;
+
 // Marks a distance at which inputs are prefetched into L1 rather than L2. Other distances are even,
 // and the loops have no register to spare for a flag.
 inline constexpr int64_t kIntoL1 = 1;
@@ -103,7 +105,6 @@ inline constexpr int64_t kStrands = 8, kPatchStrands = 4;
 constexpr bool fills_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
 // It does not depend on the columns, so that some of them alone are summed in the same order.
 constexpr bool has_strands(int64_t rows, int64_t pitch, Type type) {
-  constexpr int64_t kPageBytes = 4096;
   const int64_t bytes = pitch < 0 ? -pitch : pitch;
   return bytes < kPageBytes && fills_strands(rows, bytes / size_of(type));
 }

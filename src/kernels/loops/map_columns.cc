@@ -31,6 +31,13 @@ void unzip_columns(const Block& block, bool forward, int64_t cols) {
   if (forward || block.clamps) copy(block.beta.data, block.unzipped_beta);
 }
 
+// Rows that lie whole pages apart share their sets of L1, so in cache they gain a tenth by going
+// one at a time. AMD's memory loses up to a sixth by strands, if there are two inputs.
+bool prefers_rows(const Block& block, Pass pass) {
+  if (block.ahead != 0) return block.in_order && pass == Pass::kBackward;
+  return !block.streams && (block.x.pitch | block.out.pitch) % kPageBytes == 0;
+}
+
 // Writes the first `cols` columns in patches, and the others in pairs. Returns how many rows.
 int64_t map_strands(const Block& block, const ColumnLoops& loops, int64_t cols) {
   int64_t strand = block.rows / loops.patch_rows;
@@ -60,13 +67,11 @@ void map_columns(const Block& block, const ColumnLoops& loops) {
   const int64_t cols =
       (block.cols % n == 0 ? block.cols : block.cols - n) & -(kPatch / loops.patch_rows * n);
   const bool shares = shares_parameters(block);
-  // Intel's L3 and memory serve strands up to a third faster. AMD's memory loses up to a sixth by
-  // them, if there are two inputs.
+  // Intel's L3 and memory serve strands up to a third faster.
   const bool one_group = loops.one_group != nullptr && block.cols == kGroup * n &&
                          (block.in_order || !Reach(block).far);
-  const bool in_order = block.in_order && loops.pass == Pass::kBackward && block.ahead != 0;
-  const bool by_rows = !shares || block.rows < loops.patch_rows || (in_order && !one_group);
-  if (loops.rows != nullptr && by_rows)
+  if (loops.rows != nullptr &&
+      (!shares || block.rows < loops.patch_rows || (!one_group && prefers_rows(block, loops.pass))))
     return loops.rows(block, 0, block.rows, block.ahead, block.out_ahead);
 
   int64_t done = 0;
