@@ -102,7 +102,9 @@ bool projects_unaided(const Problem& problem, const Plan& plan) {
 
 // As map_columns() will choose, for the usual forms.
 Walk walk_of_writes(const Problem& problem, const Plan& plan) {
-  const bool by_rows = problem.backward() && plan.storage == Type::kF32 && !plan.narrow.any();
+  const bool in_pairs = plan.layout.cols() % (2 * plan.lanes) == 0;
+  const bool by_rows =
+      (problem.backward() || !in_pairs) && plan.storage == Type::kF32 && !plan.narrow.any();
   const bool one_group = plan.layout.cols() == 4 * plan.lanes;
   return cpu_prefers_order() && (by_rows || one_group) ? Walk::kInOrder : Walk::kWriting;
 }

@@ -60,8 +60,13 @@ AXN_LOOP void map_patches(const Block& block, int64_t first, int64_t count, int6
       if (HWY_UNLIKELY(reach.fetches)) reach.prefetch<kPass, kWide, kRows>(row);
       hn::Vec<decltype(d)> v0, v1, v2, v3, v4, v5, v6, v7;
       values_of<kPass>(row).find(0, v0, v1, v2, v3, v4, v5, v6, v7);
-      stores.store_pairs(d, v0, v1, v2, v3, to(0), to(2), reach.streams);
-      stores.store_pairs(d, v4, v5, v6, v7, to(4), to(6), reach.streams);
+      if constexpr (kRows == 4) {
+        stores.store_pairs(d, v0, v4, v1, v5, to(0), to(1), reach.streams);
+        stores.store_pairs(d, v2, v6, v3, v7, to(2), to(3), reach.streams);
+      } else {
+        stores.store_pairs(d, v0, v2, v4, v6, to(0), to(4), reach.streams);
+        stores.store_pairs(d, v1, v3, v5, v7, to(1), to(5), reach.streams);
+      }
     }
   }
 }

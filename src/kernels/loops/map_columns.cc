@@ -31,10 +31,12 @@ void unzip_columns(const Block& block, bool forward, int64_t cols) {
   if (forward || block.clamps) copy(block.beta.data, block.unzipped_beta);
 }
 
-// Rows that lie whole pages apart share their sets of L1, so in cache they gain a tenth by going
-// one at a time. AMD's memory loses up to a sixth by strands, if there are two inputs.
-bool prefers_rows(const Block& block, Pass pass) {
+// Whether going row by row gains a tenth or more over patches of the first `cols` columns.
+bool prefers_rows(const Block& block, Pass pass, int64_t cols) {
+  // AMD's memory is slow to serve the strands of two inputs, and to take lines out of order.
+  if (block.in_order && block.streams && cols != block.cols) return true;
   if (block.ahead != 0) return block.in_order && pass == Pass::kBackward;
+  // Rows that lie whole pages apart share their sets of L1.
   return !block.streams && (block.x.pitch | block.out.pitch) % kPageBytes == 0;
 }
 
@@ -70,8 +72,8 @@ void map_columns(const Block& block, const ColumnLoops& loops) {
   // Intel's L3 and memory serve strands up to a third faster.
   const bool one_group = loops.one_group != nullptr && block.cols == kGroup * n &&
                          (block.in_order || !Reach(block).far);
-  if (loops.rows != nullptr &&
-      (!shares || block.rows < loops.patch_rows || (!one_group && prefers_rows(block, loops.pass))))
+  if (loops.rows != nullptr && (!shares || block.rows < loops.patch_rows ||
+                                (!one_group && prefers_rows(block, loops.pass, cols))))
     return loops.rows(block, 0, block.rows, block.ahead, block.out_ahead);
 
   int64_t done = 0;

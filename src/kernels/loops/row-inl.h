@@ -196,14 +196,15 @@ class Row {
     });
   }
 
-  // Of the i-th vector that is found from column c on.
+  // Of the i-th vector that is found from column c on. A patch goes down each column in turn, so
+  // that it needs one register for their scales.
   template <int kVectors>
   HWY_INLINE auto place(int64_t c, int i) const {
-    constexpr int kWide = kVectors == kPatch ? kPatch / kPatchRows<F, kPass> : kVectors;
+    constexpr int kRows = kVectors == kPatch ? kPatchRows<F, kPass> : 1;
     if constexpr (kVectors == 1) {
       return c;
     } else {
-      return Spot{c + i % kWide * lanes_of(D()), i / kWide * strand_};
+      return Spot{c + i / kRows * lanes_of(D()), i % kRows * strand_};
     }
   }
 
