@@ -102,11 +102,12 @@ bool projects_unaided(const Problem& problem, const Plan& plan) {
 
 // As map_columns() will choose, for the usual forms.
 Walk walk_of_writes(const Problem& problem, const Plan& plan) {
-  const bool in_pairs = plan.layout.cols() % (2 * plan.lanes) == 0;
+  if (!cpu_prefers_order() || plan.narrow.any() || plan.storage == Type::kF64)
+    return Walk::kWriting;
+  const int64_t cols = plan.layout.cols();
   const bool by_rows =
-      (problem.backward() || !in_pairs) && plan.storage == Type::kF32 && !plan.narrow.any();
-  const bool one_group = plan.layout.cols() == 4 * plan.lanes;
-  return cpu_prefers_order() && (by_rows || one_group) ? Walk::kInOrder : Walk::kWriting;
+      plan.storage == Type::kF32 && (problem.backward() || cols % (2 * plan.lanes) != 0);
+  return by_rows || cols == 4 * plan.lanes ? Walk::kInOrder : Walk::kWriting;
 }
 
 // Each load of the loops that go down columns follows one run of addresses, which Zen 5 fetches by
