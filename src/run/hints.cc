@@ -116,7 +116,7 @@ void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t byt
   if (plan.layout.slots != By::kColumn || !cpu_fetches_into_l1()) return;
   if (bytes < kMostlyInL3Bytes) {
     hints.summing.inputs = hints.projecting = hints.writing.inputs = hints.writing.out = 0;
-  } else if (problem.backward() && projects_unaided(problem, plan)) {
+  } else if (problem.backward() && !problem.frozen && projects_unaided(problem, plan)) {
     hints.writing.inputs = 0;
   }
 }

@@ -85,26 +85,21 @@ AXN_LOOP void map_one_group(const Block& block) {
 
 // Those loops for one form.
 struct ColumnLoops {
-  void (*pairs)(const Block&, int64_t first, int64_t count, int64_t c);
-  void (*patches)(const Block&, int64_t first, int64_t count, int64_t strand, int64_t cols);
-  // These may be null.
-  void (*one_group)(const Block&);
-  void (*rows)(const Block&, int64_t first, int64_t count, int64_t ahead, int64_t out_ahead);
-  int64_t patch_rows;
-  bool unzipped;  // are `patches` and `one_group`
   Pass pass;
+  bool unzipped;  // are `patches` and `one_group`
+  int64_t patch_rows;
+  void (*patches)(const Block&, int64_t first, int64_t count, int64_t strand, int64_t cols);
+  void (*pairs)(const Block&, int64_t first, int64_t count, int64_t c);
+  void (*one_group)(const Block&) = nullptr;
+  void (*rows)(const Block&, int64_t first, int64_t count, int64_t ahead,
+               int64_t out_ahead) = nullptr;
 };
 
 template <class F, Pass kPass>
 constexpr ColumnLoops column_loops() {
   using Grouped = std::conditional_t<F::kCanUnzip, Unzipped<F>, F>;
-  ColumnLoops loops{map_pairs<F, kPass>,
-                    map_patches<Grouped, kPass>,
-                    nullptr,
-                    nullptr,
-                    kPatchRows<F, kPass>,
-                    F::kCanUnzip,
-                    kPass};
+  ColumnLoops loops{kPass, F::kCanUnzip, kPatchRows<F, kPass>, map_patches<Grouped, kPass>,
+                    map_pairs<F, kPass>};
   // It gains up to a sixth, which repays its size only in the usual forms.
   using S = typename F::S;
   if constexpr (F::kParameters == By::kColumn && std::is_same_v<S, typename F::Y> &&
