@@ -117,14 +117,14 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       if (kInStrands && HWY_UNLIKELY(ahead != 0))
         prefetch_inputs<kPass, 2, kChain>(top, ahead, step * block.x.pitch);
       auto row = top;
-      row.hold();
+      row.hold(), row.begin();
       V a, b, sum0, sum1, dot0, dot1;
       terms(row, 0, sum0, b), dot0 = hn::Mul(sum0, b);
       terms(row, n, sum1, b), dot1 = hn::Mul(sum1, b);
       HWY_UNROLL(8)
       for (int k = 1; k < kChain; ++k) {
         if (HWY_UNLIKELY(k == count)) break;
-        row.next_row(0, step);
+        row.next_row(0, step), row.begin();
         terms(row, 0, a, b), add_term(a, b, sum0, dot0);
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
       }
