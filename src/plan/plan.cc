@@ -116,6 +116,10 @@ class Planner {
     for (int place = 0; place < nest_.rank; ++place) add_axis(nest_.dims[place]);
     plan_.sets = layout_.sets(problem_);
     plan_.slots = layout_.slot_count();
+    for (int i = layout_.first_slot_span(); i + 1 < layout_.end_slot_span(); ++i) {
+      const bool next_is_kept = !problem_.is_reduced(layout_.spans[i + 1].dim);
+      if (problem_.is_reduced(layout_.spans[i].dim) && next_is_kept) plan_.slots_adjoin = false;
+    }
   }
 
   Addressing addressing(Operand operand) const {
@@ -200,18 +204,12 @@ class Planner {
     return problem_.set_size >= kLeastSummedPilot ? Pilot::kSums : Pilot::kNone;
   }
 
-  // That needs each set's slots side by side.
   bool can_sum_sets_apart() const {
     if (problem_.masked() || plan_.compute == Type::kF64 || plan_.sets == 1 ||
-        problem_.set_size < kLeastApartSet)
+        problem_.set_size < kLeastApartSet || !plan_.slots_adjoin)
       return false;
     // A first try around 0 mostly fails for all sets or for none.
-    if (plan_.pilot == Pilot::kNone && !problem_.backward()) return false;
-    for (int i = layout_.first_slot_span(); i + 1 < layout_.end_slot_span(); ++i) {
-      const bool next_is_kept = !problem_.is_reduced(layout_.spans[i + 1].dim);
-      if (problem_.is_reduced(layout_.spans[i].dim) && next_is_kept) return false;
-    }
-    return true;
+    return plan_.pilot != Pilot::kNone || problem_.backward();
   }
 
   void choose_rounds() {

@@ -63,6 +63,7 @@ struct Plan {
   Layout layout;  // of the largest block
   Grid tiles, blocks;
   int64_t sets = 1, slots = 1;  // the most in a tile
+  bool slots_adjoin = true;     // each set's are side by side
   int64_t round = 1;            // blocks, in measuring
   // In measuring, so many neighbouring rows are one set's, and are summed as one.
   int64_t joined_rows = 1;
@@ -107,6 +108,11 @@ struct Plan {
   // Of a block in scratch, in the compute type.
   int64_t block_bytes() const {
     return round_up(layout.rows() * std::max(layout.cols(), lanes) * size_of(compute), kCacheLine);
+  }
+  // Whether a gradient that lies so is summed by column. No loop sums by row unless the slots or
+  // the parameters go so.
+  bool sums_by_column(const Addressing& gradient) const {
+    return gradient.by_column || (layout.slots == By::kColumn && parameters == By::kColumn);
   }
   Type type_in_loops(Operand data) const { return narrow.has(data) ? narrow_type : storage; }
 };

@@ -40,8 +40,9 @@ class ParameterSums {
 
  private:
   void add_block(Operands gradients);
-  void deliver(Operands gradients, bool by_column);
-  ColumnSums& open(Operands gradients);
+  ColumnSums by_row() const;
+  void deliver(Operands gradients);
+  ColumnSums& open(Operands gradients, int64_t row_offset = 0);
   void flush();
 
   Workspace& work_;

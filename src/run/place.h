@@ -22,6 +22,7 @@ class Place {
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
   int64_t sets() const { return sets_; }
+  int64_t slots_per_set() const { return slots_per_set_; }
   // The most that any block of the tile has. Those of the others are a prefix of them.
   int64_t slots() const { return sets_ * slots_per_set_; }
   // Changes whenever the place does.

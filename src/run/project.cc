@@ -210,52 +210,51 @@ void ParameterSums::add_block() {
 // Sums along whichever direction the gradients broadcast in.
 void ParameterSums::add_block(Operands gradients) {
   const Kernels& kernels = work_.kernels;
-  const Table sums = work_.parameter_sums;
-  const Addressing lie = work_.plan.layout.addressing(work_.problem, copies_[*gradients - kDgamma]);
+  const View& view = copies_[*gradients - kDgamma];
+  const Addressing lie = work_.plan.layout.addressing(work_.problem, view);
   Block block = work_.block;
   block.weighted = false;
   block.ahead = 0;
-  if (lie.by_column && !lie.by_row) {
-    ColumnSums& totals = open(gradients);
-    kernels.sum_gradients(block, By::kColumn, totals);
-    // The slots' own sums use the same chains.
-    if (block.slots == By::kColumn) kernels.widen(totals, block.cols, work_.plan.compute);
-    return;
+  if (!work_.plan.sums_by_column(lie)) {
+    flush();
+    ColumnSums totals = by_row();
+    kernels.sum_gradients(block, By::kRow, totals);
+    return deliver(gradients);
   }
-  flush();
-  const int64_t cols = work_.place.cols();
-  clear(sums, 2, block.rows * (lie.by_column ? cols : 1), work_.plan.lanes);
-  for (int64_t r = 0; r < (lie.by_column ? block.rows : 1); ++r) {
-    ColumnSums totals{sums[kSum] + r * cols, sums[kDot] + r * cols, work_.chains, 0};
-    kernels.sum_gradients(lie.by_column ? block.row_slice(r, 1) : block,
-                          lie.by_column ? By::kColumn : By::kRow, totals);
-    kernels.widen(totals, block.cols, work_.plan.compute);
-  }
-  deliver(gradients, lie.by_column);
+  work_.place.block_of(view, lie.by_row, /*with_columns=*/false)
+      .for_each_line([&](int64_t offset, int64_t first, int64_t n, int64_t stride) {
+        for (int64_t i = 0; i < n; ++i) {
+          kernels.sum_gradients(lie.by_row ? block.row_slice(first + i, 1) : block, By::kColumn,
+                                open(gradients, offset + i * stride));
+        }
+      });
+  // The slots' own sums use the same chains.
+  if (block.slots == By::kColumn) kernels.widen(columns_, block.cols, work_.plan.compute);
 }
 
 void ParameterSums::add_block_and_slots(ColumnSums& slot_sums) {
-  const Table sums = work_.parameter_sums;
-  ColumnSums by_row;
-  if (work_.problem.has_any(kGradients)) {
-    clear(sums, 2, work_.block.rows, work_.plan.lanes);
-    by_row = {sums[kSum], sums[kDot], {}, 0};
-  }
-  work_.kernels.sum_both_ways(work_.block, slot_sums, by_row);
-  deliver(work_.problem.present & kGradients, /*by_column=*/false);
+  ColumnSums totals = work_.problem.has_any(kGradients) ? by_row() : ColumnSums{};
+  work_.kernels.sum_both_ways(work_.block, slot_sums, totals);
+  deliver(work_.problem.present & kGradients);
 }
 
-// Adds a sum for each row of the block, or for each element, to the copies.
-void ParameterSums::deliver(Operands gradients, bool by_column) {
+ColumnSums ParameterSums::by_row() const {
+  const Table sums = work_.parameter_sums;
+  clear(sums, 2, work_.block.rows, work_.plan.lanes);
+  return {sums[kSum], sums[kDot], {}, 0};
+}
+
+// Adds those sums to the copies.
+void ParameterSums::deliver(Operands gradients) {
   for (const Operand operand : gradients) {
-    add_to(work_.kernels, work_.place.block_of(copies_[operand - kDgamma], true, by_column),
+    add_to(work_.kernels, work_.place.block_of(copies_[operand - kDgamma], true, false),
            work_.parameter_sums[row_of(operand)]);
   }
 }
 
-ColumnSums& ParameterSums::open(Operands gradients) {
+ColumnSums& ParameterSums::open(Operands gradients, int64_t row_offset) {
   const View& view = copies_[*gradients - kDgamma];
-  const int64_t offset = work_.place.offset(view), cols = work_.place.cols();
+  const int64_t offset = work_.place.offset(view) + row_offset, cols = work_.place.cols();
   if (open_ != gradients || offset != offset_ || cols != target_.cols) {
     flush();
     open_ = gradients, offset_ = offset;

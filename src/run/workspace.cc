@@ -60,7 +60,7 @@ void Workspace::take_tables(Arena& arena) {
     int64_t entries = 0;
     for (const Operand operand : problem.present& kGradients) {
       const Addressing lie = plan.layout.addressing(problem, problem.views[operand]);
-      entries = std::max(entries, lie.by_column ? cols * (lie.by_row ? rows : 1) : rows);
+      entries = std::max(entries, plan.sums_by_column(lie) ? cols : rows);
     }
     parameter_sums = arena.take_table(2, entries, lanes);
   }
@@ -343,16 +343,22 @@ void Workspace::load_gradient(Use gate_use) {
 
 void Workspace::spread_scales(ScaleRow first, ScaleRow last) {
   if (block.scales.data == sets.scales.data) return;
-  const int64_t size = size_of(plan.compute), slots = place.slots();
+  const int64_t size = size_of(plan.compute), slots = place.slots(), each = place.slots_per_set();
   for (int row = first; row <= last; ++row) {
-    std::byte* const to = block.scales.row(row);
-    gather(kernels, place.sets_by_slot(sets.scales.row(row), plan.compute), {to, 0}, plan.compute);
+    std::byte *const from = sets.scales.row(row), *const to = block.scales.row(row);
+    if (plan.slots_adjoin) {
+      kernels.repeat({from, size}, {to, each * size}, place.sets(), each, size);
+    } else {
+      gather(kernels, place.sets_by_slot(from, plan.compute), {to, 0}, plan.compute);
+    }
     // Zeros in the lanes past a narrow block make its xhat 0 there.
     if (slots < plan.lanes) std::fill(to + slots * size, to + plan.lanes * size, std::byte{});
   }
 }
 
 void Workspace::add_by_set(const double* by_slot, double* by_set) const {
+  if (plan.slots_adjoin)
+    return kernels.add_totals(as_rows(by_set, 1), by_slot, place.sets(), place.slots_per_set());
   add_to(kernels, place.sets_by_slot(as_bytes(by_set), Type::kF64), by_slot);
 }
 

@@ -53,7 +53,7 @@ class Workspace {
   // By slot.
   Table slot_sums, spare_sums;
   Rows chains;
-  // By column or by element, for dgamma and dbeta of parameters that vary within a slot.
+  // By row or by column, for dgamma and dbeta of parameters that vary within a slot.
   Table parameter_sums;
 
   // Among the values, if backward has them. An rstd is 0 where they are too coarse.

@@ -553,6 +553,41 @@ TEST_CASE("groups are right on maps of every size", "[loops]") {
   }
 }
 
+TEST_CASE("channels-last groups are right, however many of them share a vector", "[loops]") {
+  Random random(24);
+  for (const int64_t groups : {3, 8, 15, 16, 17, 33, 70}) {
+    for (const int64_t channels : {2, 3, 4, 5, 7, 8, 9, 17}) {
+      for (const Function function : {kForward, kBackward}) {
+        Case c = Case::plain(function, axn_group_norm(1, groups, kEps), {2, groups * channels, 40},
+                             any_type(random), {0, 2, 1});
+        c.add({kGamma, kBeta});
+        if (function == kBackward) c.add({kDgamma, kDbeta});
+        check_with_variations(c, groups >= 8 && channels < 8 ? "by-column spare-slots" : "",
+                              random);
+      }
+    }
+  }
+}
+
+TEST_CASE("gradients of any shape are right beside a gamma of another", "[loops]") {
+  Random random(25);
+  for (const auto& [rows, cols] : {std::pair<int64_t, int64_t>{5, 200}, {70, 130}, {600, 256}}) {
+    const Shape shapes[] = {{1, 1}, {1, cols}, {rows, 1}, {rows, cols}};
+    for (const Shape& gamma : shapes) {
+      for (const Shape& beta : shapes) {
+        const int64_t axis = random.pick({0, 1});
+        Case c =
+            Case::plain(kBackward, axn_norm_over(&axis, 1, kEps), {rows, cols}, any_type(random));
+        c.add({kGamma, kDgamma, kBeta, kDbeta});
+        for (const Role role : {kGamma, kDgamma}) c.operands.at(role).layout = dense(gamma);
+        for (const Role role : {kBeta, kDbeta}) c.operands.at(role).layout = dense(beta);
+        if (random.one_in(2)) c.op.activation = AXN_RELU;
+        check_with_variations(c, "", random);
+      }
+    }
+  }
+}
+
 TEST_CASE("a block of one element has no spans", "[loops]") {
   for (const Function function : kFunctions) {
     expect_right(Case::plain(function, axn_group_norm(1, 1, kEps), {1, 1, 1}));
@@ -569,7 +604,11 @@ TEST_CASE("a few channels of each pixel are moved without touching the others", 
                                         {2, 7},
                                         {7, 9},
                                         {7, 10},
-                                        {15, 17}}) {
+                                        {15, 17},
+                                        {33, 34},
+                                        {56, 57},
+                                        {112, 115},
+                                        {113, 115}}) {
     for (const int64_t pixels : {63, 64, 65, 1001}) {
       for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F64}) {
         Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {pixels, channels}, dtype);

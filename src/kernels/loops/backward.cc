@@ -60,7 +60,9 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       constexpr By kBy = decltype(direction)::value;
       // sum_both_ways() takes all but the rarest of these, which need no plain loop of their own.
       constexpr bool kCrosses = kCrossed<kSlots, kParameters> || kCrossed<kSlots, kBy>;
-      if constexpr (kCrosses && (kSumsBothWays<S> || std::is_same_v<S, double>)) {
+      if constexpr (kBy != kSlots && kBy != kParameters) {
+        assert(false);
+      } else if constexpr (kCrosses && (kSumsBothWays<S> || std::is_same_v<S, double>)) {
         sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       } else if constexpr (kBy == kSlots) {
         // Clamps usually follow batch, group and instance norm.
@@ -75,10 +77,8 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
           sum_gradients_as<Pivoted<S, kSlots, kBy, Extras::kNone, decltype(dy)>, kBy>(block,
                                                                                       totals);
         });
-      } else if constexpr (kParameters == By::kColumn || kSlots == By::kColumn) {
-        sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       } else {
-        assert(false);  // a gradient by column makes the parameters so too
+        sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       }
     });
   });

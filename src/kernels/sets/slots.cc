@@ -5,8 +5,7 @@
 #define HWY_TARGET_INCLUDE "kernels/sets/slots.cc"
 #include <hwy/foreach_target.h>
 
-#include "kernels/entries-inl.h"
-#include "kernels/vec/storage-inl.h"
+#include "kernels/loops/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -24,39 +23,57 @@ void add_values(Rows totals, const double* values, int64_t rows, int64_t cols) {
 
 void add_totals(Rows totals, const double* values, int64_t rows, int64_t cols) {
   const Doubles d;
-  const int64_t n = lanes_of(d), whole = cols & -n;
-  for (int64_t r = 0; r < rows; ++r, values += cols) {
-    auto sum = hn::Zero(d);
-    for (int64_t c = 0; c < whole; c += n) sum = hn::Add(sum, load(d, values + c));
-    double total = whole == 0 ? 0 : hn::GetLane(hn::SumOfLanes(d, sum));
-    for (int64_t c = whole; c < cols; ++c) total += values[c];
-    *totals.row<double>(r) += total;
+  const int64_t n = lanes_of(d), batch = RowSums<double>::batch(), last = (cols - 1) & -n;
+  const auto in_last = first_lanes(d, cols - last);
+  HWY_ALIGN double partials[RowSums<double>::kBytes / sizeof(double)];
+  for (int64_t r = 0; r < rows; r += batch) {
+    const int64_t count = std::min(batch, rows - r);
+    const double* sums = values + r;
+    if (cols > 1) {
+      for (int64_t i = 0; i < count; ++i) {
+        const double* const row = values + (r + i) * cols;
+        auto sum = hn::IfThenElseZero(in_last, load(d, row + last));
+        for (int64_t c = 0; c < last; c += n) sum = hn::Add(sum, load(d, row + c));
+        hn::Store(sum, d, partials + i * n);
+      }
+      fold_in_place(partials, count);
+      sums = partials;
+    }
+    if (totals.pitch == sizeof(double)) {
+      add_values({totals.row(r), 0}, sums, 1, count);
+    } else {
+      for (int64_t i = 0; i < count; ++i) *totals.row<double>(r + i) += sums[i];
+    }
   }
 }
 
 bool sums_are_in_range(Table sums, int64_t n, double least) {
   const Doubles d;
   const auto most = hn::Set(d, std::numeric_limits<double>::max());
-  for (int64_t i = 0; i < n; i += lanes_of(d)) {
+  const auto in_range = [&](int64_t i) AXN_ALWAYS {
     const auto size = hn::Add(hn::Abs(load(d, sums[kSum] + i)), hn::Abs(load(d, sums[kDot] + i)));
-    const auto in_range = hn::And(hn::Ge(size, hn::Set(d, least)), hn::Le(size, most));
-    if (!hn::AllFalse(d, hn::AndNot(in_range, first_lanes(d, n - i)))) return false;
-  }
-  return true;
+    return hn::And(hn::Ge(size, hn::Set(d, least)), hn::Le(size, most));
+  };
+  const int64_t last = (n - 1) & -lanes_of(d);
+  auto all = hn::Not(hn::AndNot(in_range(last), first_lanes(d, n - last)));
+  for (int64_t i = 0; i < last; i += lanes_of(d)) all = hn::And(all, in_range(i));
+  return hn::AllTrue(d, all);
 }
 
 void weigh(Table sums, Rows gammas, Type compute, int64_t n) {
   with_compute(compute, [&](auto t) HWY_ATTR {
     using T = decltype(t);
     const Doubles d;
-    int64_t i = 0;
-    for (; gammas.pitch == sizeof(T) && i + lanes_of(d) <= n; i += lanes_of(d)) {
-      const auto gamma = load(d, gammas.row<const T>(i));
-      for (const SumRow row : {kSum, kDot})
-        store(d, hn::Mul(load(d, sums[row] + i), gamma), sums[row] + i);
+    double *const plain = sums[kSum], *const dots = sums[kDot];
+    const T* const dense = gammas.row<const T>(0);
+    const int64_t whole = gammas.pitch == sizeof(T) ? n & -lanes_of(d) : 0;
+    for (int64_t i = 0; i < whole; i += lanes_of(d)) {
+      const auto gamma = load(d, dense + i);
+      store(d, hn::Mul(load(d, plain + i), gamma), plain + i);
+      store(d, hn::Mul(load(d, dots + i), gamma), dots + i);
     }
-    for (; i < n; ++i)
-      sums[kSum][i] *= *gammas.row<const T>(i), sums[kDot][i] *= *gammas.row<const T>(i);
+    for (int64_t i = whole; i < n; ++i)
+      plain[i] *= *gammas.row<const T>(i), dots[i] *= *gammas.row<const T>(i);
   });
 }
 

@@ -47,6 +47,28 @@ HWY_NOINLINE void copy_as(const std::byte* from, std::byte* to, const Steps& pla
   }
 }
 
+// Segments of at least a vector, but so short that a call for each would cost as much as they do.
+[[maybe_unused]] HWY_NOINLINE void copy_vectors(const std::byte* from, std::byte* to,
+                                                const Steps& planes, const Steps& segments,
+                                                int64_t bytes, Ahead ahead) {
+  const Tag<uint8_t> d;
+  const Steps outer = planes, inner = segments;
+  const int64_t n = lanes_of(d), last = bytes - n;
+  for (int64_t i = 0; i < outer.n; ++i) {
+    const auto* source = reinterpret_cast<const uint8_t*>(from + i * outer.from);
+    auto* target = reinterpret_cast<uint8_t*>(to + i * outer.to);
+    for (int64_t k = inner.n; k != 0; --k, source += inner.from, target += inner.to) {
+      const auto move = [&](int64_t at) AXN_ALWAYS {
+        if (ahead.from != 0) prefetch(source + at, ahead.from);
+        if (ahead.to != 0) prefetch(target + at, ahead.to);
+        hn::StoreU(hn::LoadU(d, source + at), d, target + at);
+      };
+      for (int64_t at = 0; at < last; at += n) move(at);
+      move(last);
+    }
+  }
+}
+
 template <typename U>
 HWY_NOINLINE void repeat_as(Rows from, Rows to, int64_t rows, int64_t cols) {
   const Tag<U> d;
@@ -58,6 +80,26 @@ HWY_NOINLINE void repeat_as(Rows from, Rows to, int64_t rows, int64_t cols) {
     hn::StoreU(all, d, to.row<U>(r));
     for (int64_t c = n; c < cols; c += n) hn::StoreU(all, d, to.row<U>(r) + c);
   }
+}
+
+// The same for dense rows of 32-bit elements that are so short that one shuffle fills several.
+// There must be a vector of them.
+[[maybe_unused]] HWY_NOINLINE void repeat_close(const int32_t* from, int32_t* to, int64_t rows,
+                                                int64_t cols) {
+  const Tag<int32_t> d;
+  const Tag<float> df;
+  const int64_t n = lanes_of(d), each = n / cols;
+  const auto order =
+      hn::ConvertTo(d, hn::Mul(hn::Iota(df, 0.5F), hn::Set(df, 1 / static_cast<float>(cols))));
+  const auto fill = [&](int64_t r, int64_t at, hn::Vec<Tag<int32_t>> lanes) AXN_ALWAYS {
+    const auto indices = hn::IndicesFromVec(d, hn::Min(lanes, hn::Set(d, int32_t(n - 1))));
+    hn::StoreU(hn::TableLookupLanes(hn::LoadU(d, from + at), indices), d, to + r * cols);
+  };
+  int64_t r = 0;
+  for (; r + n <= rows; r += each) fill(r, r, order);
+  // The last loads stay inside the elements.
+  for (; r < rows; r += each)
+    fill(r, rows - n, hn::Add(order, hn::Set(d, static_cast<int32_t>(r - (rows - n)))));
 }
 
 #if HWY_TARGET == HWY_AVX3
@@ -114,10 +156,19 @@ void copy(const std::byte* from, std::byte* to, const Steps& outer, const Steps&
   if (bytes < 8) return run(copy_as<4>);
   if (bytes < 16) return run(copy_as<8>);
   if (bytes <= 32) return run(copy_as<16>);
-  run(bytes <= 64 ? copy_as<32> : copy_as<0>);
+  if (bytes <= 64) return run(copy_as<32>);
+  // Beyond this, the library's aligned stores are up to a tenth faster.
+  constexpr int64_t kMostBytes = 7 * kCacheLine;
+  if (!kFrugal && lanes_of(Tag<uint8_t>()) <= bytes && bytes <= kMostBytes)
+    return run(copy_vectors);
+  run(copy_as<0>);
 }
 
 void repeat(Rows from, Rows to, int64_t rows, int64_t cols, int64_t size) {
+  const int64_t n = lanes_of(Tag<int32_t>());
+  if (!kFrugal && size == 4 && 2 * cols <= n && rows >= n && from.pitch == 4 &&
+      to.pitch == 4 * cols)
+    return repeat_close(from.row<int32_t>(0), to.row<int32_t>(0), rows, cols);
   with_size(size, [&](auto u) HWY_ATTR { repeat_as<decltype(u)>(from, to, rows, cols); });
 }
 
