@@ -153,7 +153,11 @@ class Costs {
     const bool scattered = size_ >= kBeyondL2 && length * size_of(view.type) <= kScatteredBytes;
     const double touching = (scattered ? 2 : 1) * kPerStretch / static_cast<double>(length) +
                             kPerRestart / static_cast<double>(std::max(length, kWideColumns));
-    if (lie.is_rows() && layout.cols() >= lanes_) return touching;
+    if (lie.is_rows() && layout.cols() >= lanes_) {
+      // Such rows a whole number of pages apart evict each other before the next pass.
+      const bool collide = scattered && layout.slots == By::kRow && lie.pitch % kWideColumns == 0;
+      return collide ? 2 * touching : touching;
+    }
     if (layout.rank > 0 && layout.stride(view, layout.rank - 1) == 1) {
       const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
       return touching + kPerCopied + kPerSegment / segment;

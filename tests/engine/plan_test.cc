@@ -133,6 +133,11 @@ TEST_CASE("small groups share one block, even if it is copied or has steps", "[p
   }
 }
 
+TEST_CASE("a tile does not take a short piece of each of many samples that lie pages apart",
+          "[plan]") {
+  expect_plan(backward(axn_group_norm(1, 32, kEps), {128, 1024, 2, 2}, kChannelsLast), "by-column");
+}
+
 TEST_CASE("steps take wide channels-last rows whole, if L2 would not keep narrower ones",
           "[plan]") {
   for (Case c : {backward(axn_group_norm(1, 32, kEps), {1, 320, 64, 64}, kChannelsLast),
