@@ -58,8 +58,10 @@ class Schedule {
     Arena arena(nullptr, 0);
     take_shared(arena);
     const int64_t shared_bytes = arena.used();
-    const Workspace sized(job_, arena);
-    workspace_bytes_ = arena.used() - shared_bytes;
+    if (workspace_bytes_ == 0) {
+      const Workspace sized(job_, arena);
+      workspace_bytes_ = arena.used() - shared_bytes;
+    }
     Allocation heap;
     if (const axn_status status = heap.reserve(shared_bytes + tasks_ * workspace_bytes_)) {
       Greeting greeting{status};
@@ -81,12 +83,14 @@ class Schedule {
     return AXN_OK;
   }
 
-  // Returns false, having done nothing, if the scratch does not fit.
+  // Returns false, having only sized a workspace, if the scratch does not fit.
   AXN_NOINLINE bool run_on_stack() {
     alignas(kAlignment) std::byte stack[kStackScratch];
     Arena arena(stack, kStackScratch);
     take_shared(arena);
+    const int64_t shared_bytes = arena.used();
     Workspace work(job_, arena);
+    workspace_bytes_ = arena.used() - shared_bytes;
     if (!arena.fits()) return false;
     clear_gradients();
     for (int64_t cell = 0; cell < plan_.tiles.parts; ++cell) run_cell(work, cell);
