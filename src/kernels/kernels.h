@@ -72,6 +72,9 @@ struct Block {
   Seams* seams = nullptr;  // in place of `streams`, if the rows of out share cache lines
   // Lanes of all ones or all zeros: what is part of the statistics, and what has an output.
   Field counted, kept;
+  // If there are any, plain sums down columns take these rows alone. `rows` is then their number,
+  // and one more entry can be read. It needs f32 arithmetic, and an ISA that has loops for bf16.
+  const int32_t* listed = nullptr;
   double ceiling = 0;
   double dy_factor = 1;
   double gamma_offset = 0;

@@ -322,8 +322,8 @@ class Chooser {
     const int64_t in_lines = kLine / std::gcd(width, kLine);
     const bool streams = size_ >= kLeastStreamed && in_lines > 1 && in_lines * width <= most &&
                          in_lines * kSlotRows <= rows;
-    // A folded mask has to be spread over the columns, which three whole vectors do not repay.
-    const bool spares_mask = problem_.has(kMask) && width >= 3 * lanes_ && width % lanes_ == 0;
+    // A folded mask has to be spread over the columns, which two whole vectors do not repay.
+    const bool spares_mask = problem_.has(kMask) && width >= 2 * lanes_ && width % lanes_ == 0;
     if ((width >= 2 * group && !streams) || spares_mask) return 1;
     // Setting a fold up takes as long as it could save on a small tensor.
     if (width >= lanes_ && size_ <= kNearBlock) return 1;

@@ -136,6 +136,14 @@ class Planner {
     plan_.parameters = by_column ? By::kColumn : By::kRow;
   }
 
+  // Whether some blocks of a tile may have fewer columns than others.
+  bool blocks_cut_columns() const {
+    const auto& axes = plan_.blocks.axes;
+    return layout_.fold > 1 ||
+           std::any_of(axes.begin(), axes.begin() + plan_.blocks.rank,
+                       [&](const Axis& axis) { return axis.span >= layout_.row_rank; });
+  }
+
   bool rows_are_sets() const {
     return layout_.slots == By::kRow && plan_.blocks.size == 1 && plan_.slots == plan_.sets;
   }
@@ -146,12 +154,15 @@ class Planner {
                           !problem_.frozen && !problem_.distributed;
     if (rows_are_sets() && (forward || backward)) plan_.route = Route::kRows;
     plan_.masks_rows = plan_.route == Route::kRows && layout_.row_rank <= 1 && masks_whole_rows();
-    if (layout_.slots == By::kColumn && problem_.has(kOut) && problem_.has(kMask)) {
+    if (layout_.slots == By::kColumn && problem_.has(kMask) && !problem_.skips_nan) {
       const Addressing mask = addressing(kMask);
+      const bool by_row = mask.even_rows && !mask.by_column;
+      plan_.lists_rows = by_row && !blocks_cut_columns() && plan_.compute == Type::kF32 &&
+                         kernels_.has_loops(Type::kBF16);
       // These steps apply the mask themselves: a 0 times a scale that is not finite would be NaN.
       const bool steps_mask = plan_.activates || plan_.gates || problem_.has(kYScale);
-      plan_.can_clear_rows = mask.even_rows && !mask.by_column && problem_.mask_zeroes &&
-                             !problem_.skips_nan && !steps_mask && !problem_.has(kDsum);
+      plan_.can_clear_rows = by_row && problem_.has(kOut) && problem_.mask_zeroes && !steps_mask &&
+                             !problem_.has(kDsum);
     }
 
     plan_.short_sets =

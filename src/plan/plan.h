@@ -75,6 +75,7 @@ struct Plan {
   // The loops go down columns under such a mask, as for channels-last pixels. No step applies it,
   // and hidden rows of the output are 0.
   bool can_clear_rows = false;
+  bool lists_rows = false;  // plain sums down columns can skip the rows that a mask hides
   By parameters = By::kRow;
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
   bool unzips_columns = false;     // likewise where slots are columns, and their scales too

@@ -61,13 +61,14 @@ class Summation {
   // Returns the number of elements.
   int64_t add_blocks(Slots slots) {
     ColumnSums totals{sums_[kSum] + slots.first, sums_[kDot] + slots.first, work_.chains, 0};
-    int64_t elements = 0, cols = 0;
+    int64_t elements = 0, cols = 0, counted_rows = 0;
     const auto widen = [&] {
       if (totals.pending > 0) work_.kernels.widen(totals, cols, plan_.compute);
     };
     for (int64_t index = reading_.first; index < reading_.end; index += reading_.every) {
-      work_.load_input(index, reading_.use);
+      work_.load_input(index, reading_.use, /*applies_mask=*/!lists_);
       if (work_.counts_none()) continue;
+      if (lists_) work_.list_kept_rows();
       Block block = work_.block;
       if (reading_.prescaled) block.extras = Extras::kGuarded;
       block.ahead = reading_.samples || reading_.again ? 0 : work_.job.hints.summing.inputs;
@@ -79,9 +80,11 @@ class Summation {
       if (block.cols != cols) widen();
       cols = block.cols;
       work_.kernels.sum_deviations(block, totals);
-      if (masked_) work_.kernels.count(block, sums_[kTerms]);
+      counted_rows += block.rows;
+      if (masked_ && !lists_) work_.kernels.count(block, sums_[kTerms]);
     }
     widen();
+    if (lists_) fill_lines(sums_[kTerms], slots_, static_cast<double>(counted_rows));
     return elements;
   }
 
@@ -140,6 +143,7 @@ class Summation {
   const Plan& plan_ = work_.plan;
   const bool by_row_ = plan_.layout.slots == By::kRow, masked_ = work_.problem.masked();
   const bool joins_ = plan_.joined_rows > 1 && !reading_.samples;
+  const bool lists_ = plan_.lists_rows && !reading_.samples && !reading_.prescaled;
   const bool by_set_ = joins_ || plan_.slots == plan_.sets;
   const bool goes_apart_ =
       plan_.sums_sets_apart && !reading_.prescaled && work_.place.cols() >= plan_.lanes;

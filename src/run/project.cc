@@ -39,12 +39,13 @@ class Projection {
   int64_t sum_blocks(int64_t first, int64_t end, Table sums, double dy_factor, bool again) {
     const bool counts = masked_ && projects_ && !again;
     const bool both_ways = projects_ && parameter_sums_.crosses_slots();
+    const bool lists = lists_rows_ && !again;
     clear(sums, counts ? kSumRows : kTerms, slots_, plan_.lanes);
     ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
     Block& block = work_.block;
-    int64_t elements = 0, cols = 0;
+    int64_t elements = 0, cols = 0, counted_rows = 0;
     for (int64_t index = first; index < end; ++index) {
-      work_.load_input(index, Use::kHold);
+      work_.load_input(index, Use::kHold, /*applies_mask=*/!lists);
       work_.load_parameters();
       if (again) work_.unmix();
       block.ahead = work_.job.hints.projecting, block.in_order = work_.job.hints.in_order;
@@ -60,6 +61,8 @@ class Projection {
       if (block.cols != cols) work_.kernels.widen(totals, cols, plan_.compute);
       cols = block.cols;
       if (work_.zeroes_all()) continue;
+      if (lists) work_.list_kept_rows();
+      counted_rows += block.rows;
       block.weighted = !plan_.shares_sums;
       block.dy_factor = dy_factor;
       if (both_ways) {
@@ -68,12 +71,13 @@ class Projection {
         work_.kernels.sum_gradients(block, block.slots, totals);
       }
       block.dy_factor = 1;
-      if (counts) work_.kernels.count(block, sums[kTerms]);
+      if (counts && !lists) work_.kernels.count(block, sums[kTerms]);
       if (plan_.shares_sums) continue;
       work_.kernels.widen(totals, cols, plan_.compute);  // the parameters' sums need the chains
       if (!both_ways) parameter_sums_.add_block();
     }
     work_.kernels.widen(totals, cols, plan_.compute);
+    if (counts && lists) fill_lines(sums[kTerms], slots_, static_cast<double>(counted_rows));
     if (plan_.shares_sums && block.slot_count() < widest_slots_) {
       work_.load_input(widest_, Use::kHold);
       work_.load_parameters();
@@ -151,6 +155,10 @@ class Projection {
   Workspace& work_;
   const Plan& plan_ = work_.plan;
   const bool projects_ = work_.job.projects(), masked_ = work_.problem.masked();
+  // Otherwise hidden rows have a share in the sums, or those are not plain.
+  const bool lists_rows_ = plan_.lists_rows && plan_.shares_sums && work_.problem.mask_zeroes &&
+                           work_.problem.activation == Activation::kNone && !plan_.gates &&
+                           !work_.irregular;
   const int64_t slots_ = work_.place.slots();
   const double least_sum_ = plan_.compute == Type::kF64 ? 0x1p-960 : 0x1p-100;
   const Table sums_ = work_.slot_sums;
@@ -212,24 +220,26 @@ void ParameterSums::add_block(Operands gradients) {
   const Kernels& kernels = work_.kernels;
   const View& view = copies_[*gradients - kDgamma];
   const Addressing lie = work_.plan.layout.addressing(work_.problem, view);
-  Block block = work_.block;
-  block.weighted = false;
-  block.ahead = 0;
+  const auto sum = [&](int64_t first, int64_t count, By by, ColumnSums& totals) {
+    Block block = work_.block.row_slice(first, count);
+    block.weighted = false, block.ahead = 0;
+    kernels.sum_gradients(block, by, totals);
+  };
+  const Block& whole = work_.block;
   if (!work_.plan.sums_by_column(lie)) {
     flush();
     ColumnSums totals = by_row();
-    kernels.sum_gradients(block, By::kRow, totals);
+    sum(0, whole.rows, By::kRow, totals);
     return deliver(gradients);
   }
   work_.place.block_of(view, lie.by_row, /*with_columns=*/false)
       .for_each_line([&](int64_t offset, int64_t first, int64_t n, int64_t stride) {
-        for (int64_t i = 0; i < n; ++i) {
-          kernels.sum_gradients(lie.by_row ? block.row_slice(first + i, 1) : block, By::kColumn,
-                                open(gradients, offset + i * stride));
-        }
+        for (int64_t i = 0; i < n; ++i)
+          sum(first + i, lie.by_row ? 1 : whole.rows, By::kColumn,
+              open(gradients, offset + i * stride));
       });
   // The slots' own sums use the same chains.
-  if (block.slots == By::kColumn) kernels.widen(columns_, block.cols, work_.plan.compute);
+  if (whole.slots == By::kColumn) kernels.widen(columns_, whole.cols, work_.plan.compute);
 }
 
 void ParameterSums::add_block_and_slots(ColumnSums& slot_sums) {

@@ -110,6 +110,10 @@ void Workspace::prepare_stages(Arena& arena) {
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
     masks_[i] = arena.take(plan.block_bytes());
   }
+  if (plan.lists_rows) {
+    const int64_t bytes = (plan.layout.rows() + 1) * int64_t{sizeof(int32_t)};
+    listed_rows_ = reinterpret_cast<int32_t*>(arena.take(bytes));
+  }
   if (job.hints.has_seams) {
     std::byte* const room = arena.take(sizeof(Seams));
     if (arena.fits()) seams = new (room) Seams(streamed_grain(plan));
@@ -132,6 +136,20 @@ void Workspace::keep_rows(int64_t first, int64_t count) {
 }
 
 RowMask Workspace::row_mask() const { return {stages_[kMask].own_rows(staging)}; }
+
+// A branch for each row would often be mispredicted.
+void Workspace::list_kept_rows() {
+  if (!mask_varies_) return;
+  const RowMask mask = row_mask();
+  int32_t* const listed = listed_rows_;
+  int64_t count = 0;
+  for (int64_t r = 0, rows = block.rows; r < rows; ++r) {
+    listed[count] = static_cast<int32_t>(r);
+    count += int64_t{!mask.hides(r)};
+  }
+  listed[count] = 0;
+  block.listed = listed, block.rows = count;
+}
 
 Rows Workspace::mask_scratch(int index) const {
   return {masks_[index], block.cols * size_of(plan.compute)};
@@ -213,7 +231,7 @@ Rows Workspace::input(Use use) {
 
 void Workspace::load_input(int64_t index, Use sum_use, bool applies_mask) {
   place.go_to_block(index);
-  block.rows = place.rows();
+  block.rows = place.rows(), block.listed = nullptr;
   block.cols = std::max(place.cols(), plan.lanes);
   narrows_ = plan.narrow.any();
   block.type = plan.type_in_loops(kX);

@@ -77,6 +77,8 @@ class Workspace {
   bool mask_varies() const { return mask_varies_; }
   // From the first row of the place on, if the plan masks or clears rows.
   RowMask row_mask() const;
+  // If the plan lists rows: narrows the block to those that the mask keeps, for its sums.
+  void list_kept_rows();
 
   void go_to_tile(int64_t tile);
   // As in Place.
@@ -130,6 +132,7 @@ class Workspace {
   std::byte* gates_ = nullptr;
   int64_t first_gate_ = 0, end_gate_ = 0;
   std::byte* masks_[2] = {};
+  int32_t* listed_rows_ = nullptr;
   Field mask_;          // of the block
   bool hides_ = false;  // some element of the block may not count
   bool narrows_ = false;

@@ -257,6 +257,32 @@ TEST_CASE("the dx of such pixels is cleared too, unless something else belongs t
   }
 }
 
+TEST_CASE("sums skip hidden pixels, however few are left", "[loops]") {
+  Random random(26);
+  const axn::Kernels& best = **axn::available_kernels();
+  for (const Function function : kFunctions) {
+    for (const int64_t channels : {32, 64, 150}) {
+      for (const int one_kept_in : {2, 9, 150}) {
+        for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 2, kEps)}) {
+          Case c = Case::plain(function, op, {2, channels, 400},
+                               random.pick({AXN_F32, AXN_BF16, AXN_F16}), {0, 2, 1});
+          Values mask(800);
+          for (Real& flag : mask) flag = random.one_in(one_kept_in) ? 1 : 0;
+          c.set(kMask, mask).operands.at(kMask).layout = dense({2, 1, 400}, AXN_BOOL);
+          if (function == kBackward) c.add({kGamma, kDgamma, kDbeta});
+          if (function != kMeanVar && random.one_in(4)) c.op.mask_mode = AXN_MASK_STATS_ONLY;
+          c.junk_under_mask = c.op.mask_mode != AXN_MASK_STATS_ONLY;
+          check_with_variations(c, "", random);
+          const std::string plan = print_plan(Trial(c).call, best);
+          INFO(plan << " for " << describe(c));
+          if (best.has_loops(axn::Type::kBF16) && best.lanes(axn::Type::kF32) <= 16)
+            CHECK(plan.find("lists-rows") != std::string::npos);
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("hidden rows of columns stay 0 beside a y_scale that is not finite", "[loops]") {
   for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
     Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {9, 17}, dtype, {1, 0});

@@ -44,6 +44,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.short_sets, "short-sets");
   say(plan.masks_rows, "masks-rows");
   say(plan.can_clear_rows, "clears-rows");
+  say(plan.lists_rows, "lists-rows");
   say(plan.pilot != axn::Pilot::kNone, "pilots");
   say(plan.pilot == axn::Pilot::kSample, "samples");
   say(plan.tiles.parts > 1, "cells");

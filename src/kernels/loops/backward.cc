@@ -65,6 +65,10 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       } else if constexpr (kCrosses && (kSumsBothWays<S> || std::is_same_v<S, double>)) {
         sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       } else if constexpr (kBy == kSlots) {
+        if constexpr (kCanList<S> && kSlots == By::kColumn && kParameters == kSlots) {
+          using Plain = Form<S, kSlots, kParameters, Extras::kNone>;
+          if (block.listed != nullptr) return sum_gradients_as<Listed<Plain>, kBy>(block, totals);
+        }
         // Clamps usually follow batch, group and instance norm.
         with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
           with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {

@@ -49,6 +49,17 @@ struct Form {
   static constexpr bool kUnzipped = kCanUnzip && kSlots == By::kRow && kParameters == By::kRow;
   // Whether a row kernel sums swapped vectors. Their lanes are put back before any two meet.
   static constexpr bool kSwapped = false;
+  static constexpr bool kListed = false;
+};
+
+// f64 and the frugal targets would gain too little for the size.
+template <typename S>
+inline constexpr bool kCanList = kHasBF16Loops && !std::is_same_v<S, double>;
+
+// The same form, whose sums down columns take only the rows that the block lists.
+template <class F>
+struct Listed : F {
+  static constexpr bool kListed = true;
 };
 
 // The same form, which unzips what it holds of its columns, or else reads unzipped parameters.

@@ -61,6 +61,9 @@ void sum_deviations(const Block& block, ColumnSums& totals) {
       if (block.extras == Extras::kGuarded) {
         sum_deviations_as<Form<S, kSlots, By::kColumn, Extras::kGuarded>>(block, totals);
       } else if constexpr (kSlots == By::kColumn) {
+        if constexpr (kCanList<S>) {
+          if (block.listed != nullptr) return sum_deviations_as<Listed<Plain>>(block, totals);
+        }
         sum_deviations_as<Plain>(block, totals);
       } else {
         const auto measure = measure_batch_for<Plain>(block);

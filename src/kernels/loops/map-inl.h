@@ -120,9 +120,10 @@ class RowWriter {
   const PairStores<S, kUnzipped> stores_;
 };
 
+// Guarded loops mostly serve masks.
 template <class F, Pass kPass>
 HWY_INLINE bool is_often_zero(const Block& block) {
-  return F::kFused && kPass == Pass::kForward && block.clamps;
+  return F::kGuarded || (F::kFused && kPass == Pass::kForward && block.clamps);
 }
 
 template <class F, Pass kPass>

@@ -24,13 +24,29 @@ class AdjacentBundles {
 
   HWY_INLINE int64_t count() const { return (rows_ + kChain - 1) / kChain; }
   static HWY_INLINE int64_t first_row(int64_t bundle) { return bundle * kChain; }
-  static HWY_INLINE int64_t step() { return 1; }
+  // From the k-th row of a bundle to the next.
+  static HWY_INLINE int64_t step(int64_t /*bundle*/, int64_t /*k*/) { return 1; }
   HWY_INLINE int64_t rows_in(int64_t bundle) const {
     return std::min(kChain, rows_ - first_row(bundle));
   }
 
  private:
   const int64_t rows_;
+};
+
+// The same for the rows that the block lists.
+class ListedBundles : public AdjacentBundles {
+ public:
+  HWY_INLINE explicit ListedBundles(const Block& block)
+      : AdjacentBundles(block), listed_(block.listed) {}
+
+  HWY_INLINE int64_t first_row(int64_t bundle) const { return listed_[bundle * kChain]; }
+  HWY_INLINE int64_t step(int64_t bundle, int64_t k) const {
+    return listed_[bundle * kChain + k + 1] - listed_[bundle * kChain + k];
+  }
+
+ private:
+  const int32_t* const listed_;
 };
 
 // In a large block, these have their rows from as many *strands*, each read in order. Intel's
@@ -49,8 +65,7 @@ class StrandedBundles {
 
   HWY_INLINE int64_t count() const { return count_; }
   HWY_INLINE int64_t first_row(int64_t bundle) const { return bundle * spacing_; }
-  // From one row of a bundle to the next.
-  HWY_INLINE int64_t step() const { return step_; }
+  HWY_INLINE int64_t step(int64_t /*bundle*/, int64_t /*k*/) const { return step_; }
   // It must be asked in order.
   HWY_INLINE int64_t rows_in(int64_t bundle) {
     while (first_row(bundle) + (taken_ - 1) * step_ >= rows_) --taken_;
@@ -100,10 +115,12 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   T *const sums = totals.chains.row<T>(kSum), *const dots = totals.chains.row<T>(kDot);
   // x and dy are two streams already, and as sixteen they take Zen 5 up to a fifth longer. The
   // order decides the bits, so it cannot follow the CPU.
-  constexpr bool kInStrands = kPass != Pass::kBackward;
-  std::conditional_t<kInStrands, StrandedBundles, AdjacentBundles> bundles(block);
-  const int64_t step = bundles.step();
-  Lead<F, !kInStrands> lead(block);
+  constexpr bool kInStrands = kPass != Pass::kBackward && !F::kListed;
+  using Unlisted = std::conditional_t<kInStrands, StrandedBundles, AdjacentBundles>;
+  std::conditional_t<F::kListed, ListedBundles, Unlisted> bundles(block);
+  Lead<F, !kInStrands && !F::kListed> lead(block);
+  int64_t bundle = 0;
+  const auto step = [&](int64_t k) AXN_ALWAYS { return bundles.step(bundle, k); };
   const auto keep = [&](int64_t c, V sum, V dot) AXN_ALWAYS {
     add_to_chain(d, sum, sums + c), add_to_chain(d, dot, dots + c);
   };
@@ -115,7 +132,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
     int64_t c = 0;
     for (; c + 2 * n <= cols; c = opaque(c) + 2 * n, top.walk(2 * n)) {
       if (kInStrands && HWY_UNLIKELY(ahead != 0))
-        prefetch_inputs<kPass, 2, kChain>(top, ahead, step * block.x.pitch);
+        prefetch_inputs<kPass, 2, kChain>(top, ahead, step(0) * block.x.pitch);
       auto row = top;
       row.hold(), row.begin();
       V a, b, sum0, sum1, dot0, dot1;
@@ -124,7 +141,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       HWY_UNROLL(8)
       for (int k = 1; k < kChain; ++k) {
         if (HWY_UNLIKELY(k == count)) break;
-        row.next_row(0, step), row.begin();
+        row.next_row(0, step(k - 1)), row.begin();
         terms(row, 0, a, b), add_term(a, b, sum0, dot0);
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
       }
@@ -138,7 +155,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       V a, b, sum0 = hn::Zero(d), sum1 = sum0, sum2 = sum0, sum3 = sum0;
       V dot0 = sum0, dot1 = sum0, dot2 = sum0, dot3 = sum0;
       Row<F, kPass, kGroup> row(block, first, c);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
+      for (int64_t k = count; k != 0; row.next_row(0, step(count - k)), --k) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum0, dot0);
         terms(row, n, a, b), add_term(a, b, sum1, dot1);
@@ -154,8 +171,8 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
 
   // Only the usual forms repay the size of unrolling.
   constexpr bool kUnrolls = F::kPlain && F::kSlots == By::kColumn && !kFrugal &&
-                            std::is_same_v<typename F::S, typename F::Y>;
-  for (int64_t bundle = 0; bundle < bundles.count(); ++bundle) {
+                            std::is_same_v<typename F::S, typename F::Y> && !F::kListed;
+  for (; bundle < bundles.count(); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
     if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
     ++totals.pending;
@@ -172,7 +189,7 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
       const int64_t at = std::min(c, cols - n);  // the last vector may overlap the one before it
       V a, b, sum = hn::Zero(d), dot = sum;
       Row<F, kPass, 1> row(block, first, at);
-      for (int64_t k = count; k != 0; --k, row.next_row(0, step)) {
+      for (int64_t k = count; k != 0; row.next_row(0, step(count - k)), --k) {
         row.begin();
         terms(row, 0, a, b), add_term(a, b, sum, dot);
         if (ahead != 0) prefetch_inputs<kPass, 1>(row, lead.template from<1>(row));
