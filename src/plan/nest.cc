@@ -1,6 +1,7 @@
 #include "plan/nest.h"
 
 #include <cstdlib>
+#include <utility>
 
 namespace axn {
 namespace {
@@ -53,7 +54,7 @@ Nest make_nest(Problem& problem) {
   for (int place = 0; place < sorted; ++place) {
     const int dim = nest.dims[place];
     if (nest.rank > 0 && composes(problem, nest.dims[nest.rank - 1], dim)) {
-      problem.extents[dim] *= problem.extents[nest.dims[--nest.rank]];
+      problem.extents[dim] *= std::exchange(problem.extents[nest.dims[--nest.rank]], 1);
     }
     nest.dims[nest.rank++] = dim;
   }
