@@ -46,7 +46,7 @@ class Costs {
       return std::numeric_limits<double>::max();
     }
     const double tile = real(sets) * real(problem_.set_size);
-    double cycles = kPerTile / tile + kPerBlock / real(rows * cols) +
+    double cycles = tile_cost() / tile + kPerBlock / real(rows * cols) +
                     row_cost(layout) / real(cols) +
                     kPerLane * real(round_up(cols, lanes_)) / real(cols);
     if (!by_row) cycles += column_cost(rows, cols);
@@ -101,8 +101,9 @@ class Costs {
 
   // In cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
   static constexpr double kPerTile = 400, kPerBlock = 150;
+  static constexpr double kPerProjection = 1200;  // for a tile's saved statistics and its sums
   static constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
-  // Loops with extras are not unrolled, and short of a group they test for each in every vector.
+  // Loops with extras or two types are not unrolled: short of a group, they test in every vector.
   static constexpr double kPerLoneVector = 4;
   // For repeating its set's scales, and adding up its sums.
   static constexpr double kPerSpareSlot = 5, kPerSpareTile = 400;
@@ -123,6 +124,11 @@ class Costs {
   static constexpr double kPerSecondGate = 0.75;  // where its gated dy outgrows the scratch
   static constexpr double kPerUnshared = 0.25;    // for idle cores, if one block is everything
   static constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
+
+  double tile_cost() const {
+    const bool in_tables = problem_.backward() && problem_.set_size > kLongestShortSet;
+    return kPerTile + (in_tables ? kPerProjection : 0);
+  }
 
   int64_t stride(Operand operand, int place) const {
     return problem_.views[operand].strides[nest_.dims[place]];
@@ -154,8 +160,9 @@ class Costs {
     const double touching = (scattered ? 2 : 1) * kPerStretch / static_cast<double>(length) +
                             kPerRestart / static_cast<double>(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) {
-      // Such rows a whole number of pages apart evict each other before the next pass.
-      const bool collide = scattered && layout.slots == By::kRow && lie.pitch % kWideColumns == 0;
+      // Short rows a whole number of pages apart evict each other before the next pass.
+      const bool collide = size_ >= kBeyondL2 && layout.slots == By::kRow &&
+                           length <= kNarrowColumns && lie.pitch % kWideColumns == 0;
       return collide ? 2 * touching : touching;
     }
     if (layout.rank > 0 && layout.stride(view, layout.rank - 1) == 1) {
@@ -188,7 +195,10 @@ class Costs {
   // Beside that of its lanes.
   double row_cost(const Layout& layout) const {
     const int64_t vectors = ceil_div(layout.cols(), lanes_);
-    if ((is_clamp(problem_.activation) || problem_.masked()) && layout.cols() < 4 * lanes_) {
+    // Longer mixed rows are still faster than columns, by up to half.
+    const bool mixes = limits_.narrow.any() && layout.slots == By::kRow && vectors <= 2;
+    if ((is_clamp(problem_.activation) || problem_.masked() || mixes) &&
+        layout.cols() < 4 * lanes_) {
       const int64_t passes = problem_.masked() || problem_.backward() ? 2 : 1;
       return kPerUnrolledRow + kPerLoneVector * static_cast<double>(passes * vectors);
     }

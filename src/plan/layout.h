@@ -130,6 +130,9 @@ Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints
 // The longest row in one piece: the widest transformers' rows, and still a fraction of L2.
 inline constexpr int64_t kLongestRow = 16384;
 
+// With four chains, no square of a set this short goes through more than 7 additions.
+inline constexpr int64_t kLongestShortSet = 24;
+
 // The least of x that a thread takes: about 5 microseconds. Handing work to another core, and
 // waiting for it, takes 2 or 3.
 inline constexpr int64_t kElementsPerThread = 28672;

@@ -21,8 +21,6 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLeastApartSet = 128;
 // Longer rows of ones would crowd L1, which loops that convert notice later.
 constexpr int64_t kMostRepeated = 2048, kMostRepeatedIn16Bits = 8192;
-// With four chains, no square of a set this short goes through more than 7 additions.
-constexpr int64_t kLongestShortSet = 24;
 
 // A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
 // It is then added up once, and needs no scratch. But such a y cannot bypass the caches.

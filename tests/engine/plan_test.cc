@@ -136,6 +136,24 @@ TEST_CASE("small groups share one block, even if it is copied or has steps", "[p
 TEST_CASE("a tile does not take a short piece of each of many samples that lie pages apart",
           "[plan]") {
   expect_plan(backward(axn_group_norm(1, 32, kEps), {128, 1024, 2, 2}, kChannelsLast), "by-column");
+
+  const Trial trial(forward(axn_instance_norm(1, kEps), {256, 64, 8, 8}).add({kGamma}));
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    INFO((*isa)->name << ": " << print_plan(trial.call, **isa));
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **isa, plan);
+    CHECK(plan.layout.stretch(problem.views[axn::kX]) == plan.layout.rows() * plan.layout.cols());
+  }
+}
+
+TEST_CASE("dimensions that merge leave no extent behind", "[plan]") {
+  const Trial trial(forward(axn_layer_norm(1, kEps), {4, 5, 6, 70}));
+  axn::Problem problem = problem_of(trial.call);
+  axn::Plan plan;
+  axn::make_plan(problem, **axn::available_kernels(), plan);
+  CHECK(std::vector(problem.extents.begin(), problem.extents.begin() + problem.rank) ==
+        std::vector<int64_t>{1, 1, 120, 70});
 }
 
 TEST_CASE("steps take wide channels-last rows whole, if L2 would not keep narrower ones",
