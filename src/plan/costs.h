@@ -96,7 +96,7 @@ class Costs {
  private:
   static constexpr int64_t kTileBytesInL2 = 512 << 10;
   // In a tensor that outgrows L2, a stretch this short costs double. Nothing has fetched it ahead,
-  // and it often shares its cache sets with the others.
+  // and it often shares its cache sets with the others. Neither holds for rows that share pages.
   static constexpr int64_t kBeyondL2 = 1 << 18, kScatteredBytes = 2 * kCacheLine;
 
   // In cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
@@ -110,6 +110,7 @@ class Costs {
   static constexpr double kPerLane = 0.5;            // used or not
   static constexpr double kPerColumnElement = 0.05;  // for loading its scales
   static constexpr double kPerColumnSum = 2;         // once for each column of a block
+  static constexpr double kPerOwnRow = 0.12;         // where no two rows share a gamma or beta
   // To widen a mask in the blocks that it hides a part of, and also to repeat and count it in
   // columns of several maps.
   static constexpr double kPerMaskColumn = 0.1, kPerMaskPiece = 0.5;
@@ -156,7 +157,10 @@ class Costs {
     const Addressing lie = layout.addressing(problem_, view);
     if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
     const int64_t length = layout.stretch(view);
-    const bool scattered = size_ >= kBeyondL2 && length * size_of(view.type) <= kScatteredBytes;
+    const bool share_pages = nest_.rows_stand_alone && layout.slots == By::kRow && lie.is_rows() &&
+                             std::abs(lie.pitch) * size_of(view.type) < kPageBytes;
+    const bool scattered =
+        size_ >= kBeyondL2 && length * size_of(view.type) <= kScatteredBytes && !share_pages;
     const double touching = (scattered ? 2 : 1) * kPerStretch / static_cast<double>(length) +
                             kPerRestart / static_cast<double>(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) {
@@ -188,7 +192,7 @@ class Costs {
       const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
       return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
     }
-    if (lie.is_rows()) return 0;
+    if (lie.is_rows()) return lie.by_row ? kPerOwnRow : 0;
     return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
   }
 

@@ -36,6 +36,8 @@ constexpr int64_t kSlotRows = 32;
 constexpr int64_t kMostRows = 128;
 // So many rows share the cost of widening the sums of dgamma, and of staging and counting a mask.
 constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
+// Of so many tiles, an odd one out costs two threads at most a ninth.
+constexpr int64_t kManyTiles = 8;
 // With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
 constexpr int64_t kMaskedRows = 128;
 
@@ -248,10 +250,8 @@ class Chooser {
       }
       if (size_ <= kNearBlock && limits_.widens)
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
-      if (whole_sets && place == first && size_ >= kSharedTensor) {
-        const int64_t shares = size_ < 2 * kSharedTensor ? 2 : 4;
-        most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares));
-      }
+      if (whole_sets && place == first && size_ >= kSharedTensor)
+        most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares_of(place)));
       // Backward takes whole rows in pairs.
       const bool pairs = whole_sets && problem_.backward() && rows.elements == 1 &&
                          (!near || can_copy(2 * cols.elements));
@@ -259,6 +259,14 @@ class Chooser {
       if (whole_sets && limits_.one_pass) break;
     }
     return rows;
+  }
+
+  // A kept dimension is cut into a multiple of this, so that two or four threads get as many tiles
+  // each. The other kept dimensions may see to that already.
+  int64_t shares_of(int place) const {
+    const int64_t shares = size_ < 2 * kSharedTensor ? 2 : 4;
+    const int64_t others = problem_.sets / extent(place);
+    return others >= kManyTiles ? 1 : shares / std::gcd(shares, others);
   }
 
   // Slots are columns, which are the dimensions inside `line`. The rows run along that.

@@ -15,6 +15,18 @@ Case backward(const axn_op& op, const Shape& shape, const Shape& order = {}) {
   return Case::plain(kBackward, op, shape, AXN_F32, order).add({kGamma, kDgamma, kDbeta});
 }
 
+template <class Check>
+void on_each_isa(const Case& c, const Check& check) {
+  const Trial trial(c);
+  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
+    INFO((*isa)->name << ": " << print_plan(trial.call, **isa));
+    axn::Problem problem = problem_of(trial.call);
+    axn::Plan plan;
+    axn::make_plan(problem, **isa, plan);
+    check(problem, plan.layout);
+  }
+}
+
 TEST_CASE("transformer rows take the row kernels, in place", "[plan]") {
   const axn_op layer = axn_layer_norm(1, kEps);
   expect_plan(forward(layer, {4, 32, 768}).add({kGamma, kBeta}),
@@ -137,14 +149,25 @@ TEST_CASE("a tile does not take a short piece of each of many samples that lie p
           "[plan]") {
   expect_plan(backward(axn_group_norm(1, 32, kEps), {128, 1024, 2, 2}, kChannelsLast), "by-column");
 
-  const Trial trial(forward(axn_instance_norm(1, kEps), {256, 64, 8, 8}).add({kGamma}));
-  for (const axn::Kernels* const* isa = axn::available_kernels(); *isa != nullptr; ++isa) {
-    INFO((*isa)->name << ": " << print_plan(trial.call, **isa));
-    axn::Problem problem = problem_of(trial.call);
-    axn::Plan plan;
-    axn::make_plan(problem, **isa, plan);
-    CHECK(plan.layout.stretch(problem.views[axn::kX]) == plan.layout.rows() * plan.layout.cols());
-  }
+  on_each_isa(forward(axn_instance_norm(1, kEps), {256, 64, 8, 8}).add({kGamma}),
+              [](const axn::Problem& problem, const axn::Layout& tile) {
+                CHECK(tile.stretch(problem.views[axn::kX]) == tile.rows() * tile.cols());
+              });
+}
+
+TEST_CASE("a sample's maps are cut for threads only if the samples are too few", "[plan]") {
+  const axn_op instance = axn_instance_norm(1, kEps);
+  on_each_isa(backward(instance, {32, 64, 8, 8}),
+              [](const axn::Problem&, const axn::Layout& tile) { CHECK(tile.rows() % 64 == 0); });
+  expect_plan(backward(instance, {3, 64, 32, 32}), "tiles=12");
+}
+
+TEST_CASE("the rows of a tile of short heads share their gamma", "[plan]") {
+  Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {512, 12, 64}, AXN_BF16).add({kGamma});
+  c.operands.at(kGamma).layout = dense({1, 12, 64}, AXN_F32);
+  on_each_isa(c, [](const axn::Problem& problem, const axn::Layout& tile) {
+    CHECK_FALSE(tile.addressing(problem, problem.views[axn::kGamma]).by_row);
+  });
 }
 
 TEST_CASE("dimensions that merge leave no extent behind", "[plan]") {
