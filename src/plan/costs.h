@@ -110,7 +110,8 @@ class Costs {
   static constexpr double kPerLane = 0.5;            // used or not
   static constexpr double kPerColumnElement = 0.05;  // for loading its scales
   static constexpr double kPerColumnSum = 2;         // once for each column of a block
-  static constexpr double kPerOwnRow = 0.12;         // where no two rows share a gamma or beta
+  // Where no two rows share a gamma or beta. In cache, rows that follow each other gain more.
+  static constexpr double kPerOwnRow = 0.12;
   // To widen a mask in the blocks that it hides a part of, and also to repeat and count it in
   // columns of several maps.
   static constexpr double kPerMaskColumn = 0.1, kPerMaskPiece = 0.5;
@@ -192,7 +193,7 @@ class Costs {
       const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
       return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
     }
-    if (lie.is_rows()) return lie.by_row ? kPerOwnRow : 0;
+    if (lie.is_rows()) return lie.by_row && size_ >= kBeyondL2 ? kPerOwnRow : 0;
     return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
   }
 

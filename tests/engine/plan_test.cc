@@ -162,12 +162,14 @@ TEST_CASE("a sample's maps are cut for threads only if the samples are too few",
   expect_plan(backward(instance, {3, 64, 32, 32}), "tiles=12");
 }
 
-TEST_CASE("the rows of a tile of short heads share their gamma", "[plan]") {
-  Case c = Case::plain(kForward, axn_rms_norm(1, kEps), {512, 12, 64}, AXN_BF16).add({kGamma});
-  c.operands.at(kGamma).layout = dense({1, 12, 64}, AXN_F32);
-  on_each_isa(c, [](const axn::Problem& problem, const axn::Layout& tile) {
-    CHECK_FALSE(tile.addressing(problem, problem.views[axn::kGamma]).by_row);
-  });
+TEST_CASE("a tile is one head of many tokens, or in cache the heads of one token", "[plan]") {
+  for (const int64_t tokens : {16, 2000}) {
+    Case c = forward(axn_rms_norm(1, kEps), {tokens, 12, 256}).add({kGamma});
+    c.operands.at(kGamma).layout = dense({1, 12, 256}, AXN_F32);
+    on_each_isa(c, [&](const axn::Problem& problem, const axn::Layout& tile) {
+      CHECK(tile.addressing(problem, problem.views[axn::kGamma]).by_row == (tokens == 16));
+    });
+  }
 }
 
 TEST_CASE("dimensions that merge leave no extent behind", "[plan]") {
