@@ -44,7 +44,7 @@ AXN_LOOP void map_pairs(const Block& block, int64_t first, int64_t count, int64_
 template <class F, Pass kPass>
 AXN_LOOP void map_patches(const Block& block, int64_t first, int64_t count, int64_t strand,
                           int64_t cols) {
-  constexpr int kRows = kPatchRows<F, kPass>, kWide = kPatch / kRows;
+  constexpr int kRows = kPatchRows<F>, kWide = kPatch / kRows;
   const Tag<typename F::T> d;
   const int64_t width = kWide * lanes_of(d);
   const PairStores<Output<F, kPass>, F::kUnzipped> stores(block.narrow,
@@ -98,7 +98,7 @@ struct ColumnLoops {
 template <class F, Pass kPass>
 constexpr ColumnLoops column_loops() {
   using Grouped = std::conditional_t<F::kCanUnzip, Unzipped<F>, F>;
-  ColumnLoops loops{kPass, F::kCanUnzip, kPatchRows<F, kPass>, map_patches<Grouped, kPass>,
+  ColumnLoops loops{kPass, F::kCanUnzip, kPatchRows<F>, map_patches<Grouped, kPass>,
                     map_pairs<F, kPass>};
   // It gains up to a sixth, which repays its size only in the usual forms.
   using S = typename F::S;
@@ -106,11 +106,7 @@ constexpr ColumnLoops column_loops() {
                 !std::is_same_v<S, double> && !kFrugal) {
     loops.one_group = map_one_group<Grouped, kPass>;
   }
-  // Only f32 is quick enough to gain by going row by row.
-  if constexpr ((F::kPlain || F::kParameters == By::kColumn) && std::is_same_v<S, float> &&
-                std::is_same_v<typename F::Y, float> && !kFrugal) {
-    loops.rows = map_rows<F, kPass>;
-  }
+  if constexpr (kWritesColumnsByRow<F>) loops.rows = map_rows<F, kPass>;
   return loops;
 }
 

@@ -34,7 +34,8 @@ void unzip_columns(const Block& block, bool forward, int64_t cols) {
 // Whether going row by row gains a tenth or more over patches of the first `cols` columns.
 bool prefers_rows(const Block& block, Pass pass, int64_t cols) {
   // AMD's memory is slow to serve the strands of two inputs, and to take lines out of order.
-  if (block.in_order && block.streams && cols != block.cols) return true;
+  if (block.in_order && block.streams && (cols != block.cols || kVectorBytes<float> < kCacheLine))
+    return true;
   if (block.ahead != 0) return block.in_order && pass == Pass::kBackward;
   // Rows that lie whole pages apart share their sets of L1.
   return !block.streams && (block.x.pitch | block.out.pitch) % kPageBytes == 0;

@@ -124,12 +124,21 @@ class FieldCursor {
   const int64_t columns_;
 };
 
-// Loops that write columns take a *patch* of vectors at a time, from a few rows. Fewer rows have
-// more vectors each, where two would not fill a cache line.
+// Whether columns may be written row by row. Only f32 is quick enough to gain by that.
+template <class F>
+inline constexpr bool kWritesColumnsByRow =
+    (F::kPlain || F::kParameters == By::kColumn) &&
+    std::is_same_v<typename F::S, float>&& std::is_same_v<typename F::Y, float> && !kFrugal;
+
+// Loops that write columns take a *patch* of vectors at a time, from a few rows. Four rows gain a
+// tenth over two, if each has a cache line. But streaming just one line to each takes Zen 3 up to
+// three times as long, so that is left to the forms that can stream row by row.
 inline constexpr int kPatch = 8;
-template <class F, Pass kPass>
+template <typename T>
+inline constexpr int64_t kVectorBytes = hn::MaxLanes(Tag<T>()) * sizeof(T);
+template <class F>
 inline constexpr int kPatchRows =
-    2 * hn::MaxLanes(Tag<typename F::T>()) * sizeof(Output<F, kPass>) >= kCacheLine
+    (kWritesColumnsByRow<F> ? 2 : 1) * kVectorBytes<typename F::T> >= kCacheLine
         ? kPatchStrands
         : kPatchStrands / 2;
 
@@ -200,7 +209,7 @@ class Row {
   // that it needs one register for their scales.
   template <int kVectors>
   HWY_INLINE auto place(int64_t c, int i) const {
-    constexpr int kRows = kVectors == kPatch ? kPatchRows<F, kPass> : 1;
+    constexpr int kRows = kVectors == kPatch ? kPatchRows<F> : 1;
     if constexpr (kVectors == 1) {
       return c;
     } else {
