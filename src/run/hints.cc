@@ -100,7 +100,8 @@ bool projects_unaided(const Problem& problem, const Plan& plan) {
          plan.layout.stretch(problem.views[kDy]) >= kLeastStretch;
 }
 
-// As map_columns() will choose, for the usual forms.
+// As map_columns() will choose, for the usual forms. With AVX2 it also streams row by row, but wide
+// rows then gain a tenth by the short distances of strands.
 Walk walk_of_writes(const Problem& problem, const Plan& plan) {
   if (!cpu_prefers_order() || plan.narrow.any() || plan.storage == Type::kF64)
     return Walk::kWriting;

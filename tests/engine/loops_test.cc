@@ -435,6 +435,19 @@ TEST_CASE("patches are right beside the rows and columns that they leave", "[loo
   }
 }
 
+TEST_CASE("patches are right where short strands would lie whole pages apart", "[loops]") {
+  Random random(24);
+  for (const Shape& shape : {Shape{64, 256}, {49, 512}, {35, 256}, {128, 160}}) {
+    for (const auto type : {AXN_F32, AXN_F64, AXN_F16, AXN_BF16}) {
+      const Function function = random.pick({kForward, kBackward});
+      const int64_t axis = 0;
+      Case c = Case::plain(function, axn_norm_over(&axis, 1, kEps), shape, type).add({kGamma});
+      c.operands.at(kGamma).layout = dense(random.pick({Shape{shape[0], 1}, Shape{1, shape[1]}}));
+      check_with_variations(c, "by-column", random);
+    }
+  }
+}
+
 TEST_CASE("bf16 columns are right with their scales unzipped, and without room for that",
           "[loops]") {
   Random random(23);

@@ -40,7 +40,8 @@ AXN_LOOP void map_pairs(const Block& block, int64_t first, int64_t count, int64_
 }
 
 // Writes the first `cols` columns of so many rows in each strand. Every load and store then follows
-// one run of addresses, which the hardware prefetches better than a loop can.
+// one run of addresses, which the hardware prefetches better than a loop can. If `strand` is 1, it
+// writes so many patches of adjacent rows instead.
 template <class F, Pass kPass>
 AXN_LOOP void map_patches(const Block& block, int64_t first, int64_t count, int64_t strand,
                           int64_t cols) {
@@ -55,7 +56,8 @@ AXN_LOOP void map_patches(const Block& block, int64_t first, int64_t count, int6
     const auto spot = row.template place<kPatch>(0, i);
     return row.out.get(spot.rows_down) + spot.c;
   };
-  for (; count != 0; count = opaque(count) - 1, row.next_row(cols)) {
+  const int64_t step = strand == 1 ? kRows : 1;
+  for (; count != 0; count = opaque(count) - 1, row.next_row(cols, step)) {
     for (int64_t left = cols; left != 0; left = opaque(left) - width, row.walk(width)) {
       if (HWY_UNLIKELY(reach.fetches)) reach.prefetch<kPass, kWide, kRows>(row);
       hn::Vec<decltype(d)> v0, v1, v2, v3, v4, v5, v6, v7;

@@ -44,13 +44,16 @@ bool prefers_rows(const Block& block, Pass pass, int64_t cols) {
 // Writes the first `cols` columns in patches, and the others in pairs. Returns how many rows.
 int64_t map_strands(const Block& block, const ColumnLoops& loops, int64_t cols) {
   int64_t strand = block.rows / loops.patch_rows;
-  // An odd length keeps long strands from sharing the same few sets of L1.
-  if (strand > 32) strand = (strand - 1) | 1;
+  // Strands that lie whole pages apart share their sets of L1, and stream up to twice as slowly.
+  // A long one gets an odd length. Short ones would leave too many rows over, and so are given up.
+  const bool is_long = strand > 32;
+  if (is_long) strand = (strand - 1) | 1;
+  const bool adjacent = !is_long && strand * block.out.pitch % kPageBytes == 0;
   const int64_t rows = strand * loops.patch_rows;
   // The pairs follow while L1 still has the lines that they share with the patches.
   const int64_t most = std::max(kInL1 / loops.patch_rows / block.cols, kLeastPairRows);
-  if (cols == block.cols || strand <= most) {
-    loops.patches(block, 0, strand, strand, cols);
+  if (cols == block.cols || strand <= most || adjacent) {
+    loops.patches(block, 0, strand, adjacent ? 1 : strand, cols);
     if (cols != block.cols) loops.pairs(block, 0, rows, cols);
     return rows;
   }
