@@ -101,7 +101,8 @@ class Costs {
 
   // In cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
   static constexpr double kPerTile = 400, kPerBlock = 150;
-  static constexpr double kPerProjection = 1200;  // for a tile's saved statistics and its sums
+  // For a tile's saved statistics and its sums, times the lanes: wider vectors shorten all else.
+  static constexpr double kPerProjection = 75;
   static constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
   // Loops with extras or two types are not unrolled: short of a group, they test in every vector.
   static constexpr double kPerLoneVector = 4;
@@ -129,7 +130,7 @@ class Costs {
 
   double tile_cost() const {
     const bool in_tables = problem_.backward() && problem_.set_size > kLongestShortSet;
-    return kPerTile + (in_tables ? kPerProjection : 0);
+    return kPerTile + (in_tables ? kPerProjection * static_cast<double>(lanes_) : 0);
   }
 
   int64_t stride(Operand operand, int place) const {
@@ -202,9 +203,12 @@ class Costs {
     const int64_t vectors = ceil_div(layout.cols(), lanes_);
     // Longer mixed rows are still faster than columns, by up to half.
     const bool mixes = limits_.narrow.any() && layout.slots == By::kRow && vectors <= 2;
-    if ((is_clamp(problem_.activation) || problem_.masked() || mixes) &&
-        layout.cols() < 4 * lanes_) {
-      const int64_t passes = problem_.masked() || problem_.backward() ? 2 : 1;
+    // A mask that hides whole rows of columns mostly leaves them to the plain loops.
+    const bool guarded =
+        problem_.masked() && !(layout.slots == By::kColumn && problem_.has(kMask) &&
+                               !layout.addressing(problem_, problem_.views[kMask]).by_column);
+    if ((is_clamp(problem_.activation) || guarded || mixes) && layout.cols() < 4 * lanes_) {
+      const int64_t passes = guarded || problem_.backward() ? 2 : 1;
       return kPerUnrolledRow + kPerLoneVector * static_cast<double>(passes * vectors);
     }
     if (layout.slots == By::kColumn) return kPerOtherRow;

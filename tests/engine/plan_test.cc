@@ -172,6 +172,14 @@ TEST_CASE("a tile is one head of many tokens, or in cache the heads of one token
   }
 }
 
+TEST_CASE("a mask on a few channels does not make a tile gather several images", "[plan]") {
+  for (const int64_t channels : {16, 24, 32, 48}) {
+    Case c = forward(axn_instance_norm(1, kEps), {8, channels, 56, 56}, kChannelsLast).add({kMask});
+    c.operands.at(kMask).layout = dense({8, 1, 56, 56}, AXN_BOOL);
+    expect_plan(c, "by-column !staged:x");
+  }
+}
+
 TEST_CASE("dimensions that merge leave no extent behind", "[plan]") {
   const Trial trial(forward(axn_layer_norm(1, kEps), {4, 5, 6, 70}));
   axn::Problem problem = problem_of(trial.call);
