@@ -87,10 +87,11 @@ HWY_NOINLINE void repeat_as(Rows from, Rows to, int64_t rows, int64_t cols) {
 [[maybe_unused]] HWY_NOINLINE void repeat_close(const int32_t* from, int32_t* to, int64_t rows,
                                                 int64_t cols) {
   const Tag<int32_t> d;
-  const Tag<float> df;
   const int64_t n = lanes_of(d), each = n / cols;
-  const auto order =
-      hn::ConvertTo(d, hn::Mul(hn::Iota(df, 0.5F), hn::Set(df, 1 / static_cast<float>(cols))));
+  // Lane / cols in fixed point, which is exact up to 256 lanes. qemu 7 cannot run RVV's truncation
+  // of floats.
+  const auto inverse = hn::Set(d, 0xFFFF / static_cast<int32_t>(cols) + 1);
+  const auto order = hn::ShiftRight<16>(hn::Mul(hn::Iota(d, 0), inverse));
   const auto fill = [&](int64_t r, int64_t at, hn::Vec<Tag<int32_t>> lanes) AXN_ALWAYS {
     const auto indices = hn::IndicesFromVec(d, hn::Min(lanes, hn::Set(d, int32_t(n - 1))));
     hn::StoreU(hn::TableLookupLanes(hn::LoadU(d, from + at), indices), d, to + r * cols);
