@@ -264,8 +264,8 @@ TEST_CASE("sums skip hidden pixels, however few are left", "[loops]") {
     for (const int64_t channels : {32, 64, 150}) {
       for (const int one_kept_in : {2, 9, 150}) {
         for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 2, kEps)}) {
-          Case c = Case::plain(function, op, {2, channels, 400},
-                               random.pick({AXN_F32, AXN_BF16, AXN_F16}), {0, 2, 1});
+          const axn_dtype dtype = random.pick({AXN_F32, AXN_BF16, AXN_F16});
+          Case c = Case::plain(function, op, {2, channels, 400}, dtype, {0, 2, 1});
           Values mask(800);
           for (Real& flag : mask) flag = random.one_in(one_kept_in) ? 1 : 0;
           c.set(kMask, mask).operands.at(kMask).layout = dense({2, 1, 400}, AXN_BOOL);
@@ -275,7 +275,10 @@ TEST_CASE("sums skip hidden pixels, however few are left", "[loops]") {
           check_with_variations(c, "", random);
           const std::string plan = print_plan(Trial(c).call, best);
           INFO(plan << " for " << describe(c));
-          if (best.has_loops(axn::Type::kBF16) && best.lanes(axn::Type::kF32) <= 16)
+          // A type without loops is staged anyway, and so may be staged into another layout.
+          const bool in_place =
+              best.has_loops(dtype == AXN_F16 ? axn::Type::kF16 : axn::Type::kBF16);
+          if (in_place && best.lanes(axn::Type::kF32) <= 16)
             CHECK(plan.find("lists-rows") != std::string::npos);
         }
       }
