@@ -34,6 +34,7 @@ void unzip_columns(const Block& block, bool forward, int64_t cols) {
 // Whether going row by row gains a tenth or more over patches of the first `cols` columns.
 bool prefers_rows(const Block& block, Pass pass, int64_t cols) {
   // AMD's memory is slow to serve the strands of two inputs, and to take lines out of order.
+  // Pairs write them so, and so do patches of short vectors, which have one line in each row.
   if (block.in_order && block.streams && (cols != block.cols || kVectorBytes<float> < kCacheLine))
     return true;
   if (block.ahead != 0) return block.in_order && pass == Pass::kBackward;
