@@ -19,9 +19,10 @@ constexpr int64_t kFavouredBytes = 16 << 20;
 // Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
-// lines first saves up to half. Up to the second size, forward's passes would lose a fifth by it,
-// if L3 is otherwise idle.
+// lines first saves up to half. If L3 is otherwise idle, forward's passes would lose a fifth by it
+// up to the second size, and f32 rows that fit L1 with their parameters up to the third.
 constexpr int64_t kStreamBytes = 12 << 20, kPassesStreamBytes = 14 << 20;
+constexpr int64_t kRowsStreamBytes = 18 << 20;
 // Threads may share their way to memory. Two that streamed sooner would be no faster than one.
 constexpr int64_t kSharedStreamBytes = 28 << 20;
 // Below this much, such an L3 still has most of the inputs.
@@ -57,12 +58,22 @@ bool has_holes(const Problem& problem, const View& view) {
   return span > problem.sets * problem.set_size;
 }
 
+// On one of AMD's cores.
+int64_t least_streamed(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kL1Floats = 8192;
+  if (!problem.forward()) return kStreamBytes;
+  if (plan.route == Route::kPasses) return kPassesStreamBytes;
+  const bool plain = plan.storage == Type::kF32 && !plan.narrow.any() && !plan.adds &&
+                     !plan.activates && !problem.has(kPostAdd) && !cpu_favours_l3();
+  const bool fits = plan.layout.cols() * (problem.has(kBeta) ? 3 : 2) <= kL1Floats;
+  return plain && fits ? kRowsStreamBytes : kStreamBytes;
+}
+
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
-  const bool in_passes = problem.forward() && plan.route == Route::kPasses;
-  if (tasks == 1) return bytes >= (in_passes ? kPassesStreamBytes : kStreamBytes);
+  if (tasks == 1) return bytes >= least_streamed(problem, plan);
   // Backward streams a smaller share of its bytes, and gains up to a tenth from here on.
   return bytes >= (problem.backward() ? kMostlyInL3Bytes : kSharedStreamBytes);
 }
@@ -122,11 +133,14 @@ void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t byt
   }
 }
 
-// Two such rows, gamma and y push each other out of a 48 kB L1. Turns gain Zen 5 up to a quarter.
-bool takes_turns_in_l3(const Plan& plan) {
-  constexpr int64_t kCrowdingBytes = 10 << 10;
-  return plan.layout.cols() * size_of(plan.type_in_loops(kX)) >= kCrowdingBytes &&
-         cpu_prefers_turns();
+// Two long rows, gamma and y push each other out of a 48 kB L1. Turns then gain Zen 5 up to a
+// quarter from L3. While L2 holds all, they gain a tenth on f32 rows of twice the length.
+bool crowds_large_l1(const Plan& plan, int64_t bytes_per_task) {
+  constexpr int64_t kCrowdingBytes = 10 << 10, kInL2Bytes = 768 << 10;
+  const int64_t row = plan.layout.cols() * size_of(plan.type_in_loops(kX));
+  if (!cpu_prefers_turns() || row < kCrowdingBytes) return false;
+  if (plan.type_in_loops(kX) != plan.compute) return bytes_per_task > kNearBytes;
+  return bytes_per_task > kInL2Bytes || row >= 2 * kCrowdingBytes;
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
@@ -234,11 +248,11 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);
-      hints.takes_turns = takes_turns_in_l3(plan);
     } else {
       hints.takes_turns = takes_turns_in_l2(hints.writing.out,
                                             plan.layout.cols() * size_of(plan.type_in_loops(kX)));
     }
+    hints.takes_turns |= crowds_large_l1(plan, bytes / tasks);
     if (plan.storage == Type::kF32 && !plan.narrow.any() && plan.parameters == By::kColumn) {
       const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
       hints.takes_turns |= takes_turns_in_l1(plan.layout.cols(), only_scales);
