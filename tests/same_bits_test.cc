@@ -326,6 +326,29 @@ TEST_CASE("one odd row may come anywhere among many short ones", "[same_bits]") 
   }
 }
 
+// The rows after it take another loop than they do alone.
+TEST_CASE("one odd row may come anywhere among f32 rows of whole groups", "[same_bits]") {
+  Random random(6);
+  for (const int64_t width : {192, 256, 448, 512, 960, 1984}) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      for (const int64_t rows : {2, 3, 4, 7}) {
+        for (int64_t odd = 0; odd <= rows; ++odd) {
+          const Real added = random.pick<Real>({2, 1e30, kNan});
+          Values x = generate({}, rows * width, AXN_F64);
+          for (int64_t i = 0; i < rows * width; ++i) x[i] += i / width == odd ? added : 0;
+          Case c = Case::plain(kForward, op, {rows, width}).set(kX, x).add({kGamma});
+          c.retype(kMean, AXN_F64).retype(kRstd, AXN_F64);
+          if (op.kind == AXN_STANDARD) c.add({kBeta});
+          if (random.one_in(2)) c.operands.at(kY).in_place_of = kX;
+          if (!sampled()) continue;
+          expect_right(c, 1);
+          check_rows_alone(c);
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("RMS and L2 norm take no pivot after a row that needs care", "[same_bits]") {
   for (const int64_t width : {100, 768, 2100}) {
     for (const axn_kind kind : {AXN_RMS, AXN_L2}) {

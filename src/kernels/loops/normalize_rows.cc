@@ -93,28 +93,17 @@ HWY_INLINE bool adds_while_summing(const Block& block, const Summands* of) {
       sums, dots);
 }
 
-// Only such stores gain by prefetching in cache.
-template <typename Y>
-[[maybe_unused]] constexpr bool kStoresLines =
-    hn::MaxLanes(Tag<Compute<Y>>()) * sizeof(Y) == kCacheLine;
-
-// Long rows go faster one at a time. A `kLean` loop does nothing but sum and write at once, in
-// cache.
-template <class F, bool kLean>
-AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
-                                const Summands* summands) {
-  if (kLean) summands = nullptr;
+// Long rows go faster one at a time.
+template <class F>
+AXN_LOOP int64_t normalize_singly(const Block& block, const Norm& norm, const Sets& sets,
+                                  const Summands* summands) {
   using S = typename F::S;
   using T = typename F::T;
   const Cut<T> cut(block.cols);
-  const Reach reach(kLean ? 0 : ahead_of_summing(block, summands, 1), block.out_ahead,
-                    !kLean && block.streams);
-  const Reach alone(kLean ? 0 : ahead_of_writing(block, summands, 1), reach.out_ahead,
-                    reach.streams);
-  const bool writes = kLean || block.out.data != nullptr,
-             adds = adds_while_summing<F>(block, summands),
-             apart = !kLean && (block.takes_turns || adds);
-  const bool fetches = kLean ? kStoresLines<typename F::Y> : reach.far;
+  const Reach reach(ahead_of_summing(block, summands, 1), block.out_ahead, block.streams);
+  const Reach alone(ahead_of_writing(block, summands, 1), reach.out_ahead, reach.streams);
+  const bool writes = block.out.data != nullptr, adds = adds_while_summing<F>(block, summands),
+             apart = block.takes_turns || adds;
   const int64_t rows = block.rows,
                 lag = apart || !writes ? rows : lag_for(block.cols * int64_t{sizeof(S)});
   // Whether a row's sums wait for the next row's, so that adding up lanes delays no square root.
@@ -160,11 +149,11 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
       earlier.begin();
       const auto end = writer.read_end(cut, output);
       sum([&]() AXN_ALWAYS {
-        writer.write_group(earlier.out.get(), output, fetches, reach.streams, fetch);
+        writer.write_group(earlier.out.get(), output, reach.far, reach.streams, fetch);
         earlier.walk(cut.group());
       });
       if (HWY_UNLIKELY(cut.has_rest())) {
-        if (fetches) fetch();
+        if (reach.far) fetch();
         writer.write_rest(earlier.out.get(), cut, output, end, reach.streams);
       }
       earlier.next_row(cut.grouped), ++written;
@@ -194,6 +183,64 @@ AXN_LOOP int64_t normalize_long(const Block& block, const Norm& norm, const Sets
     add_later_rows(block, summands, next + 1);
     return scaled;
   }
+}
+
+// The same for plain f32 rows of whole groups, in cache: one, or some with a lag over 1. Their time
+// follows the number of instructions, and without the other cases it is up to a tenth less. This
+// stops before a row that 0 does not serve for a pivot.
+template <class F, bool kFetchesOut>
+AXN_LOOP int64_t normalize_lean(const Block& block, const Norm& norm, const Sets& sets) {
+  const Cut<float> cut(block.cols);
+  const int64_t rows = block.rows, out_ahead = block.out_ahead;
+  const int64_t lag = std::min(rows, lag_for(block.cols * int64_t{sizeof(float)}));
+  const RowScaler<float> scaler(block, norm, sets);
+  scaler.prepare_lean<F::kCentring>();
+  const WriterFor<F, Pass::kForward> writer(block);
+  Cursor<const float> x(block.x, 0);
+  Row<F, Pass::kForward> earlier(block, 0);
+  const auto sum = [&](const auto& beside) AXN_ALWAYS {
+    const LongSums sums = RowSums<float>::take_groups<!F::kOnlyScales>(
+        cut,
+        [&](int64_t c, auto& a, auto& b)
+            AXN_ALWAYS { a = b = in_register(load(Tag<float>(), x.get() + c)); },
+        [&]() AXN_ALWAYS { beside(), x.walk(cut.group()); });
+    x.next_row(cut.cols);
+    return sums;
+  };
+  const auto scale = [&](LongSums row, int64_t r)
+                         AXN_ALWAYS { return scaler.scale_lean<F::kCentring>(row, r); };
+  const auto write_group = [&]() AXN_ALWAYS {
+    writer.write_group(earlier.out.get(), values_of<Pass::kForward>(earlier), kFetchesOut,
+                       /*streams=*/false, [&]() AXN_ALWAYS { earlier.out.prefetch(out_ahead); });
+    earlier.walk(cut.group());
+  };
+
+  // The sums of the latest row wait, so that adding up lanes delays no square root.
+  LongSums waiting;
+  int64_t scaled = 0, written = 0;
+  for (;; ++scaled) {
+    waiting = sum([] {});
+    if (scaled + 1 == lag || !scale(waiting, scaled)) break;
+  }
+  if (scaled + 1 == lag) {
+    for (const int64_t last = rows - 1; scaled < last; scaled = opaque(scaled + 1)) {
+      earlier.begin();
+      const LongSums next = sum(write_group);
+      earlier.next_row(cut.cols);
+      if (HWY_UNLIKELY(!scale(waiting, scaled))) {
+        written = 1;
+        break;
+      }
+      waiting = next;
+    }
+    written += scaled + 1 - lag;
+    scaled += scale(waiting, scaled);
+  }
+  for (; written < scaled; ++written, earlier.next_row(cut.cols)) {
+    earlier.begin();
+    for (int64_t k = cut.groups; k != 0; --k) write_group();
+  }
+  return scaled;
 }
 
 // Sums the batch from row r on, and writes as many rows from `earlier` on. They have kVectors
@@ -322,22 +369,31 @@ int64_t normalize_batches(const Block& block, const Norm& norm, const Sets& sets
                                       both, apart);
 }
 
-// Where two threads share a core, the lean loop is a tenth faster. Pivots are too rare for its
-// size, and conversions hide what it saves.
 template <class F>
 int64_t normalize_long(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
   if constexpr (F::kCanUnzip && !F::kUnzipped) {
     if (block.unzipped_gamma != nullptr)
-      return normalize_long<Unzipped<F>>(block, norm, sets, summands);
+      return normalize_singly<Unzipped<F>>(block, norm, sets, summands);
   }
-  if constexpr (!F::kPivots && F::kConvertsNothing) {
-    const bool near =
-        block.ahead == 0 && !block.streams && (block.out_ahead == 0 || kStoresLines<typename F::Y>);
-    if (near && summands == nullptr && block.out.data != nullptr && !block.takes_turns)
-      return normalize_long<F, true>(block, norm, sets, nullptr);
-  }
-  return normalize_long<F, false>(block, norm, sets, summands);
+  return normalize_singly<F>(block, norm, sets, summands);
+}
+
+template <class F>
+HWY_INLINE auto lean_loop_for(const Block& block) {
+  // Only such stores gain by prefetching in cache.
+  constexpr bool kStoresLines = kVectorBytes<float> == kCacheLine;
+  return block.out_ahead != 0 ? normalize_lean<F, kStoresLines> : normalize_lean<F, false>;
+}
+
+[[maybe_unused]] HWY_INLINE bool suits_lean(const Block& block, const Norm& norm) {
+  // Shorter rows are faster in batches.
+  constexpr int64_t kLeastCols = 192;
+  const bool plain = block.ahead == 0 && !block.streams && !block.takes_turns &&
+                     block.out.data != nullptr &&
+                     norm.kind == (block.only_scales ? Kind::kRms : Kind::kStandard);
+  return plain && block.cols >= kLeastCols && block.cols % Cut<float>::group() == 0 &&
+         (block.rows == 1 || lag_for(block.cols * int64_t{sizeof(float)}) > 1);
 }
 
 // Scales around a pivot take twice as long to find, so batches still gain up to a fifth at twice
@@ -397,6 +453,15 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   if (block.seams != nullptr) {
     return (block.only_scales ? normalize_batches<Scaled>
                               : normalize_batches<Pivoted>)(block, norm, sets, summands);
+  }
+  // Conversions would hide what the lean loop saves.
+  if constexpr (Scaled::kConvertsNothing) {
+    if (summands == nullptr && !block.off_centre && suits_lean(block, norm)) {
+      const auto loop =
+          block.only_scales ? lean_loop_for<Scaled>(block) : lean_loop_for<Shifted>(block);
+      return carry_on(block, norm, sets, loop(block, norm, sets), /*off_centre=*/true,
+                      normalize_plain<S, Y>);
+    }
   }
   if (RowSums<float>::is_short(block.cols)) {
     return (block.only_scales ? normalize_short<Scaled, Scaled>

@@ -68,6 +68,27 @@ class RowScaler {
            start_one_over(row, kCentring == Centring::kPivot && pivots == kZeros, r);
   }
 
+  // The first try alone on one row, in half the instructions. It leaves out what prepare_lean()
+  // stores for all rows, and knows no L2 norm, nor a beta without a mean.
+  template <Centring kCentring>
+  HWY_INLINE bool scale_lean(LongSums row, int64_t r) const {
+    constexpr bool kCentres = kCentring != Centring::kNone;
+    const double mean = row.sum * share_, excess = row.sum * mean;
+    const double m2 = kCentres ? row.dot - excess : row.dot;
+    const double rstd = hn::GetLane(
+        hn::Sqrt(hn::Set(hn::CappedTag<double, 1>(), size_ / (m2 + size_ * norm_.eps))));
+    factors_[r] = rstd, rstds_[r] = static_cast<T>(rstd);
+    if (kCentres) means_[r] = mean, shifts_[r] = static_cast<T>(-(mean * rstd));
+    return (HWY_LIKELY(row.dot > kLeast) || row.dot == flat_) && HWY_LIKELY(row.dot < most_) &&
+           (!kCentres || HWY_LIKELY(excess <= m2 * norm_.tolerance));
+  }
+  template <Centring kCentring>
+  HWY_INLINE void prepare_lean() const {
+    fill(block_.scales.row<T>(kPivot), block_.rows, 0);
+    if (kCentring == Centring::kNone)
+      fill(shifts_, block_.rows, -0.0), fill(means_, block_.rows, 0);
+  }
+
   // The first try alone, for a loop without pivots. Returns whether it served all these rows.
   template <Centring kCentring>
   HWY_INLINE bool scale_folded(const FoldedSums& rows, int64_t first) const {
@@ -84,6 +105,7 @@ class RowScaler {
  private:
   // Far more than the rounding errors by which sums around two pivots can disagree.
   static constexpr double kMargin = 1.01;
+  static constexpr double kLeast = sizeof(T) == 4 ? 0x1p-90 : 0x1p-700;  // sum of squares
   static constexpr T kZeros[RowSums<T>::kBatch] = {};
 
   // Such a row may hold anything, and any scales will do for it.
@@ -94,8 +116,8 @@ class RowScaler {
   template <class V>
   HWY_INLINE auto in_range(V squares) const {
     const hn::DFromV<V> d;
-    const auto not_tiny = hn::Or(hn::Gt(squares, hn::Set(d, sizeof(T) == 4 ? 0x1p-90 : 0x1p-700)),
-                                 hn::Eq(squares, hn::Set(d, flat_)));
+    const auto not_tiny =
+        hn::Or(hn::Gt(squares, hn::Set(d, kLeast)), hn::Eq(squares, hn::Set(d, flat_)));
     return hn::And(not_tiny, hn::Lt(squares, hn::Set(d, most_)));
   }
 
@@ -283,6 +305,9 @@ class RowScaler {
   const Block& block_;
   const Norm norm_;
   const Sets sets_;
+  T* const rstds_ = block_.scales.row<T>(kRstd);
+  T* const shifts_ = block_.scales.row<T>(kShift);
+  double *const means_ = sets_.stats[kCentre], *const factors_ = sets_.stats[kFactor];
   // The other kinds subtract nothing, so their pivots must be 0.
   const bool centres_ = norm_.kind == Kind::kStandard;
   const bool skips_zero_ = centres_ && (block_.cols <= kNarrow || norm_.of_images);

@@ -97,6 +97,26 @@ class RowSums {
     sums = add_widened(D(), sum, sums), dots = add_widened(D(), dot, dots);
   }
 
+  // The same bits from fewer instructions, for a row of whole groups on its own.
+  template <bool kWantsSum, class Terms, class Walk>
+  static HWY_INLINE LongSums take_groups(const Cut<T>& cut, const Terms& terms, const Walk& walk) {
+    const D d;
+    V sum, dot;
+    VecD sums = hn::Zero(Doubles()), dots = sums;
+    int64_t k = cut.groups < kGroupsPerWidening ? cut.groups : kGroupsPerWidening;
+    for (int64_t left = cut.groups - k;;) {
+      sum = dot = hn::Zero(d);
+      for (; k != 0; --k) add_group<false>(terms, sum, dot), walk();
+      if (HWY_LIKELY(opaque(left) == 0)) break;
+      sums = add_widened(d, sum, sums), dots = add_widened(d, dot, dots);
+      left -= k = left < kGroupsPerWidening ? left : kGroupsPerWidening;
+    }
+    if (!is_short(cut.cols))
+      return {kWantsSum ? across(add_widened(d, sum, sums)) : 0, across(add_widened(d, dot, dots))};
+    const V both = fold_pair(d, dot, kWantsSum ? sum : dot);
+    return {kWantsSum ? hn::GetLane(hn::Reverse2(d, both)) : 0, hn::GetLane(both)};
+  }
+
   // For a loop that has summed row i itself.
   template <bool kWantsSum>
   HWY_INLINE void keep_long(int64_t i, VecD sum, VecD dot) {
@@ -196,6 +216,8 @@ class RowSums {
  private:
   using D = Tag<T>;
   using V = hn::Vec<D>;
+  // With the 3 additions within a group, this many make 9. The rest counts as a group.
+  static constexpr int64_t kGroupsPerWidening = 7;
   // Few long rows make a batch, and narrow vectors divide sooner.
   using FewDoubles = hn::CappedTag<double, 4>;
 
@@ -208,8 +230,6 @@ class RowSums {
   template <bool kCompact, bool kSwapped, class Terms, class Walk>
   static HWY_INLINE void add_up(const Cut<T>& cut, const Terms& terms, const Walk& walk, V& sum,
                                 V& dot, VecD& total_sum, VecD& total_dot) {
-    // With the 3 additions within a group, this many make 9. The rest counts as a group.
-    constexpr int64_t kGroupsPerWidening = 7;
     const D d;
     total_sum = total_dot = hn::Zero(Doubles());
     for (int64_t left = cut.groups;;) {

@@ -14,7 +14,7 @@ namespace axn::HWY_NAMESPACE {
 
 // Adds pairs of lanes, so that two vectors of partial sums of kCount / 2 rows each become one.
 template <int64_t kCount, class D>
-HWY_INLINE hn::Vec<D> add_pairs(D d, hn::Vec<D> a, hn::Vec<D> b) {
+HWY_INLINE hn::Vec<D> add_pairs([[maybe_unused]] D d, hn::Vec<D> a, hn::Vec<D> b) {
 #if HWY_TARGET == HWY_SCALAR
   return hn::Add(a, b);
 #elif HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
@@ -53,6 +53,17 @@ HWY_INLINE hn::Vec<D> fold(D d, const hn::TFromD<D>* vectors, int64_t count) {
     if (count <= kCount / 2) return add_pairs<kCount>(d, first, first);
     const auto* const rest = vectors + kCount / 2 * lanes_of(d);
     return add_pairs<kCount>(d, first, fold<D, kCount / 2>(d, rest, count - kCount / 2));
+  }
+}
+
+// The same bits for two vectors in registers.
+template <class D, int64_t kCount = hn::MaxLanes(D())>
+HWY_INLINE hn::Vec<D> fold_pair(D d, hn::Vec<D> first, hn::Vec<D> second) {
+  if constexpr (kCount <= 2) {
+    return kCount == 1 ? first : add_pairs<2>(d, first, second);
+  } else {
+    const auto half = fold_pair<D, kCount / 2>(d, first, second);
+    return kCount > lanes_of(d) ? half : add_pairs<kCount>(d, half, half);
   }
 }
 
