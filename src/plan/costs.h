@@ -49,7 +49,7 @@ class Costs {
     double cycles = tile_cost() / tile + kPerBlock / real(rows * cols) +
                     row_cost(layout) / real(cols) +
                     kPerLane * real(round_up(cols, lanes_)) / real(cols);
-    if (!by_row) cycles += column_cost(rows, cols);
+    if (!by_row) cycles += column_cost(layout);
     if (slots > sets) {
       cycles +=
           (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
@@ -215,13 +215,25 @@ class Costs {
     return vectors <= 8 ? kPerUnrolledRow : kPerSummedRow;
   }
 
+  // Threads that took such tiles would prefetch each other's lines. Two that share no cache then
+  // take up to three times as long as one.
+  bool splits_short_rows(const Layout& layout) const {
+    constexpr int64_t kShortBytes = 1536;
+    if (layout.row_rank != 1 || layout.rows() != problem_.set_size) return false;
+    const View& x = problem_.views[kX];
+    const int64_t pitch = std::abs(layout.stride(x, 0));
+    return layout.cols() < pitch && pitch * size_of(x.type) <= kShortBytes;
+  }
+
   // For each element of a block whose slots are columns.
-  double column_cost(int64_t rows, int64_t cols) const {
-    const int64_t block = rows * cols;
+  double column_cost(const Layout& layout) const {
+    const int64_t rows = layout.rows(), block = rows * layout.cols();
     double cycles = kPerColumnElement + kPerColumnSum / static_cast<double>(rows);
     // Threads share no block. Below this size, they would gain less than narrow rows lose.
-    if (size_ >= 2 * kSharedTensor && size_ < 4 * block)
-      cycles += kPerUnshared * static_cast<double>(block) / static_cast<double>(size_);
+    if (size_ >= 2 * kSharedTensor && size_ < 4 * block) {
+      const int64_t unshared = splits_short_rows(layout) ? size_ : block;
+      cycles += kPerUnshared * static_cast<double>(unshared) / static_cast<double>(size_);
+    }
     // The next tile and the output should fit L2 beside it.
     if (rows == problem_.set_size && 2 * block * size_of(limits_.storage) > kTileBytesInL2)
       cycles += kPerSecondRead;

@@ -101,7 +101,8 @@ class Cutter {
     }
     // Each chunk starts with a pilot, which should be a small part of it, unless cores would idle.
     const int64_t slot_length = problem_.set_size / (plan_.slots / plan_.sets);
-    const int64_t sampled = std::max(slot_length / (2 * kRoundSetElements), 4 / plan_.tiles.size);
+    const int64_t sampled =
+        std::max(slot_length / (2 * kRoundSetElements), ceil_div(4, plan_.tiles.size));
     const bool needs_no_pilot =
         problem_.frozen || (problem_.backward() && problem_.has(kSetSpread));
     const int64_t tile = plan_.sets * problem_.set_size;
