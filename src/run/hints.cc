@@ -19,10 +19,10 @@ constexpr int64_t kFavouredBytes = 16 << 20;
 // Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
 constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
-// lines first saves up to half. If L3 is otherwise idle, forward's passes would lose a fifth by it
-// up to the second size, and f32 rows that fit L1 with their parameters up to the third.
-constexpr int64_t kStreamBytes = 12 << 20, kPassesStreamBytes = 14 << 20;
-constexpr int64_t kRowsStreamBytes = 18 << 20;
+// lines first saves up to half. If L3 is otherwise idle, forward's passes and plain f32 rows would
+// lose a fifth by it up to the second size, and rows that never need pivots up to the third.
+constexpr int64_t kStreamBytes = 12 << 20, kForwardStreamBytes = 14 << 20;
+constexpr int64_t kScaledStreamBytes = 18 << 20;
 // Threads may share their way to memory. Two that streamed sooner would be no faster than one.
 constexpr int64_t kSharedStreamBytes = 28 << 20;
 // Below this much, such an L3 still has most of the inputs.
@@ -62,11 +62,13 @@ bool has_holes(const Problem& problem, const View& view) {
 int64_t least_streamed(const Problem& problem, const Plan& plan) {
   constexpr int64_t kL1Floats = 8192;
   if (!problem.forward()) return kStreamBytes;
-  if (plan.route == Route::kPasses) return kPassesStreamBytes;
+  if (plan.route == Route::kPasses) return kForwardStreamBytes;
   const bool plain = plan.storage == Type::kF32 && !plan.narrow.any() && !plan.adds &&
                      !plan.activates && !problem.has(kPostAdd) && !cpu_favours_l3();
+  // Parameters that outgrow L1 leave L2 too busy for the output's lines.
   const bool fits = plan.layout.cols() * (problem.has(kBeta) ? 3 : 2) <= kL1Floats;
-  return plain && fits ? kRowsStreamBytes : kStreamBytes;
+  if (!plain || !fits) return kStreamBytes;
+  return problem.kind == Kind::kStandard ? kForwardStreamBytes : kScaledStreamBytes;
 }
 
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
