@@ -241,6 +241,23 @@ TEST_CASE("a small call that meets an extreme row does not fail half done", "[re
   }
 }
 
+TEST_CASE("a few wide rows do not fail half done, whichever parameters they have", "[resources]") {
+  for (const int64_t width : {4097, 8191, 8192, 8193, 16'384}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
+      for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+        for (const axn_dtype gamma : {AXN_F32, AXN_BF16}) {
+          for (const int64_t rows : {int64_t{2}, 57'343 / width}) {
+            Case c = Case::plain(kForward, op, {rows, width}, dtype);
+            c.add({kRstd}).retype(kGamma, gamma);
+            if (sampled()) expect_done_or_untouched(c);
+            if (sampled()) expect_done_or_untouched(c.add({kBeta}));
+          }
+        }
+      }
+    }
+  }
+}
+
 #ifdef __linux__
 
 ptrdiff_t threads_in_process() {

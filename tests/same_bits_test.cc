@@ -163,7 +163,7 @@ Case fused_in_rows(const Case& plain, Choices& choices) {
 TEST_CASE("a row has the same bits alone as in a batch", "[same_bits]") {
   Random random(1);
   Shape widths = tail_lengths();
-  widths.insert(widths.end(), {768, 4096, 4099, 16'385, 70'001});
+  widths.insert(widths.end(), {768, 4096, 4099, 8192, 16'384, 16'385, 70'001});
   for (const int64_t width : widths) {
     for (const Function function : {kForward, kBackward}) {
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {

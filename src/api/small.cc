@@ -64,7 +64,7 @@ class SmallCall {
     block.out_ahead =
         ahead_of_near_output(type_, lanes_, (2 * rows_ * size_of(type_) + kFloatSize) * cols_);
     block.takes_turns = takes_turns_in_l2(block.out_ahead, cols_ * size_of(type_));
-    if (is_large_ && type_ == Type::kF32)
+    if (rows_ > 1 && (is_large_ || cols_ > kWidestOnStack) && type_ == Type::kF32)
       block.takes_turns |= takes_turns_in_l1(cols_, block.only_scales);
     const bool at_once = can_write_at_once(block, values);
     if (at_once) block.out = values;
@@ -106,8 +106,19 @@ class SmallCall {
     if (type_ == Type::kBF16 && rows_ >= kLeastUnzippedRows && kernels_.gains_by_unzip())
       return false;
     const Operand summed = call_.has(kStoredSum) ? kStoredSum : kX;
-    return !fuses_ && !activates_ && !converts_ && cols_ <= kWidestOnStack &&
+    return !fuses_ && !activates_ && !converts_ && parameters_fit_stack() &&
            call_[summed].data != call_[kOut].data;
+  }
+
+  // On the general route, which would also cut longer rows.
+  bool parameters_fit_stack() const {
+    const auto copies = [&](Operand operand, double offset) {
+      const bool in_place = call_.has(operand) && call_[operand].type == Type::kF32 &&
+                            call_[operand].cols == cols_ && offset == 0;
+      return in_place ? 0 : cols_;
+    };
+    return cols_ <= kLongestRow &&
+           copies(kGamma, arithmetic_.gamma_offset) + copies(kBeta, 0) <= 2 * kWidestOnStack;
   }
 
   Rows rows_of(Operand operand) const {
@@ -180,8 +191,9 @@ class SmallCall {
     if (fuses_ || block.gamma_offset != 0) return false;
     // The row kernel has no plain loop for parameters by row, and one row gains nothing from it.
     if (rows_ == 1 && block.parameters == By::kRow) return false;
-    return rows_ == 1 || (values.data != block.x.data && cols_ <= kWidestOnStack &&
-                          (block.gamma.pitch | block.beta.pitch) == 0);
+    return rows_ == 1 ||
+           (values.data != block.x.data && (cols_ <= kWidestOnStack || takes_one_pass()) &&
+            (block.gamma.pitch | block.beta.pitch) == 0);
   }
 
   // Whether each of its rows serves several of x's, though not all.

@@ -136,13 +136,12 @@ void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t byt
 }
 
 // Two long rows, gamma and y push each other out of a 48 kB L1. Turns then gain Zen 5 up to a
-// quarter from L3. While L2 holds all, they gain a tenth on f32 rows of twice the length.
-bool crowds_large_l1(const Plan& plan, int64_t bytes_per_task) {
+// quarter, once some lines come from L3. Loops that convert notice that later.
+bool takes_turns_in_l3(const Plan& plan, int64_t bytes_per_task) {
   constexpr int64_t kCrowdingBytes = 10 << 10, kInL2Bytes = 768 << 10;
-  const int64_t row = plan.layout.cols() * size_of(plan.type_in_loops(kX));
-  if (!cpu_prefers_turns() || row < kCrowdingBytes) return false;
-  if (plan.type_in_loops(kX) != plan.compute) return bytes_per_task > kNearBytes;
-  return bytes_per_task > kInL2Bytes || row >= 2 * kCrowdingBytes;
+  const Type type = plan.type_in_loops(kX);
+  return bytes_per_task > (type == plan.compute ? kInL2Bytes : kNearBytes) &&
+         plan.layout.cols() * size_of(type) >= kCrowdingBytes && cpu_prefers_turns();
 }
 
 bool can_stream(const Problem& problem, const Plan& plan) {
@@ -254,7 +253,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       hints.takes_turns = takes_turns_in_l2(hints.writing.out,
                                             plan.layout.cols() * size_of(plan.type_in_loops(kX)));
     }
-    hints.takes_turns |= crowds_large_l1(plan, bytes / tasks);
+    hints.takes_turns |= takes_turns_in_l3(plan, bytes / tasks);
     if (plan.storage == Type::kF32 && !plan.narrow.any() && plan.parameters == By::kColumn) {
       const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
       hints.takes_turns |= takes_turns_in_l1(plan.layout.cols(), only_scales);
