@@ -223,8 +223,8 @@ void expect_done_or_untouched(Case c) {
 }
 
 TEST_CASE("a small call that meets an extreme row does not fail half done", "[resources]") {
-  for (const int64_t size : {16'384, 57'343}) {
-    for (const int64_t width : {128, 447, 1000, 2048, 3072, 4095, 4096, 8192}) {
+  for (const int64_t size : {16'384, 57'343, 196'608}) {
+    for (const int64_t width : {64, 128, 224, 447, 768, 1000, 2048, 3072, 4095, 4096, 8192}) {
       for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
         for (const axn_dtype parameters : {AXN_F32, AXN_BF16, AXN_F64}) {
           for (const Role more : {kMean, kResidual, kBias}) {

@@ -90,6 +90,26 @@ TEST_CASE("same bits where threads share the rows of several tiles", "[same_bits
   }
 }
 
+// On one thread these skip the plan.
+TEST_CASE("same bits for rows that about fill L2, at any thread count", "[same_bits]") {
+  Random random(7);
+  for (const Shape& shape : {Shape{256, 224}, {197, 384}, {129, 1001}, {48, 4096}, {12, 16'384}}) {
+    for (const axn_kind kind : {AXN_STANDARD, AXN_RMS, AXN_L2}) {
+      for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
+        Case c = Case::plain(kForward, axn_layer_norm(1, kEps), shape, dtype).add({kRstd});
+        c.op.kind = kind;
+        if (!random.one_in(4)) c.retype(kGamma, random.pick<axn_dtype>({AXN_F32, dtype}));
+        if (c.has(kGamma) && random.one_in(3)) c.op.gamma_offset = 1;
+        if (random.one_in(2)) c.add({kBeta});
+        if (random.one_in(3)) c.add({kResidual, kSum});
+        c.operands.at(kX).data.centre = random.pick({0, 0, 3});
+        c.poison = {random.pick<Real>({0, 1e30, kNan})};
+        if (sampled()) check_thread_counts(c);
+      }
+    }
+  }
+}
+
 TEST_CASE("same moments at any thread count, on OpenMP or a pool", "[same_bits]") {
   for (const Case& c : threaded_cases()) {
     const Trial trial(c);

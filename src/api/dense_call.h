@@ -6,11 +6,17 @@
 
 #include "api/views.h"
 #include "plan/layout.h"
+#include "run/hints.h"
 
 namespace axn {
 
 class DenseCall {
  public:
+  // Beyond these sizes, threads may help, or the general route's set-up is a small part of a call.
+  explicit DenseCall(bool on_one_thread)
+      : most_elements_(on_one_thread ? kNearBytes / (2 * int64_t{sizeof(float)})
+                                     : 2 * kElementsPerThread - 1) {}
+
   struct Dense {
     std::byte* data;
     uintptr_t bytes;
@@ -31,8 +37,8 @@ class DenseCall {
   const Dense& operator[](Operand operand) const { return operands_[operand]; }
 
  private:
-  // Beyond these, threads may help, or the general route's set-up is a small part of a call.
-  static constexpr int64_t kMostElements = 2 * kElementsPerThread - 1, kMostRows = 128;
+  // The tables of more would outgrow the stack.
+  static constexpr int64_t kMostRows = 256;
   static constexpr Operands kUnknown = {kMask, kRunningMean, kRunningVar};
 
   // Unrolled, so that each row of the table costs what a check written for it would.
@@ -53,7 +59,7 @@ class DenseCall {
         kRule.shaped == Shaped::kLikeX || kRule.shaped == Shaped::kBroadcast;
     const bool like_x = kFullSized && lies_like_x(*tensor);
     const int64_t size = like_x ? size_ : dense_size(*tensor);
-    if (size == 0 || size > kMostElements || !kRule.types.has(tensor->dtype)) return false;
+    if (size == 0 || size > most_elements_ || !kRule.types.has(tensor->dtype)) return false;
     Dense& dense = operands_[kRule.operand];
     dense = {static_cast<std::byte*>(tensor->data), 0, 1, 1, type_of(tensor->dtype)};
     const auto element = static_cast<uintptr_t>(size_of(dense.type));
@@ -129,6 +135,7 @@ class DenseCall {
     return true;
   }
 
+  const int64_t most_elements_;
   const axn_tensor* x_ = nullptr;
   int64_t size_ = 0, rows_ = 1, cols_ = 0;
   Operands present_, written_;

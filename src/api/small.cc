@@ -61,11 +61,12 @@ class SmallCall {
       kernels_.convert(block.x, call_[kX].type, values, type_, rows_, cols_, 0);
       block.x = values;
     }
-    block.out_ahead =
-        ahead_of_near_output(type_, lanes_, (2 * rows_ * size_of(type_) + kFloatSize) * cols_);
+    const int64_t bytes = (2 * rows_ * size_of(type_) + kFloatSize) * cols_;
+    block.out_ahead = ahead_of_near_output(type_, lanes_, bytes);
     block.takes_turns = takes_turns_in_l2(block.out_ahead, cols_ * size_of(type_));
     if (rows_ > 1 && (is_large_ || cols_ > kWidestOnStack) && type_ == Type::kF32)
       block.takes_turns |= takes_turns_in_l1(cols_, block.only_scales);
+    block.takes_turns |= takes_turns_in_l3(type_, cols_, bytes);
     const bool at_once = can_write_at_once(block, values);
     if (at_once) block.out = values;
     const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;
@@ -102,6 +103,10 @@ class SmallCall {
     for (const Operand parameter : call_.present() & Operands{kGamma, kBeta}) {
       if (call_[parameter].rows > 1) return false;
     }
+    // From here on, the general route gains more by repeating such a gamma.
+    const bool by_row = !call_.has(kGamma) || call_[kGamma].cols == 1;
+    if (by_row && arithmetic_.kind != Kind::kStandard && rows_ * cols_ >= 2 * kElementsPerThread)
+      return false;
     // The general route would unzip the parameters, and so could not take over without allocating.
     if (type_ == Type::kBF16 && rows_ >= kLeastUnzippedRows && kernels_.gains_by_unzip())
       return false;
@@ -281,7 +286,7 @@ Small forward_small(const axn_op* op, const axn_forward_args* args, const axn_ex
       op->skip_nan != 0 || !is_zero(args->reserved)) {
     return Small::kDeclined;
   }
-  DenseCall call;
+  DenseCall call(exec.threads == 1);
   if (!call.read(*args)) return Small::kDeclined;
   const DefaultFloatMode mode;
   const Kernels* kernels = nullptr;

@@ -16,8 +16,6 @@ namespace {
 constexpr int64_t kFarBytes = 8 << 20;
 // Zen 3's L3 needs no prefetching up to this much either, which saves 10 to 25%.
 constexpr int64_t kFavouredBytes = 16 << 20;
-// Up to this much for each thread, they are mostly in L2, where prefetching inputs costs a tenth.
-constexpr int64_t kNearBytes = 3 << 19;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. If L3 is otherwise idle, forward's passes and plain f32 rows would
 // lose a fifth by it up to the second size, and rows that never need pivots up to the third.
@@ -135,15 +133,6 @@ void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t byt
   }
 }
 
-// Two long rows, gamma and y push each other out of a 48 kB L1. Turns then gain Zen 5 up to a
-// quarter, once some lines come from L3. Loops that convert notice that later.
-bool takes_turns_in_l3(const Plan& plan, int64_t bytes_per_task) {
-  constexpr int64_t kCrowdingBytes = 10 << 10, kInL2Bytes = 768 << 10;
-  const Type type = plan.type_in_loops(kX);
-  return bytes_per_task > (type == plan.compute ? kInL2Bytes : kNearBytes) &&
-         plan.layout.cols() * size_of(type) >= kCrowdingBytes && cpu_prefers_turns();
-}
-
 bool can_stream(const Problem& problem, const Plan& plan) {
   if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
   for (const Operand input : problem.present& kData) {
@@ -253,7 +242,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       hints.takes_turns = takes_turns_in_l2(hints.writing.out,
                                             plan.layout.cols() * size_of(plan.type_in_loops(kX)));
     }
-    hints.takes_turns |= takes_turns_in_l3(plan, bytes / tasks);
+    hints.takes_turns |=
+        takes_turns_in_l3(plan.type_in_loops(kX), plan.layout.cols(), bytes / tasks);
     if (plan.storage == Type::kF32 && !plan.narrow.any() && plan.parameters == By::kColumn) {
       const bool only_scales = problem.kind != Kind::kStandard && !problem.has(kBeta);
       hints.takes_turns |= takes_turns_in_l1(plan.layout.cols(), only_scales);

@@ -11,6 +11,10 @@ enum class Streaming : uint8_t { kIfItPays, kAlways };
 
 Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Streaming streaming);
 
+// Up to this much traffic for each thread, operands are mostly in L2, where prefetching inputs
+// costs a tenth.
+inline constexpr int64_t kNearBytes = 3 << 19;
+
 // For a call that moves so many bytes, all in cache. A late store of a whole line gains 5 to 15% by
 // prefetching that line, unless it is in L1 already. Narrower stores lose as much, and so does
 // Skylake within its L2.
@@ -34,6 +38,14 @@ inline bool takes_turns_in_l1(int64_t cols, bool only_scales) {
   constexpr int64_t kL1Floats = 8192, kCrowdingFloats = 1536, kFillingFloats = 5120;
   if (cols >= kFillingFloats) return cpu_prefers_turns();
   return cols >= kCrowdingFloats && cols * (only_scales ? 2 : 3) <= kL1Floats && cpu_crowds_l1();
+}
+
+// Two long rows, gamma and y push each other out of a 48 kB L1. Turns then gain Zen 5 up to a
+// quarter, once some lines come from L3. Loops that convert notice that later.
+inline bool takes_turns_in_l3(Type x, int64_t cols, int64_t bytes_per_thread) {
+  constexpr int64_t kCrowdingBytes = 10 << 10;
+  return bytes_per_thread > (x == compute_type(x) ? kNearBytes / 2 : kNearBytes) &&
+         cols * size_of(x) >= kCrowdingBytes && cpu_prefers_turns();
 }
 
 // The bytes that the loops stream at once: a cache line, or for 16-bit types a group of vectors.
