@@ -79,7 +79,10 @@ class SmallCall {
     if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
     if (converts_ && !convert(block, sets.sums[kSum])) return handed_over;
     if (holds_sum_) std::memcpy(call_[kStoredSum].data, held.data, call_[kX].bytes);
-    if (call_.has(kSetMean)) write_sets(kSetMean, sets.stats[kCentre]);
+    if (call_.has(kSetMean)) {
+      if (block.only_scales) std::fill_n(sets.stats[kCentre], rows_, 0.0);
+      write_sets(kSetMean, sets.stats[kCentre]);
+    }
     if (call_.has(kSetSpread)) write_sets(kSetSpread, sets.stats[kFactor]);
     return Small::kDone;
   }

@@ -225,7 +225,7 @@ struct Kernels {
   // For rows that are whole sets: everything from their sums to write_output. It stops before a
   // row that needs guarding, and returns how many it did. A mask must keep or hide each row whole,
   // and a hidden one gets any results. Without an `out` it only finds their scales. Given summands,
-  // it also writes all of x.
+  // it also writes all of x. Rows that it only scales and writes may get no centre, pivot or shift.
   int64_t (*normalize_rows)(const Block&, const Norm&, const Sets&, const Summands*);
   // For rows that are whole sets, with parameters by column: from their sums to write_gradient.
   void (*differentiate_rows)(const Block&, const double* shares, bool centred,

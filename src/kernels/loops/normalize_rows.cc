@@ -194,7 +194,7 @@ AXN_LOOP int64_t normalize_lean(const Block& block, const Norm& norm, const Sets
   const int64_t rows = block.rows, out_ahead = block.out_ahead;
   const int64_t lag = std::min(rows, lag_for(block.cols * int64_t{sizeof(float)}));
   const RowScaler<float> scaler(block, norm, sets);
-  scaler.prepare_lean<F::kCentring>();
+  if (!F::kOnlyScales) fill(block.scales.row<float>(kPivot), rows, 0);
   const WriterFor<F, Pass::kForward> writer(block);
   Cursor<const float> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);

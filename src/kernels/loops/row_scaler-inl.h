@@ -68,8 +68,8 @@ class RowScaler {
            start_one_over(row, kCentring == Centring::kPivot && pivots == kZeros, r);
   }
 
-  // The first try alone on one row, in half the instructions. It leaves out what prepare_lean()
-  // stores for all rows, and knows no L2 norm, nor a beta without a mean.
+  // The first try alone on one row, in half the instructions. It stores no pivot, and knows no L2
+  // norm, nor a beta without a mean.
   template <Centring kCentring>
   HWY_INLINE bool scale_lean(LongSums row, int64_t r) const {
     constexpr bool kCentres = kCentring != Centring::kNone;
@@ -82,12 +82,6 @@ class RowScaler {
     return (HWY_LIKELY(row.dot > kLeast) || row.dot == flat_) && HWY_LIKELY(row.dot < most_) &&
            (!kCentres || HWY_LIKELY(excess <= m2 * norm_.tolerance));
   }
-  template <Centring kCentring>
-  HWY_INLINE void prepare_lean() const {
-    fill(block_.scales.row<T>(kPivot), block_.rows, 0);
-    if (kCentring == Centring::kNone)
-      fill(shifts_, block_.rows, -0.0), fill(means_, block_.rows, 0);
-  }
 
   // The first try alone, for a loop without pivots. Returns whether it served all these rows.
   template <Centring kCentring>
@@ -96,8 +90,14 @@ class RowScaler {
     bool done = true;
     HWY_UNROLL(4)
     for (int64_t i = 0; i < FoldedSums::kRows; i += lanes_of(d)) {
-      done &= scale_around_zero<kCentring>(hn::Load(d, rows.sums + i), hn::Load(d, rows.dots + i),
-                                           first + i);
+      const auto squares = hn::Load(d, rows.dots + i);
+      if constexpr (kCentring == Centring::kNone) {
+        const auto rstd = factor_of(norm_.kind, hn::Set(d, size_), squares, hn::Set(d, norm_.eps));
+        store(d, rstd, factors_ + first + i), store(d, rstd, rstds_ + first + i);
+        done &= hn::AllTrue(d, in_range(squares));
+      } else {
+        done &= scale_around_zero<kCentring>(hn::Load(d, rows.sums + i), squares, first + i);
+      }
     }
     return done;
   }
