@@ -36,6 +36,7 @@ class SmallCall {
     Block block;
     block.scales = arena_.take_rows(kScaleRows, rows_, lanes_, kFloatSize);
     block.counted = block.kept = all_lanes();
+    block.saves = call_.has(kSetMean) || call_.has(kSetSpread);
     load_parameters(block);
     Summands summands;
     if (adds_) load_summands(summands);
@@ -79,10 +80,7 @@ class SmallCall {
     if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
     if (converts_ && !convert(block, sets.sums[kSum])) return handed_over;
     if (holds_sum_) std::memcpy(call_[kStoredSum].data, held.data, call_[kX].bytes);
-    if (call_.has(kSetMean)) {
-      if (block.only_scales) std::fill_n(sets.stats[kCentre], rows_, 0.0);
-      write_sets(kSetMean, sets.stats[kCentre]);
-    }
+    if (call_.has(kSetMean)) write_sets(kSetMean, sets.stats[kCentre]);
     if (call_.has(kSetSpread)) write_sets(kSetSpread, sets.stats[kFactor]);
     return Small::kDone;
   }

@@ -59,6 +59,7 @@ struct Block {
   bool mixed = false;      // y or dy is narrow beside f32, or the reverse; for plain loops or steps
   Type narrow = Type::kBF16;  // of such data; only forward's may be f16
   bool off_centre = false;    // a guess that whole rows need pivots; images must have it
+  bool saves = false;         // the row kernel must leave each row's centre and factor
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
   bool in_order = false;      // writes and prefetches follow the addresses, which changes no bit
   int64_t rows = 0;
@@ -225,7 +226,8 @@ struct Kernels {
   // For rows that are whole sets: everything from their sums to write_output. It stops before a
   // row that needs guarding, and returns how many it did. A mask must keep or hide each row whole,
   // and a hidden one gets any results. Without an `out` it only finds their scales. Given summands,
-  // it also writes all of x. Rows that it only scales and writes may get no centre, pivot or shift.
+  // it also writes all of x. With an `out`, the only scale that it is sure to leave is the last
+  // pivot.
   int64_t (*normalize_rows)(const Block&, const Norm&, const Sets&, const Summands*);
   // For rows that are whole sets, with parameters by column: from their sums to write_gradient.
   void (*differentiate_rows)(const Block&, const double* shares, bool centred,

@@ -19,8 +19,6 @@ void undo_hidden_rows(Workspace& work) {
 // What follows the row kernel.
 void finish_rows(Workspace& work) {
   if (work.plan.masks_rows) undo_hidden_rows(work);
-  if (work.block.only_scales && work.problem.has(kSetMean))
-    std::fill_n(work.sets.stats[kCentre], work.place.rows(), 0.0);
   publish(work);
   activate(work);
   if (work.problem.has(kYScale)) {
@@ -82,11 +80,12 @@ void normalize_rows(Workspace& work) {
     aim_at_output(work);
     const Summands summands = adds_itself ? summands_for_rows(work) : Summands{};
     work.block.off_centre |= work.job.norm.of_images;
+    work.block.saves = work.problem.has_any({kSetMean, kSetSpread});
     const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
                                                      adds_itself ? &summands : nullptr);
     if (done > 0) {
-      work.block.off_centre = work.plan.compute == Type::kF32 && !work.block.only_scales &&
-                              work.block.scales.row<float>(kPivot)[done - 1] != 0;
+      work.block.off_centre =
+          work.plan.compute == Type::kF32 && work.block.scales.row<float>(kPivot)[done - 1] != 0;
       if (first + done < end) work.keep_rows(first, done);
       finish_rows(work);
     }

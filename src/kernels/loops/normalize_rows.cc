@@ -194,7 +194,6 @@ AXN_LOOP int64_t normalize_lean(const Block& block, const Norm& norm, const Sets
   const int64_t rows = block.rows, out_ahead = block.out_ahead;
   const int64_t lag = std::min(rows, lag_for(block.cols * int64_t{sizeof(float)}));
   const RowScaler<float> scaler(block, norm, sets);
-  if (!F::kOnlyScales) fill(block.scales.row<float>(kPivot), rows, 0);
   const WriterFor<F, Pass::kForward> writer(block);
   Cursor<const float> x(block.x, 0);
   Row<F, Pass::kForward> earlier(block, 0);
@@ -411,10 +410,11 @@ int64_t normalize_off_centre(const Block& block, const Norm& norm, const Sets& s
   return normalize_batches<F>(block, norm, sets, summands);
 }
 
-// Gives rest() the rows that a loop has left, after it added them all up.
+// Gives rest() the rows that a loop without pivots has left, after it added them all up.
 template <class Rest>
 HWY_INLINE int64_t carry_on(const Block& block, const Norm& norm, const Sets& sets, int64_t done,
                             bool off_centre, Rest rest) {
+  if (done > 0) block.scales.row<float>(kPivot)[done - 1] = 0;
   if (done == block.rows) return done;
   Block rows = block.row_slice(done, block.rows - done);
   rows.off_centre = off_centre;

@@ -77,8 +77,9 @@ class RowScaler {
     const double m2 = kCentres ? row.dot - excess : row.dot;
     const double rstd = hn::GetLane(
         hn::Sqrt(hn::Set(hn::CappedTag<double, 1>(), size_ / (m2 + size_ * norm_.eps))));
-    factors_[r] = rstd, rstds_[r] = static_cast<T>(rstd);
-    if (kCentres) means_[r] = mean, shifts_[r] = static_cast<T>(-(mean * rstd));
+    rstds_[r] = static_cast<T>(rstd);
+    if (kCentres) shifts_[r] = static_cast<T>(-(mean * rstd));
+    if (HWY_UNLIKELY(saves_)) means_[r] = kCentres ? mean : 0, factors_[r] = rstd;
     return (HWY_LIKELY(row.dot > kLeast) || row.dot == flat_) && HWY_LIKELY(row.dot < most_) &&
            (!kCentres || HWY_LIKELY(excess <= m2 * norm_.tolerance));
   }
@@ -90,14 +91,8 @@ class RowScaler {
     bool done = true;
     HWY_UNROLL(4)
     for (int64_t i = 0; i < FoldedSums::kRows; i += lanes_of(d)) {
-      const auto squares = hn::Load(d, rows.dots + i);
-      if constexpr (kCentring == Centring::kNone) {
-        const auto rstd = factor_of(norm_.kind, hn::Set(d, size_), squares, hn::Set(d, norm_.eps));
-        store(d, rstd, factors_ + first + i), store(d, rstd, rstds_ + first + i);
-        done &= hn::AllTrue(d, in_range(squares));
-      } else {
-        done &= scale_around_zero<kCentring>(hn::Load(d, rows.sums + i), squares, first + i);
-      }
+      done &= scale_around_zero<kCentring, /*kSparing=*/true>(
+          hn::Load(d, rows.sums + i), hn::Load(d, rows.dots + i), first + i);
     }
     return done;
   }
@@ -172,18 +167,26 @@ class RowScaler {
     return scale_around_zero<kCentring>(sum, squares, i);
   }
 
-  template <Centring kCentring, class V>
+  // If it is `kSparing`, it stores only what this loop and the caller will read. The other stores
+  // would cost short rows 5%.
+  template <Centring kCentring, bool kSparing = false, class V>
   HWY_INLINE bool scale_around_zero(V sum, V squares, int64_t i) const {
+    constexpr bool kCentres = kCentring != Centring::kNone;
     const hn::DFromV<V> d;
-    const V zero = hn::Zero(d);
-    if constexpr (kCentring == Centring::kNone) {
-      store_all(zero, zero, squares, i);
-      return hn::AllTrue(d, in_range(squares));
+    const V zero = hn::Zero(d), mean = hn::Mul(sum, hn::Set(d, share_)),
+            excess = hn::Mul(sum, mean);
+    const V offset = kCentres ? hn::Add(mean, zero) : zero,
+            m2 = kCentres ? hn::Sub(squares, excess) : squares;
+    if constexpr (kSparing) {
+      const V rstd = factor_of(norm_.kind, hn::Set(d, size_), m2, hn::Set(d, norm_.eps));
+      store(d, rstd, rstds_ + i);
+      if (kCentres) store(d, hn::Neg(hn::Mul(offset, rstd)), shifts_ + i);
+      if (HWY_UNLIKELY(saves_)) store(d, offset, means_ + i), store(d, rstd, factors_ + i);
+    } else {
+      store_all(zero, offset, m2, i);
     }
-    const V mean = hn::Mul(sum, hn::Set(d, share_)), excess = hn::Mul(sum, mean),
-            m2 = hn::Sub(squares, excess);
-    store_all(zero, hn::Add(mean, zero), m2, i);
-    return hn::AllTrue(d, hn::And(in_range(squares), is_near(excess, m2)));
+    return hn::AllTrue(
+        d, kCentres ? hn::And(in_range(squares), is_near(excess, m2)) : in_range(squares));
   }
 
   // Forward has no other use for this row of the scales.
@@ -308,6 +311,7 @@ class RowScaler {
   T* const rstds_ = block_.scales.row<T>(kRstd);
   T* const shifts_ = block_.scales.row<T>(kShift);
   double *const means_ = sets_.stats[kCentre], *const factors_ = sets_.stats[kFactor];
+  const bool saves_ = block_.saves;
   // The other kinds subtract nothing, so their pivots must be 0.
   const bool centres_ = norm_.kind == Kind::kStandard;
   const bool skips_zero_ = centres_ && (block_.cols <= kNarrow || norm_.of_images);
