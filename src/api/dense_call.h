@@ -6,23 +6,19 @@
 
 #include "api/views.h"
 #include "plan/layout.h"
-#include "run/hints.h"
 
 namespace axn {
 
 class DenseCall {
  public:
-  // Beyond these sizes, threads may help, or the general route's set-up is a small part of a call.
-  explicit DenseCall(bool on_one_thread)
-      : most_elements_(on_one_thread ? kNearBytes / (2 * int64_t{sizeof(float)})
-                                     : 2 * kElementsPerThread - 1) {}
-
   struct Dense {
     std::byte* data;
     uintptr_t bytes;
     int64_t rows, cols;  // 1 where it broadcasts; a parameter's row may also serve several of x's
     Type type;
   };
+
+  explicit DenseCall(int64_t most_elements) : most_elements_(most_elements) {}
 
   // Whether every operand is dense, of a shape and a type that this can take, and apart from the
   // outputs or in place of one.

@@ -272,6 +272,12 @@ class SmallCall {
   const bool holds_sum_ = converts_ && call_.has(kStoredSum);
 };
 
+// Beyond this, threads may help, or the general route's set-up is a small part of a call.
+int64_t most_elements(const axn_op& op, const axn_exec& exec) {
+  if (exec.threads == 1) return kNearBytes / (2 * kFloatSize);
+  return 2 * (op.kind == AXN_STANDARD ? kElementsPerThread : kScaledElementsPerThread) - 1;
+}
+
 template <int64_t kBytes>
 AXN_NOINLINE Small run_in(const DenseCall& call, const Kernels& kernels,
                           const Arithmetic& arithmetic) {
@@ -287,7 +293,7 @@ Small forward_small(const axn_op* op, const axn_forward_args* args, const axn_ex
       op->skip_nan != 0 || !is_zero(args->reserved)) {
     return Small::kDeclined;
   }
-  DenseCall call(exec.threads == 1);
+  DenseCall call(most_elements(*op, exec));
   if (!call.read(*args)) return Small::kDeclined;
   const DefaultFloatMode mode;
   const Kernels* kernels = nullptr;

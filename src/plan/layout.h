@@ -136,6 +136,8 @@ inline constexpr int64_t kLongestShortSet = 24;
 // The least of x that a thread takes: about 5 microseconds. Handing work to another core, and
 // waiting for it, takes 2 or 3.
 inline constexpr int64_t kElementsPerThread = 28672;
+// Without a mean, forward has a third less to do for each element.
+inline constexpr int64_t kScaledElementsPerThread = kElementsPerThread * 3 / 2;
 
 // From this many elements of f32 on, an output bypasses the caches on most CPUs that gain by it.
 inline constexpr int64_t kLeastStreamed = 3 << 19;

@@ -32,10 +32,9 @@ class Schedule {
   Schedule(Job& job, const axn_exec& exec, Streaming streaming)
       : job_(job), exec_(exec), team_(exec) {
     const int64_t cells = plan_.tiles.parts, chunks = plan_.splittable ? plan_.blocks.parts : 1;
-    // Without a mean, forward has a third less to do for each element.
     const bool light = problem_.forward() && problem_.kind != Kind::kStandard;
     const int64_t useful =
-        problem_.sets * problem_.set_size / (kElementsPerThread * (light ? 3 : 2) / 2);
+        problem_.sets * problem_.set_size / (light ? kScaledElementsPerThread : kElementsPerThread);
     if (useful > 1) tasks_ = std::min({useful, cells * chunks, int64_t{team_.size()}});
     // Splitting reads x from further away, so it is worth some idle time to stay local.
     const bool uneven = tasks_ > 1 && ceil_div(cells, tasks_) * tasks_ * 4 > cells * 5;
