@@ -38,7 +38,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_
   set(loops ${kernels})
   list(FILTER loops INCLUDE REGEX "/loops/")
   set_property(SOURCE ${loops} APPEND PROPERTY COMPILE_OPTIONS -fno-align-loops)
-  # Allocating registers loop by loop adds 30 kB of moves between them, for no speed.
+  # Allocating registers loop by loop adds 20 kB of moves, and only forward's row kernel gains by it.
+  list(REMOVE_ITEM loops kernels/loops/normalize_rows.cc)
   set_property(SOURCE ${loops} APPEND PROPERTY COMPILE_OPTIONS -fira-region=one)
   # An activation is one long chain for each vector, so those of a group have to be interleaved.
   set_property(SOURCE kernels/steps/activate.cc APPEND PROPERTY
