@@ -198,6 +198,13 @@ TEST_CASE("steps take wide channels-last rows whole, if L2 would not keep narrow
   }
 }
 
+TEST_CASE("threads get no narrow pieces of rows, and no odd tile out of three", "[plan]") {
+  for (const Shape& shape : {Shape{2, 384, 14, 14}, {8, 320, 8, 8}})
+    expect_plan(forward(axn_batch_norm(1, kEps), shape, kChannelsLast), "by-column tiles=1");
+  expect_plan(forward(axn_group_norm(1, 32, kEps), {3, 256, 32, 32}, kChannelsLast),
+              "by-column tiles=3 chunks");
+}
+
 TEST_CASE("the tables of an empty call have room for its widest tile", "[plan]") {
   for (int64_t channels = 60; channels < 150; ++channels) {
     const Trial trial(forward(axn_batch_norm(1, kEps), {0, channels}).add({kMean}));

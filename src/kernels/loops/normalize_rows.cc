@@ -185,9 +185,9 @@ AXN_LOOP int64_t normalize_singly(const Block& block, const Norm& norm, const Se
   }
 }
 
-// The same for plain f32 rows of whole groups, in cache: one, or some with a lag over 1. Their time
-// follows the number of instructions, and without the other cases it is up to a tenth less. This
-// stops before a row that 0 does not serve for a pivot.
+// The same for plain f32 rows of whole groups, in cache. Their time follows the number of
+// instructions, so leaving out the other cases gains up to a tenth. Several rows need a lag over 1.
+// It stops before a row for which 0 will not do as a pivot.
 template <class F, bool kFetchesOut>
 AXN_LOOP int64_t normalize_lean(const Block& block, const Norm& norm, const Sets& sets) {
   const Cut<float> cut(block.cols);
