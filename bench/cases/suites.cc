@@ -47,8 +47,8 @@ Cases main_cases() {
   };
 }
 
-// What the peers have no single kernel for, rows of padding, instance norm of small maps, and
-// fine-tuning with frozen statistics.
+// What the peers have no single kernel for, rows of padding, instance norm of small maps,
+// fine-tuning with frozen statistics, and rows at the edges of their routes.
 Cases extra_cases() {
   return {
       "batch f32 32x256x256 nhwc masked",
@@ -77,6 +77,9 @@ Cases extra_cases() {
       "group bf16 2x1280x8x8 silu",
       "group bf16 2x960x64x64 nhwc silu",
       "batch backward f32 16x1024x7x7 nhwc silu",
+      "layer f32 3136x192 mean=0",
+      "rms bf16 4x8192",
+      "rms f32 256x64",
   };
 }
 

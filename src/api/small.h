@@ -1,6 +1,5 @@
-// Forward layer and RMS norm of a few dense rows, as in decoding, where binding and planning in
-// full would take longer than the arithmetic. It calls the same kernels, and so gives the same
-// bits.
+// Forward layer and RMS norm of up to 256 dense rows, as in decoding, where binding and planning in
+// full would be a large part of the call. It calls the same kernels, and so gives the same bits.
 //
 // It never refuses: whatever is not plainly valid, or has an operand that it does not know, is left
 // to the full checks.

@@ -58,14 +58,12 @@ bool has_holes(const Problem& problem, const View& view) {
 
 // On one of AMD's cores.
 int64_t least_streamed(const Problem& problem, const Plan& plan) {
-  constexpr int64_t kL1Floats = 8192;
   if (!problem.forward()) return kStreamBytes;
   if (plan.route == Route::kPasses) return kForwardStreamBytes;
   const bool plain = plan.storage == Type::kF32 && !plan.narrow.any() && !plan.adds &&
                      !plan.activates && !problem.has(kPostAdd) && !cpu_favours_l3();
   // Parameters that outgrow L1 leave L2 too busy for the output's lines.
-  const bool fits = plan.layout.cols() * (problem.has(kBeta) ? 3 : 2) <= kL1Floats;
-  if (!plain || !fits) return kStreamBytes;
+  if (!plain || !fits_l1(plan.layout.cols(), !problem.has(kBeta))) return kStreamBytes;
   return problem.kind == Kind::kStandard ? kForwardStreamBytes : kScaledStreamBytes;
 }
 

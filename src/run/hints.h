@@ -32,12 +32,17 @@ inline bool takes_turns_in_l2(int64_t out_ahead, int64_t row_bytes) {
   return out_ahead != 0 && row_bytes >= kCrowdingBytes;
 }
 
+// Whether 32 kB hold an f32 row and its parameters.
+constexpr bool fits_l1(int64_t cols, bool only_scales) {
+  return cols * (only_scales ? 2 : 3) <= 8192;
+}
+
 // An f32 row and its parameters that fit L1, but not beside the next row, gain up to a fifth on
 // Zen 3. Zen 5 gains a tenth on rows of which two nearly fill its L1.
 inline bool takes_turns_in_l1(int64_t cols, bool only_scales) {
-  constexpr int64_t kL1Floats = 8192, kCrowdingFloats = 1536, kFillingFloats = 5120;
+  constexpr int64_t kCrowdingFloats = 1536, kFillingFloats = 5120;
   if (cols >= kFillingFloats) return cpu_prefers_turns();
-  return cols >= kCrowdingFloats && cols * (only_scales ? 2 : 3) <= kL1Floats && cpu_crowds_l1();
+  return cols >= kCrowdingFloats && fits_l1(cols, only_scales) && cpu_crowds_l1();
 }
 
 // Two long rows, gamma and y push each other out of a 48 kB L1. Turns then gain Zen 5 up to a

@@ -5,7 +5,8 @@
 //
 // Long rows go one at a time, and are written up to three rows after they are summed. Shorter ones
 // go in batches that fill the vectors that find their scales, and an earlier batch is written.
-// Rows that are off centre go in batches too, unless they are f32 and very long.
+// Rows that are off centre go in batches too, unless they are f32 and very long. In cache, the
+// plainest f32 rows go one at a time from 192 elements on, in a leaner loop.
 // Either way a row has its residual and bias added just before it is summed, unless the block is
 // tiny and is added up whole. Where the block says so, and for instance norm of small maps, summing
 // and writing take turns instead.
