@@ -31,13 +31,13 @@ class Costs {
       bool alike = problem.views[operand].type == problem.views[kX].type;
       for (int place = 0; place < nest.rank; ++place)
         alike &= stride(operand, place) == stride(kX, place);
-      if (alike) others_.remove({operand}), ++like_x_;
+      if (alike)
+        others_.remove({operand}), ++like_x_, read_twice_like_x_ += int{kReadTwice.has(operand)};
     }
   }
 
   // It stops counting once it has reached `bound`.
   double of(const Layout& layout, double bound) const {
-    const auto real = [](int64_t n) { return static_cast<double>(n); };
     const int64_t rows = layout.rows(), cols = layout.cols();
     const int64_t sets = layout.sets(problem_), slots = layout.slot_count();
     const bool by_row = layout.slots == By::kRow;
@@ -46,14 +46,11 @@ class Costs {
       return std::numeric_limits<double>::max();
     }
     const double tile = real(sets) * real(problem_.set_size);
-    double cycles = tile_cost() / tile + kPerBlock / real(rows * cols) +
-                    row_cost(layout) / real(cols) +
-                    kPerLane * real(round_up(cols, lanes_)) / real(cols);
+    double cycles = tile_cost() / tile + kPerBlock / real(rows * cols) + loop_cost(layout);
     if (!by_row) cycles += column_cost(layout);
-    if (slots > sets) {
-      cycles +=
-          (kPerSpareTile + kPerSpareSlot * real(slots)) / std::min(tile, real(2 * kFarBlock * 8));
-    }
+    if (slots > sets) cycles += spare_slots_cost(layout) / std::min(tile, real(2 * kFarBlock * 8));
+    if (may_be_short_ && (by_row || rows != problem_.set_size))
+      cycles += kPerTabledSet / real(problem_.set_size);
     const double tile_bytes = tile * real(size_of(limits_.storage));
     if (tile_bytes * crowding(layout) > kTileBytesInL2) {
       const bool cuts_rows = !by_row && layout.stretch(problem_.views[kX]) <= kNarrowColumns;
@@ -62,10 +59,14 @@ class Costs {
     if (limits_.keeps_gates && tile_bytes > kKeptGateBytes) cycles += kPerSecondGate;
     if (streams_maps() && cols % kLine != 0) cycles += kPerUnstreamed;
     if (cycles >= bound) return cycles;
-    cycles += data_cost(layout, problem_.views[kX]) * real(like_x_);
+
+    // Unless a tile is one block, its inputs are copied for each pass.
+    const bool again = real(rows * cols) < tile && !problem_.frozen && problem_.has(kOut);
+    cycles += data_cost(layout, kX, like_x_, like_x_ + (again ? read_twice_like_x_ : 0));
     for (const Operand operand : others_) {
       if (cycles >= bound) break;
-      cycles += kData.has(operand) ? data_cost(layout, problem_.views[operand])
+      const int copies = again && kReadTwice.has(operand) ? 2 : 1;
+      cycles += kData.has(operand) ? data_cost(layout, operand, 1, copies)
                                    : parameter_cost(layout, operand);
     }
     return cycles;
@@ -73,8 +74,7 @@ class Costs {
 
   // Whether looking further would take longer than the best possible layout could save.
   bool is_good_enough(double cycles) const {
-    const auto size = static_cast<double>(size_);
-    return (cycles - kPerLane) * size < kPerTile + kPerBlock + kPerCandidate;
+    return (cycles - kPerLane) * real(size_) < kPerTile + kPerBlock + kPerCandidate;
   }
 
   // How many operands need a copy as large as a block of this shape.
@@ -94,13 +94,18 @@ class Costs {
   }
 
  private:
+  static constexpr Operands kReadTwice{kX, kDy};
   static constexpr int64_t kTileBytesInL2 = 512 << 10;
   // In a tensor that outgrows L2, a stretch this short costs double. Nothing has fetched it ahead,
   // and it often shares its cache sets with the others. Neither holds for rows that share pages.
   static constexpr int64_t kBeyondL2 = 1 << 18, kScatteredBytes = 2 * kCacheLine;
 
   // In cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
-  static constexpr double kPerTile = 400, kPerBlock = 150;
+  static constexpr double kPerTile = 400, kPerBlock = 150, kPerPanel = 100;
+  static constexpr double kPerTabledSet = 8;  // beyond what a short set takes down a column
+  // For the two half rows that a fold leaves over, and for each set of slots that it repeats.
+  static constexpr double kPerRaggedFold = 1600, kPerFoldOfGroups = 100;
+  static constexpr double kPerGradientRow = 60;  // that has a call of the loop to itself
   // For a tile's saved statistics and its sums, times the lanes: wider vectors shorten all else.
   static constexpr double kPerProjection = 75;
   static constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
@@ -121,6 +126,10 @@ class Costs {
   static constexpr double kPerStretch = 12, kPerRestart = 8;
   static constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
   static constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
+  static constexpr double kPerTransposition = 100;  // for each call
+  // Nothing overlaps with the copying of a block that outgrows L1.
+  static constexpr int64_t kLargestInL1 = 8192;
+  static constexpr double kPerCopiedToL2 = 0.07, kPerStretchToL2 = 20;
   static constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
   static constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
   static constexpr double kPerCutRow = 0.25;      // and has only a short piece of each row
@@ -128,9 +137,11 @@ class Costs {
   static constexpr double kPerUnshared = 0.25;    // for idle cores, if one block is everything
   static constexpr double kPerUnstreamed = 0.25;  // for small maps that do not fill whole lines
 
+  static double real(int64_t n) { return static_cast<double>(n); }
+
   double tile_cost() const {
     const bool in_tables = problem_.backward() && problem_.set_size > kLongestShortSet;
-    return kPerTile + (in_tables ? kPerProjection * static_cast<double>(lanes_) : 0);
+    return kPerTile + (in_tables ? kPerProjection * real(lanes_) : 0);
   }
 
   int64_t stride(Operand operand, int place) const {
@@ -155,41 +166,55 @@ class Costs {
     return pages_apart ? kWideColumns / kSquareColumns : 1;
   }
 
-  double data_cost(const Layout& layout, const View& view) const {
-    const Addressing lie = layout.addressing(problem_, view);
+  // For so many operands that lie as this one does, and so many copies if they need any.
+  double data_cost(const Layout& layout, Operand data, int operands, int copies) const {
+    const View& view = problem_.views[data];
+    const Addressing lie = layout.addressing(problem_, view, /*by_panel=*/true);
     if ((!lie.by_row && layout.rows() > 1) || (!lie.by_column && layout.cols() > 1)) return 0;
     const int64_t length = layout.stretch(view);
     const bool share_pages = nest_.rows_stand_alone && layout.slots == By::kRow && lie.is_rows() &&
                              std::abs(lie.pitch) * size_of(view.type) < kPageBytes;
     const bool scattered =
         size_ >= kBeyondL2 && length * size_of(view.type) <= kScatteredBytes && !share_pages;
-    const double touching = (scattered ? 2 : 1) * kPerStretch / static_cast<double>(length) +
-                            kPerRestart / static_cast<double>(std::max(length, kWideColumns));
+    const double touching = (scattered ? 2 : 1) * kPerStretch / real(length) +
+                            kPerRestart / real(std::max(length, kWideColumns));
     if (lie.is_rows() && layout.cols() >= lanes_) {
       // Short rows a whole number of pages apart evict each other before the next pass.
       const bool collide = size_ >= kBeyondL2 && layout.slots == By::kRow &&
                            length <= kNarrowColumns && lie.pitch % kWideColumns == 0;
-      return collide ? 2 * touching : touching;
+      return (collide ? 2 : 1) * touching * operands;
     }
-    if (layout.rank > 0 && layout.stride(view, layout.rank - 1) == 1) {
-      const auto segment = static_cast<double>(layout.spans[layout.rank - 1].extent);
-      return touching + kPerCopied + kPerSegment / segment;
-    }
-    if (length == 1) return touching + kPerGathered;
-    // Its last square may overlap the one before.
-    int64_t side = lanes_;
-    for (int i = 0; i < layout.rank; ++i) {
-      if (layout.stride(view, i) == 1) side = std::max(side, layout.spans[i].extent);
-    }
-    return touching +
-           kPerTransposed * static_cast<double>(round_up(side, lanes_)) / static_cast<double>(side);
+    const bool in_l2 = layout.rows() * layout.cols() > kLargestInL1;
+    const double waiting = in_l2 ? kPerCopiedToL2 + kPerStretchToL2 / real(length) : 0;
+    return touching * operands +
+           ((length == 1 ? kPerGathered : copy_cost(layout, view)) + waiting) * copies;
+  }
+
+  double copy_cost(const Layout& layout, const View& view) const {
+    const int64_t last = layout.spans[layout.rank - 1].extent;
+    if (layout.stride(view, layout.rank - 1) == 1)
+      return kPerCopied * (size_of(view.type) < 4 ? 0.5 : 1) + kPerSegment / real(last);
+    const auto extent_at = [&](int64_t stride) {
+      int64_t extent = 1;
+      for (int i = 0; i < layout.rank; ++i) {
+        if (layout.stride(view, i) == stride) extent = std::max(extent, layout.spans[i].extent);
+      }
+      return extent;
+    };
+    // Its last square may overlap the one before, and a short or folded side takes in one more
+    // span.
+    const int64_t side = extent_at(1), covered = std::max(side, lanes_);
+    const int64_t lengthened = side < kLine || layout.fold > 1 ? side * extent_at(side) : side;
+    return kPerTransposed * real(round_up(covered, lanes_)) / real(covered) +
+           kPerTransposition / real(lengthened * std::max(last, lanes_));
   }
 
   double parameter_cost(const Layout& layout, Operand operand) const {
     const Addressing lie = layout.addressing(problem_, problem_.views[operand]);
     if (!lie.by_column) return 0;
-    const double share = lie.by_row ? 1 : 1 / static_cast<double>(layout.rows());
-    if (kGradients.has(operand)) return kPerColumnSum * share;
+    const double share = lie.by_row ? 1 : 1 / real(layout.rows());
+    if (kGradients.has(operand))
+      return kPerColumnSum * share + (lie.by_row ? kPerGradientRow / real(layout.cols()) : 0);
     if (operand == kMask) {
       const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
       return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
@@ -198,18 +223,39 @@ class Costs {
     return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
   }
 
+  // What the loops spend on lanes, rows and panels.
+  double loop_cost(const Layout& layout) const {
+    const int64_t cols = layout.panel_cols();
+    // In 16 bits, a lone vector costs as much as a pair.
+    const int64_t unit = layout.has_panels && size_of(limits_.storage) == 2 ? 2 * lanes_ : lanes_;
+    double cycles = (row_cost(layout) + kPerLane * real(round_up(cols, unit))) / real(cols);
+    if (layout.has_panels) cycles += kPerPanel / real(layout.rows() * cols);
+    if (layout.fold == 1) return cycles;
+    const int64_t rows = problem_.extents[layout.spans[layout.row_rank].dim];
+    return cycles +
+           (rows % layout.fold == 0 ? 0 : kPerRaggedFold / real(rows * cols / layout.fold));
+  }
+
+  // For a tile whose sets have several slots.
+  double spare_slots_cost(const Layout& layout) const {
+    const bool interleaved = layout.fold > 1 && layout.sets(problem_) > 1 &&
+                             problem_.is_reduced(layout.spans[layout.rank - 1].dim);
+    return kPerSpareTile + kPerSpareSlot * real(layout.slot_count()) +
+           (interleaved ? kPerFoldOfGroups * real(layout.fold) : 0);
+  }
+
   // Beside that of its lanes.
   double row_cost(const Layout& layout) const {
-    const int64_t vectors = ceil_div(layout.cols(), lanes_);
+    const int64_t vectors = ceil_div(layout.panel_cols(), lanes_);
     // Longer mixed rows are still faster than columns, by up to half.
     const bool mixes = limits_.narrow.any() && layout.slots == By::kRow && vectors <= 2;
     // A mask that hides whole rows of columns mostly leaves them to the plain loops.
     const bool guarded =
         problem_.masked() && !(layout.slots == By::kColumn && problem_.has(kMask) &&
                                !layout.addressing(problem_, problem_.views[kMask]).by_column);
-    if ((is_clamp(problem_.activation) || guarded || mixes) && layout.cols() < 4 * lanes_) {
+    if ((is_clamp(problem_.activation) || guarded || mixes) && layout.panel_cols() < 4 * lanes_) {
       const int64_t passes = guarded || problem_.backward() ? 2 : 1;
-      return kPerUnrolledRow + kPerLoneVector * static_cast<double>(passes * vectors);
+      return kPerUnrolledRow + kPerLoneVector * real(passes * vectors);
     }
     if (layout.slots == By::kColumn) return kPerOtherRow;
     return vectors <= 8 ? kPerUnrolledRow : kPerSummedRow;
@@ -228,11 +274,11 @@ class Costs {
   // For each element of a block whose slots are columns.
   double column_cost(const Layout& layout) const {
     const int64_t rows = layout.rows(), block = rows * layout.cols();
-    double cycles = kPerColumnElement + kPerColumnSum / static_cast<double>(rows);
+    double cycles = kPerColumnElement + kPerColumnSum / real(rows);
     // Threads share no block. Below this size, they would gain less than narrow rows lose.
     if (size_ >= 2 * kSharedTensor && size_ < 4 * block) {
       const int64_t unshared = splits_short_rows(layout) ? size_ : block;
-      cycles += kPerUnshared * static_cast<double>(unshared) / static_cast<double>(size_);
+      cycles += kPerUnshared * real(unshared) / real(size_);
     }
     // The next tile and the output should fit L2 beside it.
     if (rows == problem_.set_size && 2 * block * size_of(limits_.storage) > kTileBytesInL2)
@@ -244,8 +290,10 @@ class Costs {
   const Nest& nest_;
   const Constraints& limits_;
   const int64_t lanes_ = limits_.lanes, size_ = problem_.sets * problem_.set_size;
+  const bool may_be_short_ =
+      problem_.set_size <= kLongestShortSet && limits_.storage != Type::kF64 && !problem_.masked();
   // The data that lies as x does, x included, is weighed once.
-  int like_x_ = 0;
+  int like_x_ = 0, read_twice_like_x_ = 0;
   Operands others_ = problem_.present & Operands::up_to(kDbeta);
 };
 

@@ -55,7 +55,7 @@ class Chooser {
     if (!nest_.rows_stand_alone) {
       consider_all();
     } else if (problem_.set_size < std::max<int64_t>(lanes_, 2)) {
-      best_ = gathered();
+      best_ = gathered(near_width());
     } else {
       consider_whole_rows();
     }
@@ -132,13 +132,14 @@ class Chooser {
       const Layout wide = by_columns(line, kWideColumns);
       consider(wide);
       if (size_ <= kNearBlock) continue;
+      if (line > 0 && length >= lanes_ && !is_reduced(line - 1)) consider_panels(line, length);
       // Folding makes a parameter that varies along the rows vary along the columns too.
       if (wide.fold > 1 && length >= lanes_)
         consider(by_columns(line, kWideColumns, /*folds=*/false));
       if (length > kNarrowColumns) consider(by_columns(line, kNarrowColumns));
       if (transposes_) consider(by_columns(line, kSquareColumns));
     }
-    if (!is_settled()) consider(gathered());
+    if (!is_settled()) consider_gathered();
   }
 
   bool is_settled() const { return costs_.is_good_enough(least_cost_); }
@@ -345,32 +346,90 @@ class Chooser {
     return fold > 1 && (rows % fold == 0 || fold / 2 * width >= lanes_) ? fold : 1;
   }
 
-  // Slots are columns and whole sets, from any kept dimensions. It suits every problem, by copying.
-  Layout gathered() const {
+  // A small tile spends most of its time waiting for one table after another. Several share that
+  // wait as panels, which have the dimensions inside `line`, of so many elements, for columns.
+  void consider_panels(int line, int64_t length) {
+    if (limits_.has_steps || in_scratch() || problem_.masked() ||
+        problem_.has_any({kResidual, kBias, kDpostAdd}) ||
+        (problem_.backward() && problem_.has(kPostAdd)))
+      return;
+    // Wider tables would leave L1, and threads need some tiles to share.
+    const int64_t slots_per_set = trailing_ > 0 ? extent(nest_.rank - 1) : 1;
+    const int64_t block = std::clamp(size_ / kManyTiles, kNearBlock, kFarBlock);
+    const int64_t most =
+        std::min({block / extent(line), kNarrowColumns * slots_per_set, kWideColumns});
+    if (2 * length > most) return;
     Draft cols, rows;
-    const int64_t bound = size_ <= kNearBlock ? kStackBlock : kNearBlock;
-    const int64_t width =
-        most_slots(std::clamp(kNearBlock / problem_.set_size, kSquareColumns, 2 * kNarrowColumns));
+    for (int place = nest_.rank - 1; place > line; --place) take(cols, place, length);
+    take(cols, line - 1, most);
+    take(rows, line, extent(line));
+    Layout layout = finish(By::kColumn, rows, cols);
+    layout.has_panels = true;
+    for (const Operand data : problem_.present& kData) {
+      const View& view = problem_.views[data];
+      if (view.type != limits_.storage ||
+          !layout.addressing(problem_, view, /*by_panel=*/true).is_rows())
+        return;
+    }
+    consider(layout);
+  }
+
+  // The width at which gathered sets about fill L1.
+  int64_t near_width() const {
+    return most_slots(
+        std::clamp(kNearBlock / problem_.set_size, kSquareColumns, 2 * kNarrowColumns));
+  }
+
+  void consider_gathered() {
+    consider(gathered(near_width()));
+    if (size_ <= kNearBlock || f64()) return;
+    // Sets that are cut anyway gain up to a half by longer stretches.
+    if (problem_.set_size * kSquareColumns > kNearBlock && trailing_ > 0 && nest_.rank > 2)
+      consider(gathered(kNarrowColumns));
+    // Those that a larger block holds are copied only once, and gain up to three times.
+    if (problem_.set_size > kLongestShortSet) consider_one_block(0);
+    // Small channels-last images then share a tile, and their groups need no transposition.
+    if (trailing_ == 1 && !is_reduced(0) && nest_.rank > 3) consider_one_block(1);
+  }
+
+  // The last `inner` dimensions are columns, though they are reduced.
+  void consider_one_block(int inner) {
+    const int64_t slots = inner == 0 ? 1 : extent(nest_.rank - 1);
+    const int64_t block = std::min(kFarBlock, most_copied(/*shares_sums=*/true));
+    // The last tile may grow by a vector.
+    const int64_t width = std::min(block / (problem_.set_size / slots) - lanes_, kNarrowColumns);
+    if (width >= 2 * std::max(lanes_, slots)) consider(gathered(width, /*whole=*/true, inner));
+  }
+
+  // Slots are columns, from any kept dimensions. It suits every problem, by copying. If it is
+  // `whole`, a tile is one block, and `width` a bound.
+  Layout gathered(int64_t width, bool whole = false, int inner = 0) const {
+    Draft cols, rows;
     for (int place = nest_.rank - 1; place >= 0 && !cols.cut; --place) {
-      if (!is_reduced(place)) take(cols, place, width, cols.elements == 1 ? lanes_ : 4);
+      if (is_reduced(place) && place < nest_.rank - inner) continue;
+      const int64_t room = width / cols.elements;
+      const int64_t unit = cols.elements == 1 || (whole && room >= lanes_) ? lanes_ : 4;
+      const bool rounds = whole && room >= unit && extent(place) > room;
+      take(cols, place, rounds ? room / unit * unit * cols.elements : width, unit);
     }
     // A transposition is faster than copying a few elements at a time, and needs a long side.
-    if (cols.rank > 1) {
-      Span& inner = cols.spans[0];
+    if (cols.rank > 1 && inner == 0) {
+      Span& last = cols.spans[0];
       Span& longest = *std::max_element(cols.spans.begin() + 1, cols.spans.begin() + cols.rank,
                                         [](Span a, Span b) { return a.extent < b.extent; });
       const bool wastes_lanes =
-          trailing_ > 0 && inner.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
-      if (inner.extent < std::min<int64_t>(longest.extent, 8) || wastes_lanes)
-        std::swap(inner, longest);
+          trailing_ > 0 && last.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
+      if (last.extent < std::min<int64_t>(longest.extent, 8) || wastes_lanes)
+        std::swap(last, longest);
     }
     // Rounding the columns up must not cut short sets in two.
-    const bool whole = nest_.rows_stand_alone ||
-                       (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock);
+    whole |= nest_.rows_stand_alone ||
+             (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock);
+    const int64_t bound = size_ <= kNearBlock ? kStackBlock : kNearBlock;
     const int64_t height = whole
                                ? problem_.set_size
                                : std::min(bound / std::max(cols.elements, lanes_), kColumnRows / 2);
-    for (int place = nest_.rank - 1; place >= 0 && !rows.cut; --place) {
+    for (int place = nest_.rank - 1 - inner; place >= 0 && !rows.cut; --place) {
       if (is_reduced(place)) take(rows, place, height);
     }
     return finish(By::kColumn, rows, cols);

@@ -45,6 +45,8 @@ struct Layout {
   int row_rank = 0;  // the spans of the rows come first; each list is outermost first
   // Above 1, so many neighbours along the last span of the rows are the first span of the columns.
   int64_t fold = 1;
+  // The first span of the columns counts panels. The loops take those one at a time, in place.
+  bool has_panels = false;
   std::array<Span, kMaxSpans> spans;
 
   int first_slot_span() const { return slots == By::kRow ? 0 : row_rank; }
@@ -57,6 +59,8 @@ struct Layout {
   }
   int64_t rows() const { return product(0, row_rank); }
   int64_t cols() const { return product(row_rank, rank); }
+  // Those of the block, if it has no panels.
+  int64_t panel_cols() const { return product(row_rank + int{has_panels}, rank); }
   int64_t slot_count() const { return product(first_slot_span(), end_slot_span()); }
 
   int64_t sets(const Problem& problem) const {
@@ -84,11 +88,12 @@ struct Layout {
   }
 
   // What it says holds for every block, if this is the largest.
-  Addressing addressing(const Problem& problem, const View& view) const {
+  Addressing addressing(const Problem& problem, const View& view, bool by_panel = false) const {
     Addressing found;
     int64_t step = 1;
-    found.dense_columns =
-        is_line(problem, view, row_rank, rank, step, found.by_column) && step == 1;
+    found.dense_columns = is_line(problem, view, row_rank + int{by_panel && has_panels}, rank, step,
+                                  found.by_column) &&
+                          step == 1;
     found.even_rows = is_line(problem, view, 0, row_rank, found.pitch, found.by_row);
     return found;
   }

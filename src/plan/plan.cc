@@ -214,7 +214,7 @@ class Planner {
   }
 
   bool can_sum_sets_apart() const {
-    if (problem_.masked() || plan_.compute == Type::kF64 || plan_.sets == 1 ||
+    if (problem_.masked() || plan_.compute == Type::kF64 || plan_.sets == 1 || layout_.has_panels ||
         problem_.set_size < kLeastApartSet || !plan_.slots_adjoin)
       return false;
     // A first try around 0 mostly fails for all sets or for none.

@@ -1,5 +1,7 @@
 #include "run/deviations.h"
 
+#include "run/panels.h"
+
 namespace axn {
 namespace {
 
@@ -79,7 +81,7 @@ class Summation {
       // A block with fewer columns than the last must not widen its own alone.
       if (block.cols != cols) widen();
       cols = block.cols;
-      work_.kernels.sum_deviations(block, totals);
+      for_each_panel(work_, block, &totals, [&] { work_.kernels.sum_deviations(block, totals); });
       counted_rows += block.rows;
       if (masked_ && !lists_) work_.kernels.count(block, sums_[kTerms]);
     }

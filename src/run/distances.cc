@@ -35,11 +35,13 @@ bool steps_by_lines(const Grid& grid, const View& view) {
 
 int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t bytes, Walk walk) {
   const View& view = problem.views[data];
-  const Addressing lie = plan.layout.addressing(problem, view);
+  const Addressing lie = plan.layout.addressing(problem, view, /*by_panel=*/true);
   const Type in_place = plan.adds && data == kX ? plan.summands : plan.type_in_loops(data);
   if (!lie.is_rows() || view.type != in_place) return 0;
   const int64_t size = size_of(view.type), rows = plan.layout.rows();
-  const int64_t row = plan.layout.cols() * size, pitch = lie.pitch * size;
+  const int64_t row = plan.layout.panel_cols() * size, pitch = lie.pitch * size;
+  if (plan.layout.has_panels)
+    return ceil_div(bytes, rows * row) * plan.layout.stride(view, plan.layout.row_rank) * size;
   int64_t lead = ceil_div(bytes, row);
   if (plan.layout.slots == By::kColumn) {
     const int64_t strands = strands_of(plan, walk, pitch, view.type);

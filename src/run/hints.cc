@@ -140,14 +140,18 @@ bool can_stream(const Problem& problem, const Plan& plan) {
 }
 
 int64_t row_bytes(const Plan& plan) {
-  return plan.layout.cols() * size_of(plan.type_in_loops(kOut));
+  return plan.layout.panel_cols() * size_of(plan.type_in_loops(kOut));
 }
 
 // The last block of a row may not. A transposition looks at the addresses for itself.
 bool writes_whole_grains(const Problem& problem, const Plan& plan) {
   const View& out = problem.views[kOut];
-  const Addressing lie = plan.layout.addressing(problem, out);
+  const Layout& layout = plan.layout;
+  const Addressing lie = layout.addressing(problem, out, /*by_panel=*/true);
   const Rows rows{out.data, lie.pitch * size_of(out.type)};
+  if (layout.has_panels &&
+      layout.stride(out, layout.row_rank) * size_of(out.type) % kCacheLine != 0)
+    return false;
   // 16-bit rows of one group are faster in their own loops, which do not stream.
   if (plan.layout.slots == By::kRow && plan.type_in_loops(kOut) != plan.compute &&
       plan.layout.cols() <= 4 * plan.lanes && lie.is_rows())
@@ -274,7 +278,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       (streaming == Streaming::kAlways || streaming_pays(problem, plan, bytes, tasks)) &&
       can_stream(problem, plan);
   if (hints.streams && !writes_whole_grains(problem, plan)) {
-    const bool in_place = hints.writing.out != 0;
+    const bool in_place = hints.writing.out != 0 && !plan.layout.has_panels;
     hints.rotates = in_place && can_rotate(problem, plan);
     hints.has_seams = in_place && !hints.rotates && seams_pay(problem, plan, bytes, streaming);
     hints.streams = hints.rotates || hints.has_seams;

@@ -10,6 +10,7 @@
 
 #include "run/deviations.h"
 #include "run/extremes.h"
+#include "run/panels.h"
 #include "run/passes.h"
 
 namespace axn {
@@ -85,7 +86,9 @@ class Measurement {
       work_.load_input(first + (blocks == 1 ? 0 : middle), use_);
       Block block = work_.block;
       join_rows(work_, block);
-      work_.kernels.sample_pivots(block, ceil_div(size, blocks), 1 / static_cast<double>(blocks));
+      for_each_panel(work_, block, nullptr, [&] {
+        work_.kernels.sample_pivots(block, ceil_div(size, blocks), 1 / static_cast<double>(blocks));
+      });
     }
   }
 

@@ -1,6 +1,7 @@
 // The shorter ways through a tile that is one block: those of the row kernels, and of short sets.
 #include "run/distances.h"
 #include "run/output.h"
+#include "run/panels.h"
 #include "run/passes.h"
 #include "run/statistics.h"
 
@@ -125,7 +126,8 @@ void differentiate_short_sets(Workspace& work, bool measured, ParameterSums& par
   } else {
     parameter_sums.add_block();
     block.weighted = true;
-    work.kernels.sum_gradients(block, By::kColumn, totals);
+    for_each_panel(work, block, &totals,
+                   [&] { work.kernels.sum_gradients(block, By::kColumn, totals); });
   }
   work.kernels.slope_short_sets(block, work.job.norm, work.chains);
   // An L2 norm that eps has replaced has no share.
@@ -133,7 +135,7 @@ void differentiate_short_sets(Workspace& work, bool measured, ParameterSums& par
   for (int64_t set = 0; has_shares && set < work.place.sets(); ++set)
     block.scales.row<float>(kMeanGx)[set] *= static_cast<float>(work.sets.stats[kShare][set]);
   aim_at_output(work);
-  work.kernels.write_gradient(block);
+  for_each_panel(work, block, nullptr, [&] { work.kernels.write_gradient(block); });
   finish_output(work);
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "run/panels.h"
 #include "run/passes.h"
 
 namespace axn {
@@ -68,7 +69,8 @@ class Projection {
       if (both_ways) {
         parameter_sums_.add_block_and_slots(totals);
       } else if (plan_.shares_sums || projects_) {
-        work_.kernels.sum_gradients(block, block.slots, totals);
+        for_each_panel(work_, block, &totals,
+                       [&] { work_.kernels.sum_gradients(block, block.slots, totals); });
       }
       block.dy_factor = 1;
       if (counts && !lists) work_.kernels.count(block, sums[kTerms]);
@@ -223,7 +225,8 @@ void ParameterSums::add_block(Operands gradients) {
   const auto sum = [&](int64_t first, int64_t count, By by, ColumnSums& totals) {
     Block block = work_.block.row_slice(first, count);
     block.weighted = false, block.ahead = 0;
-    kernels.sum_gradients(block, by, totals);
+    for_each_panel(work_, block, by == By::kColumn ? &totals : nullptr,
+                   [&] { kernels.sum_gradients(block, by, totals); });
   };
   const Block& whole = work_.block;
   if (!work_.plan.sums_by_column(lie)) {
@@ -244,7 +247,8 @@ void ParameterSums::add_block(Operands gradients) {
 
 void ParameterSums::add_block_and_slots(ColumnSums& slot_sums) {
   ColumnSums totals = work_.problem.has_any(kGradients) ? by_row() : ColumnSums{};
-  work_.kernels.sum_both_ways(work_.block, slot_sums, totals);
+  for_each_panel(work_, work_.block, &slot_sums,
+                 [&] { work_.kernels.sum_both_ways(work_.block, slot_sums, totals); });
   deliver(work_.problem.present & kGradients);
 }
 

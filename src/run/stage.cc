@@ -10,16 +10,17 @@ namespace axn {
 void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
                     double offset, bool holds) {
   const Plan& plan = staging.job.plan;
-  const Addressing lie = plan.layout.addressing(staging.job.problem, view);
+  const Addressing lie = plan.layout.addressing(staging.job.problem, view, width == Width::kPanels);
   const int64_t cols = plan.layout.cols();
   view_ = &view;
   type_ = type;
-  width_ = width == Width::kField && lie.by_column ? Width::kColumns : width;
+  width_ = width == Width::kPanels || (width == Width::kField && lie.by_column) ? Width::kColumns
+                                                                                : width;
   by_row_ = lie.by_row || holds;
   own_pitch_ = lie.pitch * size_of(view.type);
   columns_ = width_ == Width::kColumns ? -1 : 0;
   offset_ = offset;
-  streamed_ = false;
+  streamed_ = false, overwritten_ = nullptr;
   held_rows_ = 0;
 
   const bool converts = view.type != type || offset != 0;
@@ -37,8 +38,15 @@ void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type,
   }
 }
 
+// One block less in L1 gains up to a tenth.
+void Stage::write_over(Stage& input) {
+  if (in_place_ || input.in_place_ || !input.by_row_) return;
+  scratch_ = input.scratch_, overwritten_ = &input;
+}
+
 Rows Stage::scratch(const Staging& staging) {
   held_rows_ = 0;
+  if (overwritten_ != nullptr) overwritten_->held_rows_ = 0;
   return {scratch_, std::max(staging.place.cols(), staging.job.plan.lanes) * size_of(type_)};
 }
 

@@ -11,6 +11,7 @@ namespace axn {
 // How much of each row the kernels need.
 enum class Width : uint8_t {
   kColumns,
+  kPanels,  // the columns, of which each panel's may lie apart
   kField,   // the columns, or one vector if they are all alike
   kScalar,  // the first column
 };
@@ -29,6 +30,8 @@ class Stage {
   // With `holds`, it has scratch even if the operand is used in place.
   void prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
                double offset = 0, bool holds = false);
+  // After that, an output may be written over the copy of an input of its type, if both have one.
+  void write_over(Stage& input);
 
   bool in_place() const { return in_place_; }
   // Whether nothing but its type could keep it from that, and if so where the block is.
@@ -67,6 +70,7 @@ class Stage {
   int64_t own_pitch_, columns_;
   double offset_;
   std::byte* scratch_;
+  Stage* overwritten_;
   int64_t held_offset_, held_rows_, held_cols_;
 };
 

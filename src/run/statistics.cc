@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "run/extremes.h"
+#include "run/panels.h"
 #include "run/passes.h"
 
 namespace axn {
@@ -161,7 +162,13 @@ bool scale_short_sets(Workspace& work) {
   const int64_t n = work.place.sets();
   const auto scale = [&](Use sum_use) {
     work.load_input(0, sum_use);
-    return work.kernels.scale_short_sets(work.block, work.job.norm, n, sets.scales);
+    Block& block = work.block;
+    bool ordinary = true;
+    for_each_panel(work, block, nullptr, [&] {
+      const Rows scales = work.plan.layout.has_panels ? block.scales : sets.scales;
+      ordinary &= work.kernels.scale_short_sets(block, work.job.norm, n, scales);
+    });
+    return ordinary;
   };
   work.irregular = false;
   const bool measured = !scale(Use::kStore);

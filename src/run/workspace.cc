@@ -72,9 +72,12 @@ void Workspace::prepare_stages(Arena& arena) {
     const bool is_field = operand == kResidual || !kData.has(operand);
     stages_[operand].prepare(staging, arena, problem.views[operand],
                              kData.has(operand) ? plan.storage : plan.compute,
-                             is_field ? Width::kField : Width::kColumns, 0,
+                             is_field ? Width::kField : Width::kPanels, 0,
                              /*holds=*/operand == kOut && plan.activates && job.hints.streams);
   }
+  // Skipping NaNs and adding may read x's copy once the output has been aimed at.
+  if (problem.has(kOut) && !problem.skips_nan && !plan.adds)
+    stages_[kOut].write_over(stages_[problem.forward() ? kX : kDy]);
   for (const Operand operand : {kGamma, kBeta}) {
     const bool wanted = problem.forward() || (problem.backward() && operand == kGamma) ||
                         problem.activation != Activation::kNone;

@@ -1,5 +1,6 @@
 // The pass that writes y or dx.
 #include "run/output.h"
+#include "run/panels.h"
 #include "run/passes.h"
 #include "run/rotation.h"
 
@@ -20,7 +21,8 @@ void write_block(Workspace& work) {
     return;
   }
   const auto loop = forward ? work.kernels.write_output : work.kernels.write_gradient;
-  if (!write_rotated(work, loop)) loop(work.block);
+  if (!write_rotated(work, loop))
+    for_each_panel(work, work.block, nullptr, [&] { loop(work.block); });
   if (clears_rows(work) && work.mask_varies())
     work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
 }

@@ -611,6 +611,80 @@ TEST_CASE("channels-last groups are right, however many of them share a vector",
   }
 }
 
+TEST_CASE("small images are right as the panels of one tile", "[loops]") {
+  Random random(31);
+  for (const int64_t channels : {32, 60, 64, 94}) {
+    for (const int64_t pixels : {16, 25, 49}) {
+      for (const axn_op& op : {axn_instance_norm(1, kEps), axn_group_norm(1, channels / 2, kEps)}) {
+        for (const Function function : kFunctions) {
+          const Shape shape = {random.pick({23, 40, 41}), channels, pixels};
+          Case c = Case::plain(function, op, shape, any_type(random), {0, 2, 1});
+          if (function != kMeanVar) c.add({kGamma, kBeta});
+          if (function == kBackward) c.add({kDgamma, kDbeta});
+          if (function != kMeanVar && random.one_in(2)) c.add({kMean, kRstd});
+          if (function != kMeanVar && random.one_in(3)) {
+            c.add({function == kForward ? kPostAdd : kDsum}).op.activation = AXN_RELU;
+          }
+          check_with_variations(c, "", random);
+        }
+      }
+    }
+  }
+  for (const Function function : {kForward, kBackward}) {
+    expect_plan(
+        Case::plain(function, axn_group_norm(1, 16, kEps), {40, 32, 25}, AXN_F32, {0, 2, 1}),
+        "panels !staged:x");
+  }
+}
+
+TEST_CASE("panels are right with gaps between them, and parameters of any shape", "[loops]") {
+  Random random(32);
+  const int64_t axis = 1;
+  for (const int64_t rows : {12, 30}) {
+    const Shape shapes[] = {{1, rows, 1}, {1, 1, 46}, {50, 1, 46}, {1, rows, 46}, {50, 1, 1}};
+    for (const Shape& gamma : shapes) {
+      for (const Function function : {kForward, kBackward}) {
+        Case c = Case::plain(function, axn_norm_over(&axis, 1, kEps), {50, rows, 46});
+        c.operands.at(kX).layout.strides = {rows * 47 + 5, 47, 1};
+        c.add({kGamma, function == kForward ? kBeta : kDgamma});
+        for (const Role role : {kGamma, function == kForward ? kBeta : kDgamma})
+          c.operands.at(role).layout = dense(gamma);
+        check_with_variations(c, rows == 30 && gamma[1] * gamma[2] == rows ? "panels" : "", random);
+      }
+    }
+  }
+}
+
+TEST_CASE("panels keep their sums from block to block", "[loops]") {
+  Random random(34);
+  const int64_t axes[] = {0, 2};
+  for (const Function function : {kForward, kBackward}) {
+    Case c = Case::plain(function, axn_norm_over(axes, 2, kEps), {2, 40, 41, 46});
+    check_with_variations(c, "panels blocks=2", random);
+  }
+}
+
+TEST_CASE("sets that are gathered are right in one block, and in wide pieces", "[loops]") {
+  Random random(33);
+  const int64_t middle[] = {1}, ends[] = {0, 2};
+  for (const Function function : {kForward, kBackward}) {
+    const auto check = [&](const axn_op& op, const Shape& shape, const Shape& order,
+                           const char* plan) {
+      Case c = Case::plain(function, op, shape, AXN_F32, order).add({kGamma, kBeta});
+      if (function == kBackward) c.add({kDgamma, kDbeta});
+      check_with_variations(c, plan, random);
+      check_with_variations(c.retype(function == kForward ? kX : kDy, AXN_F16)
+                                .retype(function == kForward ? kY : kDx, AXN_F16),
+                            "", random);
+    };
+    check(axn_norm_over(middle, 1, kEps), {70, 150, 3}, {}, "staged:x blocks=1");
+    check(axn_norm_over(ends, 2, kEps), {40, 140, 3}, {}, "");
+    check(axn_norm_over(ends, 2, kEps), {400, 270, 3}, {}, "");
+    check(axn_group_norm(1, 2, kEps), {131, 4, 36}, {0, 2, 1}, "");
+    check(axn_group_norm(1, 3, kEps), {77, 6, 49}, {0, 2, 1}, "");
+  }
+}
+
 TEST_CASE("gradients of any shape are right beside a gamma of another", "[loops]") {
   Random random(25);
   for (const auto& [rows, cols] : {std::pair<int64_t, int64_t>{5, 200}, {70, 130}, {600, 256}}) {

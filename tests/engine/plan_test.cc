@@ -180,6 +180,14 @@ TEST_CASE("a mask on a few channels does not make a tile gather several images",
   }
 }
 
+TEST_CASE("the groups of tiny images are not transposed, and share their tiles", "[plan]") {
+  const Case c = backward(axn_group_norm(1, 2, kEps), {400, 4, 6, 6}, kChannelsLast);
+  on_each_isa(c, [](const axn::Problem& problem, const axn::Layout& layout) {
+    CHECK(layout.rows() == 36);
+    CHECK(layout.sets(problem) >= 32);
+  });
+}
+
 TEST_CASE("dimensions that merge leave no extent behind", "[plan]") {
   const Trial trial(forward(axn_layer_norm(1, kEps), {4, 5, 6, 70}));
   axn::Problem problem = problem_of(trial.call);

@@ -38,6 +38,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
       << layout.cols() << " tiles=" << plan.tiles.size << " blocks=" << plan.blocks.size;
   const auto say = [&](bool on, const char* word) { out << (on ? " " : "") << (on ? word : ""); };
   say(layout.fold > 1, "folded");
+  say(layout.has_panels, "panels");
   say(plan.slots > plan.sets, "spare-slots");
   say(plan.joined_rows > 1, "joined");
   say(plan.parameters == axn::By::kColumn, "parameters-by-column");
@@ -65,7 +66,8 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   for (const auto& [operand, word] : {std::pair{axn::kX, "staged:x"}, {axn::kOut, "staged:out"}}) {
     if (!problem.has(operand)) continue;
     const axn::View& view = problem.views[operand];
-    say(view.type != plan.storage || !layout.addressing(problem, view).is_rows(), word);
+    say(view.type != plan.storage || !layout.addressing(problem, view, /*by_panel=*/true).is_rows(),
+        word);
   }
   return out.str();
 }

@@ -144,6 +144,15 @@ TEST_CASE("columns are streamed with parameters that vary in any way", "[stores]
   }
 }
 
+TEST_CASE("panels are streamed", "[stores]") {
+  for (const Function function : {kForward, kBackward}) {
+    const Case c =
+        Case::plain(function, axn_group_norm(1, 16, kEps), {40, 32, 25}, AXN_F32, {0, 2, 1});
+    expect_plan(c, "panels");
+    check_streamed(c, 0, /*every_block=*/true);
+  }
+}
+
 TEST_CASE("an activation streams what the loop left in scratch", "[stores]") {
   for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps),

@@ -51,6 +51,7 @@ int review_as(const Norm& norm, const Sets& sets, int64_t n, Table earlier) {
   T *const pivots = sets.scales.row<T>(kPivot), *const prescales = sets.scales.row<T>(kPrescale);
   const bool centred = norm.kind == Kind::kStandard;
   int findings = 0;
+  auto any_far = first_lanes(d, 0);
   for (int64_t i = 0; i < n; i += lanes_of(d)) {
     const auto count = load(d, sums[kTerms] + i), squares = load(d, sums[kDot] + i);
     const auto sum = centred ? load(d, sums[kSum] + i) : zero;
@@ -80,10 +81,9 @@ int review_as(const Norm& norm, const Sets& sets, int64_t n, Table earlier) {
     const auto back = earlier.data == nullptr ? zero : between(earlier, i, count, mean, prescale);
     const auto cancels = hn::Gt(hn::Sub(excess, back), hn::Mul(hn::Add(m2, back), tolerance));
     const auto far = hn::AndNot(hn::Or(wild, hn::Eq(better, pivot)), hn::And(valid, cancels));
-    if (!hn::AllFalse(d, far)) {
-      findings |= kOffCentre;
-      store(d, hn::IfThenElse(far, better, pivot), pivots + i);
-    }
+    // Among small sets, a branch would be mispredicted every other time.
+    any_far = hn::Or(any_far, far);
+    store(d, hn::IfThenElse(far, better, pivot), pivots + i);
     if (HWY_UNLIKELY(!hn::AllFalse(d, wild))) {
       findings |= kPrescaled;
       const auto by = hn::IfThenElse(
@@ -92,7 +92,7 @@ int review_as(const Norm& norm, const Sets& sets, int64_t n, Table earlier) {
       store(d, hn::Mul(prescale, by), prescales + i);
     }
   }
-  return findings;
+  return findings | (hn::AllFalse(d, any_far) ? 0 : kOffCentre);
 }
 
 template <typename T>

@@ -24,9 +24,23 @@ void add_values(Rows totals, const double* values, int64_t rows, int64_t cols) {
 void add_totals(Rows totals, const double* values, int64_t rows, int64_t cols) {
   const Doubles d;
   const int64_t n = lanes_of(d), batch = RowSums<double>::batch(), last = (cols - 1) & -n;
+  int64_t r = 0;
+#if HWY_TARGET != HWY_SCALAR
+  // Rows of 2 or 4, as small groups of channels are, share their vectors. The bits are the same.
+  const auto halved = [d](VecD low, VecD high) AXN_ALWAYS {
+    return hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+  };
+  const bool narrow = (cols == 2 || cols == 4) && cols <= n && totals.pitch == sizeof(double);
+  for (; narrow && r + n <= rows; r += n) {
+    const double* const from = values + r * cols;
+    auto sums = halved(load(d, from), load(d, from + n));
+    if (cols == 4) sums = halved(sums, halved(load(d, from + 2 * n), load(d, from + 3 * n)));
+    store(d, hn::Add(load(d, totals.row<double>(r)), sums), totals.row<double>(r));
+  }
+#endif
   const auto in_last = first_lanes(d, cols - last);
   HWY_ALIGN double partials[RowSums<double>::kBytes / sizeof(double)];
-  for (int64_t r = 0; r < rows; r += batch) {
+  for (; r < rows; r += batch) {
     const int64_t count = std::min(batch, rows - r);
     const double* sums = values + r;
     if (cols > 1) {
