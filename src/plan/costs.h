@@ -105,7 +105,8 @@ class Costs {
   static constexpr double kPerTabledSet = 8;  // beyond what a short set takes down a column
   // For the two half rows that a fold leaves over, and for each set of slots that it repeats.
   static constexpr double kPerRaggedFold = 1600, kPerFoldOfGroups = 100;
-  static constexpr double kPerGradientRow = 60;  // that has a call of the loop to itself
+  // Where a gradient varies both ways, each row has its own call, and is added in dense pieces.
+  static constexpr double kPerGradientRow = 60, kPerGradientPiece = 10;
   // For a tile's saved statistics and its sums, times the lanes: wider vectors shorten all else.
   static constexpr double kPerProjection = 75;
   static constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
@@ -126,7 +127,7 @@ class Costs {
   static constexpr double kPerStretch = 12, kPerRestart = 8;
   static constexpr double kPerSegment = 1.5;  // to copy contiguous columns, beside kPerCopied
   static constexpr double kPerCopied = 0.12, kPerTransposed = 0.4, kPerGathered = 1.2;
-  static constexpr double kPerTransposition = 100;  // for each call
+  static constexpr double kPerTransposition = 60;  // for each call
   // Nothing overlaps with the copying of a block that outgrows L1.
   static constexpr int64_t kLargestInL1 = 8192;
   static constexpr double kPerCopiedToL2 = 0.07, kPerStretchToL2 = 20;
@@ -185,7 +186,8 @@ class Costs {
       return (collide ? 2 : 1) * touching * operands;
     }
     const bool in_l2 = layout.rows() * layout.cols() > kLargestInL1;
-    const double waiting = in_l2 ? kPerCopiedToL2 + kPerStretchToL2 / real(length) : 0;
+    const double waiting =
+        in_l2 ? kPerCopiedToL2 + kPerStretchToL2 / real(std::max(length, 2 * kSquareColumns)) : 0;
     return touching * operands +
            ((length == 1 ? kPerGathered : copy_cost(layout, view)) + waiting) * copies;
   }
@@ -196,31 +198,40 @@ class Costs {
       return kPerCopied * (size_of(view.type) < 4 ? 0.5 : 1) + kPerSegment / real(last);
     const auto extent_at = [&](int64_t stride) {
       int64_t extent = 1;
-      for (int i = 0; i < layout.rank; ++i) {
+      for (int i = 0; i + 1 < layout.rank; ++i) {
         if (layout.stride(view, i) == stride) extent = std::max(extent, layout.spans[i].extent);
       }
       return extent;
     };
-    // Its last square may overlap the one before, and a short or folded side takes in one more
-    // span.
-    const int64_t side = extent_at(1), covered = std::max(side, lanes_);
-    const int64_t lengthened = side < kLine || layout.fold > 1 ? side * extent_at(side) : side;
-    return kPerTransposed * real(round_up(covered, lanes_)) / real(covered) +
-           kPerTransposition / real(lengthened * std::max(last, lanes_));
+    // A short or folded side takes in one more span. The last square may overlap the one before.
+    int64_t side = extent_at(1);
+    const auto overlap = [&](int64_t n) {
+      return n < lanes_ ? 1 : real(round_up(n, lanes_)) / real(n);
+    };
+    const double squares = overlap(side) * overlap(last);
+    if (side < kLine || layout.fold > 1) side *= extent_at(side);
+    return kPerTransposed * squares + kPerTransposition / real(side * std::max(last, lanes_));
   }
 
   double parameter_cost(const Layout& layout, Operand operand) const {
     const Addressing lie = layout.addressing(problem_, problem_.views[operand]);
     if (!lie.by_column) return 0;
     const double share = lie.by_row ? 1 : 1 / real(layout.rows());
-    if (kGradients.has(operand))
-      return kPerColumnSum * share + (lie.by_row ? kPerGradientRow / real(layout.cols()) : 0);
+    const double last = real(layout.spans[layout.rank - 1].extent);
+    if (kGradients.has(operand) && !lie.by_row) return kPerColumnSum * share;
+    if (kGradients.has(operand)) {
+      return kPerColumnSum + kPerGradientRow / real(layout.cols()) +
+             (lie.dense_columns ? 0 : kPerGradientPiece / last);
+    }
     if (operand == kMask) {
       const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
       return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
     }
     if (lie.is_rows()) return lie.by_row && size_ >= kBeyondL2 ? kPerOwnRow : 0;
-    return (lie.dense_columns ? 2 * kPerCopied : kPerTransposed) * share;
+    if (lie.dense_columns) return 2 * kPerCopied * share;
+    const bool in_segments = layout.stride(problem_.views[operand], layout.rank - 1) == 1;
+    const double segments = in_segments ? kPerSegment / last : 0;
+    return std::max(kPerTransposed, segments) * share;
   }
 
   // What the loops spend on lanes, rows and panels.

@@ -382,9 +382,10 @@ class Chooser {
 
   void consider_gathered() {
     consider(gathered(near_width()));
-    if (size_ <= kNearBlock || f64()) return;
+    // With two dimensions, by_columns() has drawn up the rest.
+    if (size_ <= kNearBlock || f64() || nest_.rank <= 2) return;
     // Sets that are cut anyway gain up to a half by longer stretches.
-    if (problem_.set_size * kSquareColumns > kNearBlock && trailing_ > 0 && nest_.rank > 2)
+    if (problem_.set_size * kSquareColumns > kNearBlock && trailing_ > 0)
       consider(gathered(kNarrowColumns));
     // Those that a larger block holds are copied only once, and gain up to three times.
     if (problem_.set_size > kLongestShortSet) consider_one_block(0);
@@ -407,10 +408,15 @@ class Chooser {
     Draft cols, rows;
     for (int place = nest_.rank - 1; place >= 0 && !cols.cut; --place) {
       if (is_reduced(place) && place < nest_.rank - inner) continue;
-      const int64_t room = width / cols.elements;
-      const int64_t unit = cols.elements == 1 || (whole && room >= lanes_) ? lanes_ : 4;
+      // So few will be transposed, which takes a whole vector of these.
+      const int64_t least = cols.elements < 8 && !whole && size_ > kNearBlock ? lanes_ : 0;
+      const int64_t room = std::max(width / cols.elements, least);
+      const int64_t unit =
+          cols.elements == 1 || ((whole || room == least) && room >= lanes_) ? lanes_ : 4;
       const bool rounds = whole && room >= unit && extent(place) > room;
-      take(cols, place, rounds ? room / unit * unit * cols.elements : width, unit);
+      take(cols, place,
+           rounds ? room / unit * unit * cols.elements : std::max(width, least * cols.elements),
+           unit);
     }
     // A transposition is faster than copying a few elements at a time, and needs a long side.
     if (cols.rank > 1 && inner == 0) {

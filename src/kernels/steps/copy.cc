@@ -104,13 +104,14 @@ HWY_NOINLINE void repeat_as(Rows from, Rows to, int64_t rows, int64_t cols) {
 }
 
 #if HWY_TARGET == HWY_AVX3
-// Copies as many segments as a vector spans with one shuffle, as for three channels of four. The
-// masks keep it off the bytes between them. Returns false if they do not lie so.
+// Copies as many segments as a vector spans with one shuffle, as for three channels of four, or a
+// few values that repeat. The masks keep it off the bytes between them. Returns false if they do
+// not lie so.
 HWY_NOINLINE bool copy_close(const std::byte* from, std::byte* to, const Steps& planes,
                              const Steps& segments, int64_t bytes, Ahead ahead) {
   const Steps outer = planes, inner = segments;
   const int64_t widest = std::max(inner.from, inner.to);
-  if (((bytes | inner.from | inner.to) & 1) != 0 || std::min(inner.from, inner.to) < bytes ||
+  if (((bytes | inner.from | inner.to) & 1) != 0 || inner.from < 0 || inner.to < bytes ||
       widest + bytes > kCacheLine)
     return false;
   const int64_t each = (kCacheLine - bytes) / widest + 1, whole = (inner.n - 1) / each;
