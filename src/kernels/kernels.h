@@ -57,7 +57,7 @@ struct Block {
   bool weighted = false;   // gradient sums are of dy * gamma, not of dy
   bool streams = false;    // out, which is then no input, may bypass the caches
   bool mixed = false;      // y or dy is narrow beside f32, or the reverse; for plain loops or steps
-  Type narrow = Type::kBF16;  // of such data; only forward's may be f16
+  Type narrow = Type::kBF16;  // of such data
   bool off_centre = false;    // a guess that whole rows need pivots; images must have it
   bool saves = false;         // the row kernel must leave each row's centre and factor
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
@@ -205,6 +205,7 @@ struct Kernels {
   int64_t (*lanes)(Type compute);
   // Whether the loops can load and store this type. Others are converted by a step.
   bool (*has_loops)(Type);
+  bool takes_f16_dy;  // beside f32, as any that has loops for bf16 takes that
 
   // Loops. Those that sum add to their totals; by column, Kernels::widen must follow.
 

@@ -33,7 +33,7 @@ static bool has_loops(Type type) {
 static bool gains_by_unzip() { return kUnzipsBF16 && !converts_to_bf16(/*unzipped=*/true); }
 
 constexpr Kernels kKernels = {
-    kName, lanes, has_loops,
+    kName, lanes, has_loops, kTakesF16Dy,
     // Loops.
     sample_pivots, sum_deviations, sum_gradients, sum_both_ways, widen_chains, write_output,
     write_gradient, normalize_rows, differentiate_rows,

@@ -83,7 +83,7 @@ struct Plan {
   // Beside f32 storage, the plain loops take these in 16 bits, where they lie: y or dy, or else x
   // and dx, or all where the sums gate. A block that needs guarding has them converted by steps.
   Operands narrow;
-  Type narrow_type = Type::kBF16;  // only forward's, or all, may be f16
+  Type narrow_type = Type::kBF16;  // backward's x alone is never f16
 
   // The steps.
   bool adds = false;                // forward: a residual or a bias

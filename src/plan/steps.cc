@@ -135,7 +135,8 @@ class StepPlanner {
     const bool takes_x = has_narrow_loops(kX) && (is_bf16(kX) || by_channel());
     if (problem_.forward()) return takes_x ? Operands{kX} : Operands{};
     if (!problem_.backward() || problem_.frozen) return {};
-    if (is_bf16(kDy) && !plan_.gates) return {kDy};
+    const bool takes_dy = is_bf16(kDy) || (has_narrow_loops(kDy) && kernels_.takes_f16_dy);
+    if (takes_dy && !plan_.gates) return {kDy};
     const Operands x_and_dx = problem_.present & Operands{kX, kOut};
     return is_bf16(kX) && (!problem_.has(kOut) || is_bf16(kOut)) ? x_and_dx : Operands{};
   }

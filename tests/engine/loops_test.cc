@@ -321,8 +321,8 @@ TEST_CASE("the plain loops take f32 and a 16-bit type together", "[loops]") {
           expect_right(c, 1);
           INFO(describe(c));
           const bool mixed = print_plan(Trial(c).call, best).find("mixed") != std::string::npos;
-          const bool has_y =
-              y != AXN_F16 || (function == kForward && best.has_loops(axn::Type::kF16));
+          const bool has_y = y != AXN_F16 || (function == kForward ? best.has_loops(axn::Type::kF16)
+                                                                   : best.takes_f16_dy);
           CHECK(mixed == (best.has_loops(axn::Type::kBF16) && has_y));
         }
       }

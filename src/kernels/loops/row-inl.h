@@ -174,6 +174,7 @@ class Row {
         gates_(F::kCanGate && block.gates),
         irregular_(F::kGuarded && block.irregular),
         keeps_nan_(block.keeps_nan),
+        dy_is_f16_(block.narrow == Type::kF16),
         offset_(static_cast<T>(block.gamma_offset)),
         ceiling_(static_cast<T>(block.ceiling)) {
     hold();
@@ -325,6 +326,9 @@ class Row {
 
   template <typename U>
   HWY_INLINE V read(const U* from, int64_t c) const {
+    if constexpr (kTakesF16Dy && sizeof(U) < sizeof(S)) {
+      if (HWY_UNLIKELY(dy_is_f16_)) return load(D(), reinterpret_cast<const F16*>(from) + at(c));
+    }
     return load(D(), from + at(c));
   }
 
@@ -475,7 +479,7 @@ class Row {
   FieldCursor<T> counted_, kept_;
   Cursor<const T> gamma_, beta_, scales_;
   const int64_t scales_pitch_, strand_, last_, counted_lanes_;
-  const bool adds_, clamps_, gates_, irregular_, keeps_nan_;
+  const bool adds_, clamps_, gates_, irregular_, keeps_nan_, dy_is_f16_;
   HWY_ALIGN T held_[kCoefficients][HWY_HAVE_SCALABLE ? 1 : std::max(kHeld, 1) * hn::MaxLanes(D())];
   const T offset_, ceiling_;
   // The number below the ceiling, which stays Inf if that is.

@@ -23,6 +23,8 @@ using Compute = std::conditional_t<std::is_same_v<S, double>, double, float>;
 
 // Where a conversion takes many instructions, a step of its own is as fast, and far smaller.
 inline constexpr bool kHasF16Loops = kNativeF16, kHasBF16Loops = !kFrugal;
+// Whether the loops for a bf16 dy beside f32 ask if it is f16. That costs AVX2 up to a fifth.
+inline constexpr bool kTakesF16Dy = HWY_TARGET == HWY_AVX3;
 
 template <class F>
 HWY_INLINE auto with_compute(Type type, const F& f) {
