@@ -28,11 +28,13 @@ class Costs {
   Costs(const Problem& problem, const Nest& nest, const Constraints& constraints)
       : problem_(problem), nest_(nest), limits_(constraints) {
     for (const Operand operand : problem.present& kData) {
-      bool alike = problem.views[operand].type == problem.views[kX].type;
-      for (int place = 0; place < nest.rank; ++place)
-        alike &= stride(operand, place) == stride(kX, place);
-      if (alike)
-        others_.remove({operand}), ++like_x_, read_twice_like_x_ += int{kReadTwice.has(operand)};
+      if (!are_alike(operand, kX)) continue;
+      others_.remove({operand}), ++like_x_;
+      read_twice_like_x_ += int{kReadTwice.has(operand)};
+    }
+    for (const auto& [first, second] : {std::pair{kGamma, kBeta}, {kDgamma, kDbeta}}) {
+      if (others_.has(first) && others_.has(second) && are_alike(first, second))
+        others_.remove({second}), doubled_.add(first);
     }
   }
 
@@ -66,8 +68,9 @@ class Costs {
     for (const Operand operand : others_) {
       if (cycles >= bound) break;
       const int copies = again && kReadTwice.has(operand) ? 2 : 1;
-      cycles += kData.has(operand) ? data_cost(layout, operand, 1, copies)
-                                   : parameter_cost(layout, operand);
+      cycles += kData.has(operand)
+                    ? data_cost(layout, operand, 1, copies)
+                    : parameter_cost(layout, operand) * (doubled_.has(operand) ? 2 : 1);
     }
     return cycles;
   }
@@ -88,7 +91,7 @@ class Costs {
       const bool in_place =
           lie.is_rows() && (view.type == limits_.storage || limits_.narrow.has(operand));
       if (kData.has(operand) ? !in_place : lie.by_row && lie.by_column)
-        copies += operand == kX ? like_x_ : 1;
+        copies += operand == kX ? like_x_ : (doubled_.has(operand) ? 2 : 1);
     }
     return copies;
   }
@@ -147,6 +150,12 @@ class Costs {
 
   int64_t stride(Operand operand, int place) const {
     return problem_.views[operand].strides[nest_.dims[place]];
+  }
+
+  bool are_alike(Operand a, Operand b) const {
+    bool alike = problem_.views[a].type == problem_.views[b].type;
+    for (int place = 0; place < nest_.rank; ++place) alike &= stride(a, place) == stride(b, place);
+    return alike;
   }
 
   // Whether the output may be streamed, if its small maps are taken so many as make whole lines.
@@ -303,9 +312,9 @@ class Costs {
   const int64_t lanes_ = limits_.lanes, size_ = problem_.sets * problem_.set_size;
   const bool may_be_short_ =
       problem_.set_size <= kLongestShortSet && limits_.storage != Type::kF64 && !problem_.masked();
-  // The data that lies as x does, x included, is weighed once.
+  // The data that lies as x does, x included, is weighed once. So are pairs of parameters.
   int like_x_ = 0, read_twice_like_x_ = 0;
-  Operands others_ = problem_.present & Operands::up_to(kDbeta);
+  Operands others_ = problem_.present & Operands::up_to(kDbeta), doubled_;
 };
 
 }  // namespace axn
