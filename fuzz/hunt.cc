@@ -1,12 +1,13 @@
 // axnorm_hunt [SECONDS [SEED]]: climbs towards the f32 inputs with the largest errors, and prints
 // them in the form that tests/worst_inputs_test.cc keeps. Fails if one is beyond its bound.
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <iomanip>
 #include <iostream>
+#include <utility>
+#include <vector>
 
 #include "support/hard_data.h"
 #include "support/probe.h"
@@ -50,6 +51,8 @@ class Climber {
   // Short, any, or next to 16 vectors of some ISA, where the library's chain of f32 sums is
   // longest.
   int64_t fresh_length() {
+    if (current_.probe.arrangement == kGroups)
+      return random_.pick({2, 4, 8, 16}) * random_.between(1, 21);
     if (random_.one_in(4)) return 16 * random_.pick({4, 8, 16}) + random_.between(-1, 1);
     const double power = random_.one_in(3) ? random_.uniform() : std::sqrt(random_.uniform());
     return static_cast<int64_t>(std::pow(kLongest, power)) + 1;
@@ -115,22 +118,24 @@ class Climber {
 };
 
 bool hunt(std::chrono::duration<double> time, uint64_t seed) {
-  constexpr std::array kOutputs = {kY, kDx, kDgamma, kDbeta};
-  constexpr std::array kArrangements = {kRows, kColumns};
+  std::vector<std::pair<Role, Arrangement>> targets;
+  for (const Role output : {kY, kDx, kDgamma, kDbeta}) {
+    for (const Arrangement arrangement : {kRows, kColumns})
+      targets.emplace_back(output, arrangement);
+  }
+  targets.emplace_back(kY, kGroups);  // only forward has arithmetic of its own for them
   bool within_bounds = true;
-  for (const Role output : kOutputs) {
-    for (const Arrangement arrangement : kArrangements) {
-      Climber climber(output, arrangement, seed++);
-      const auto end = Clock::now() + time / (kOutputs.size() * kArrangements.size());
-      do {
-        climber.step();
-      } while (Clock::now() < end);
-      const Finding& worst = climber.best();
-      std::cout << "// " << name_of(output) << ": " << std::setprecision(3) << worst.units << " of "
-                << allowed_units(output) << " units\n"
-                << worst.probe << "," << std::endl;
-      within_bounds = within_bounds && worst.units <= allowed_units(output);
-    }
+  for (const auto& [output, arrangement] : targets) {
+    Climber climber(output, arrangement, seed++);
+    const auto end = Clock::now() + time / targets.size();
+    do {
+      climber.step();
+    } while (Clock::now() < end);
+    const Finding& worst = climber.best();
+    std::cout << "// " << name_of(output) << ": " << std::setprecision(3) << worst.units << " of "
+              << allowed_units(output) << " units\n"
+              << worst.probe << "," << std::endl;
+    within_bounds = within_bounds && worst.units <= allowed_units(output);
   }
   return within_bounds;
 }

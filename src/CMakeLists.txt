@@ -27,8 +27,9 @@ set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
 set_source_files_properties(
   api/binder.cc api/views.cc plan/cuts.cc plan/layout.cc plan/plan.cc plan/steps.cc
-  run/deviations.cc run/distances.cc run/hints.cc run/measure.cc run/output.cc run/panels.cc
-  run/place.cc run/project.cc run/rotation.cc run/schedule.cc run/transfer.cc run/workspace.cc
+  run/deviations.cc run/distances.cc run/extremes.cc run/hints.cc run/measure.cc run/output.cc
+  run/panels.cc run/place.cc run/project.cc run/rotation.cc run/schedule.cc run/transfer.cc
+  run/workspace.cc
   PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -55,7 +55,8 @@ void blend(double* running, const double* added, int64_t n, double share, double
 bool vet_saved(const double* means, double* rstds, int64_t n, Type compute);
 void standardize(const Norm& norm, Table moments, int64_t n, Table stats);
 int set_scales(const Norm& norm, Table stats, int64_t n, Rows scales);
-bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales);
+bool scale_short_sets(const Block& block, const Norm& norm, int64_t slots, int64_t each,
+                      Rows scales);
 void slope_short_sets(const Block& block, const Norm& norm, Rows chains);
 void set_slopes(const Norm& norm, const Sets& sets, int64_t n);
 void add_values(Rows totals, const double* values, int64_t rows, int64_t cols);

@@ -293,12 +293,13 @@ struct Kernels {
   void (*standardize)(const Norm&, Table moments, int64_t n, Table stats);
   // stats -> the forward rows of scales
   int (*set_scales)(const Norm&, Table stats, int64_t n, Rows scales);
-  // x -> the forward rows of scales, for a few unmasked f32 rows whose columns are whole sets.
+  // x -> the forward rows of scales, for a few unmasked rows. Of their n columns, `each`
+  // neighbours are a whole set, and so many divide a vector.
   // It skips the sets that need care, and then returns false. The row of kMeanG gets each
   // mean's distance from its pivot, or NaN for those.
-  bool (*scale_short_sets)(const Block&, const Norm&, int64_t n, Rows scales);
-  // For the same sets: chains of gradient sums -> the backward rows of scales. It clears the
-  // chains.
+  bool (*scale_short_sets)(const Block&, const Norm&, int64_t n, int64_t each, Rows scales);
+  // For the same sets, if each is one column: chains of gradient sums -> the backward rows of
+  // scales. It clears the chains.
   void (*slope_short_sets)(const Block&, const Norm&, Rows chains);
   // Gradient sums and shares -> the backward rows of scales.
   void (*set_slopes)(const Norm&, const Sets&, int64_t n);

@@ -50,9 +50,12 @@ class Costs {
     const double tile = real(sets) * real(problem_.set_size);
     double cycles = tile_cost() / tile + kPerBlock / real(rows * cols) + loop_cost(layout);
     if (!by_row) cycles += column_cost(layout);
-    if (slots > sets) cycles += spare_slots_cost(layout) / std::min(tile, real(2 * kFarBlock * 8));
-    if (may_be_short_ && (by_row || rows != problem_.set_size))
-      cycles += kPerTabledSet / real(problem_.set_size);
+    const bool is_short = may_be_short_ && has_short_sets(problem_, layout, lanes_);
+    if (slots > sets && is_short) cycles += kPerSharedColumn / real(rows);
+    if (slots > sets && !is_short)
+      cycles += spare_slots_cost(layout) / std::min(tile, real(2 * kFarBlock * 8));
+    if (may_be_short_ && !is_short && problem_.set_size <= kLongestShortSet)
+      cycles += (problem_.backward() ? kPerTabledSet : kPerMeasuredSet) / real(problem_.set_size);
     const double tile_bytes = tile * real(size_of(limits_.storage));
     if (tile_bytes * crowding(layout) > kTileBytesInL2) {
       const bool cuts_rows = !by_row && layout.stretch(problem_.views[kX]) <= kNarrowColumns;
@@ -105,11 +108,13 @@ class Costs {
 
   // In cycles of one core with AVX2. They are rough, and only have to tell 2 from 1.
   static constexpr double kPerTile = 400, kPerBlock = 150, kPerPanel = 100;
-  static constexpr double kPerTabledSet = 8;  // beyond what a short set takes down a column
+  // Beyond what a short set takes. Measuring one so small mostly takes two tries.
+  static constexpr double kPerTabledSet = 8, kPerMeasuredSet = 26;
+  static constexpr double kPerSharedColumn = 1;  // of a short set that has several
   // For the two half rows that a fold leaves over, and for each set of slots that it repeats.
   static constexpr double kPerRaggedFold = 1600, kPerFoldOfGroups = 100;
   // Where a gradient varies both ways, each row has its own call, and is added in dense pieces.
-  static constexpr double kPerGradientRow = 60, kPerGradientPiece = 10;
+  static constexpr double kPerGradientRow = 120, kPerGradientPiece = 10;
   // For a tile's saved statistics and its sums, times the lanes: wider vectors shorten all else.
   static constexpr double kPerProjection = 75;
   static constexpr double kPerSummedRow = 14, kPerUnrolledRow = 8, kPerOtherRow = 4;
@@ -133,7 +138,7 @@ class Costs {
   static constexpr double kPerTransposition = 60;  // for each call
   // Nothing overlaps with the copying of a block that outgrows L1.
   static constexpr int64_t kLargestInL1 = 8192;
-  static constexpr double kPerCopiedToL2 = 0.07, kPerStretchToL2 = 20;
+  static constexpr double kPerCopiedToL2 = 0.12, kPerStretchToL2 = 20;
   static constexpr double kPerCandidate = 1500;   // to draw up and weigh the layouts that are left
   static constexpr double kPerSecondRead = 0.1;   // where a tile outgrows L2
   static constexpr double kPerCutRow = 0.25;      // and has only a short piece of each row
@@ -194,7 +199,7 @@ class Costs {
                            length <= kNarrowColumns && lie.pitch % kWideColumns == 0;
       return (collide ? 2 : 1) * touching * operands;
     }
-    const bool in_l2 = layout.rows() * layout.cols() > kLargestInL1;
+    const bool in_l2 = layout.slots == By::kColumn && layout.rows() * layout.cols() > kLargestInL1;
     const double waiting =
         in_l2 ? kPerCopiedToL2 + kPerStretchToL2 / real(std::max(length, 2 * kSquareColumns)) : 0;
     return touching * operands +
@@ -310,8 +315,7 @@ class Costs {
   const Nest& nest_;
   const Constraints& limits_;
   const int64_t lanes_ = limits_.lanes, size_ = problem_.sets * problem_.set_size;
-  const bool may_be_short_ =
-      problem_.set_size <= kLongestShortSet && limits_.storage != Type::kF64 && !problem_.masked();
+  const bool may_be_short_ = limits_.storage != Type::kF64 && !problem_.masked();
   // The data that lies as x does, x included, is weighed once. So are pairs of parameters.
   int like_x_ = 0, read_twice_like_x_ = 0;
   Operands others_ = problem_.present & Operands::up_to(kDbeta), doubled_;

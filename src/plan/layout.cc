@@ -38,6 +38,8 @@ constexpr int64_t kMostRows = 128;
 constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
 // Of so many tiles, an odd one out costs two threads at most a ninth.
 constexpr int64_t kManyTiles = 8;
+// Fewer adjacent columns are gathered faster by a transposition than by copying each stretch.
+constexpr int64_t kFewColumns = 8;
 // With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
 constexpr int64_t kMaskedRows = 128;
 
@@ -144,7 +146,7 @@ class Chooser {
 
   bool is_settled() const { return costs_.is_good_enough(least_cost_); }
 
-  void consider(const Layout& layout) {
+  AXN_NOINLINE void consider(const Layout& layout) {
     const double cycles = costs_.of(layout, least_cost_);
     if (cycles >= least_cost_) return;
     least_cost_ = cycles;
@@ -160,7 +162,7 @@ class Chooser {
   };
 
   // Adds a dimension, or else an even share of it in multiples of `unit`, to stay near `most`.
-  void take(Draft& draft, int place, int64_t most, int64_t unit = 1) const {
+  AXN_NOINLINE void take(Draft& draft, int place, int64_t most, int64_t unit = 1) const {
     const int64_t whole = extent(place);
     int64_t length = whole;
     if (draft.elements * whole > most) {
@@ -256,7 +258,8 @@ class Chooser {
       // Backward takes whole rows in pairs.
       const bool pairs = whole_sets && problem_.backward() && rows.elements == 1 &&
                          (!near || can_copy(2 * cols.elements));
-      take(rows, place, most, pairs ? 2 : 1);
+      take(rows, place, most,
+           transposes_ && rows.elements == 1 && most >= kLine ? kLine : (pairs ? 2 : 1));
       if (whole_sets && limits_.one_pass) break;
     }
     return rows;
@@ -292,7 +295,10 @@ class Chooser {
       const int64_t length = extent(line) / fold;
       int64_t blocks = ceil_div(length, most);
       if (size_ >= kSharedTensor) blocks = shared_blocks(blocks, length, cols);
-      rows.spans[rows.rank++] = {nest_.dims[line], ceil_div(length, blocks)};
+      // On the other side, each column then has whole cache lines.
+      const int64_t unit = transposes_ && most * fold >= kLine ? kLine / std::gcd(fold, kLine) : 1;
+      rows.spans[rows.rank++] = {nest_.dims[line],
+                                 std::min(round_up(ceil_div(length, blocks), unit), length)};
       return finish(By::kColumn, rows, cols, fold);
     };
     int64_t height = far_height(cols.elements);
@@ -349,6 +355,7 @@ class Chooser {
   // A small tile spends most of its time waiting for one table after another. Several share that
   // wait as panels, which have the dimensions inside `line`, of so many elements, for columns.
   void consider_panels(int line, int64_t length) {
+    // Steps and masks know no panels.
     if (limits_.has_steps || in_scratch() || problem_.masked() ||
         problem_.has_any({kResidual, kBias, kDpostAdd}) ||
         (problem_.backward() && problem_.has(kPostAdd)))
@@ -358,7 +365,7 @@ class Chooser {
     const int64_t block = std::clamp(size_ / kManyTiles, kNearBlock, kFarBlock);
     const int64_t most =
         std::min({block / extent(line), kNarrowColumns * slots_per_set, kWideColumns});
-    if (2 * length > most) return;
+    if (2 * length > most || extent(line) > far_height(length)) return;
     Draft cols, rows;
     for (int place = nest_.rank - 1; place > line; --place) take(cols, place, length);
     take(cols, line - 1, most);
@@ -399,33 +406,41 @@ class Chooser {
     const int64_t block = std::min(kFarBlock, most_copied(/*shares_sums=*/true));
     // The last tile may grow by a vector.
     const int64_t width = std::min(block / (problem_.set_size / slots) - lanes_, kNarrowColumns);
-    if (width >= 2 * std::max(lanes_, slots)) consider(gathered(width, /*whole=*/true, inner));
+    // Wider rows than these are faster where they lie.
+    const bool narrow =
+        (inner == 0 && trailing_ > 0) || slots * extent(nest_.rank - 1 - inner) <= kSquareColumns;
+    if (narrow && width >= 2 * std::max(lanes_, slots))
+      consider(gathered(width, /*whole=*/true, inner));
   }
 
-  // Slots are columns, from any kept dimensions. It suits every problem, by copying. If it is
-  // `whole`, a tile is one block, and `width` a bound.
+  // Adds a dimension to gathered columns. Unless `width` is a bound, they may be rounded up.
+  void take_gathered(Draft& cols, int place, int64_t width, bool is_bound) const {
+    int64_t room = std::max<int64_t>(width / cols.elements, 1);
+    // So few will be transposed, which takes a whole vector of this dimension.
+    if (cols.elements < kFewColumns && !is_bound && size_ > kNearBlock)
+      room = std::max(room, lanes_);
+    const bool in_vectors = cols.elements == 1 || (is_bound ? room >= lanes_ : room == lanes_);
+    const int64_t unit = in_vectors ? lanes_ : 4;
+    if (is_bound && room >= unit && extent(place) > room) room -= room % unit;
+    take(cols, place, room * cols.elements, unit);
+  }
+
+  // Slots are columns, from any kept dimensions and the last `inner` ones. It suits every problem,
+  // by copying. If it is `whole`, a tile is one block.
   Layout gathered(int64_t width, bool whole = false, int inner = 0) const {
     Draft cols, rows;
     for (int place = nest_.rank - 1; place >= 0 && !cols.cut; --place) {
-      if (is_reduced(place) && place < nest_.rank - inner) continue;
-      // So few will be transposed, which takes a whole vector of these.
-      const int64_t least = cols.elements < 8 && !whole && size_ > kNearBlock ? lanes_ : 0;
-      const int64_t room = std::max(width / cols.elements, least);
-      const int64_t unit =
-          cols.elements == 1 || ((whole || room == least) && room >= lanes_) ? lanes_ : 4;
-      const bool rounds = whole && room >= unit && extent(place) > room;
-      take(cols, place,
-           rounds ? room / unit * unit * cols.elements : std::max(width, least * cols.elements),
-           unit);
+      if (!is_reduced(place) || place >= nest_.rank - inner)
+        take_gathered(cols, place, width, whole);
     }
-    // A transposition is faster than copying a few elements at a time, and needs a long side.
+    // A transposition needs a long side.
     if (cols.rank > 1 && inner == 0) {
       Span& last = cols.spans[0];
       Span& longest = *std::max_element(cols.spans.begin() + 1, cols.spans.begin() + cols.rank,
                                         [](Span a, Span b) { return a.extent < b.extent; });
       const bool wastes_lanes =
           trailing_ > 0 && last.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
-      if (last.extent < std::min<int64_t>(longest.extent, 8) || wastes_lanes)
+      if (last.extent < std::min(longest.extent, kFewColumns) || wastes_lanes)
         std::swap(last, longest);
     }
     // Rounding the columns up must not cut short sets in two.
@@ -463,6 +478,22 @@ bool shares_sums(const Problem& problem, const Layout& layout) {
     if (layout.slots == By::kRow ? lie.by_column : lie.by_row) return false;
   }
   return true;
+}
+
+bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes) {
+  if (layout.slots != By::kColumn) return false;
+  int64_t length = layout.rows();
+  if (length == problem.set_size) return length <= kLongestShortSet;
+  // In forward a set may also have some neighbouring columns, if that many divide a vector.
+  if (!problem.forward() || layout.fold > 1 || layout.cols() < std::max<int64_t>(lanes, 2))
+    return false;
+  const Span last = layout.spans[layout.rank - 1];
+  if (!problem.is_reduced(last.dim) || lanes % last.extent != 0 ||
+      length * last.extent != problem.set_size)
+    return false;
+  // Each halving of those is one more addition, as four more rows would be.
+  for (int64_t columns = last.extent; columns > 1; columns /= 2) length += 4;
+  return length <= kLongestShortSet;
 }
 
 int64_t most_copies(const Problem& problem, bool shares_sums) {

@@ -6,6 +6,7 @@
 //   group norm, NCHW           groups x channels  H x W              a row
 //   batch norm, NHWC           N x H x W          channels           a column
 //   batch norm, 3 channels     N x H x W / fold   fold x channels    a column
+//   group norm, small NHWC     H x W              panels x channels  a column
 //
 // Slots may span kept and reduced dimensions alike. The other direction is always reduced.
 #pragma once
@@ -87,7 +88,7 @@ struct Layout {
     return length;
   }
 
-  // What it says holds for every block, if this is the largest.
+  // What it says holds for every block, if this is the largest, or else for each of their panels.
   Addressing addressing(const Problem& problem, const View& view, bool by_panel = false) const {
     Addressing found;
     int64_t step = 1;
@@ -153,6 +154,9 @@ inline constexpr int64_t kCopiedBytes = 896 << 10, kKeptGateBytes = 512 << 10;
 
 // Whether each slot has one gamma, so that the same sums serve dx and the parameters' gradients.
 bool shares_sums(const Problem& problem, const Layout& layout);
+
+// Whether a tile is one block of columns, whose sets are short enough to find their scales in f32.
+bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes);
 
 // How many times a block's size the scratch may have to hold, whatever the strides.
 int64_t most_copies(const Problem& problem, bool shares_sums);

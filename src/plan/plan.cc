@@ -164,8 +164,7 @@ class Planner {
     }
 
     plan_.short_sets =
-        layout_.slots == By::kColumn && plan_.blocks.size == 1 && plan_.slots == plan_.sets &&
-        problem_.set_size <= kLongestShortSet && plan_.compute == Type::kF32 &&
+        has_short_sets(problem_, layout_, plan_.lanes) && plan_.compute == Type::kF32 &&
         !problem_.masked() &&
         (one_pass || (problem_.backward() && !problem_.frozen && !problem_.distributed));
     // Their sums never reach the doubles in which shared ones are weighed.

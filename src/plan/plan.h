@@ -5,6 +5,7 @@
 //   tile   some sets that are worked on together, from their sums to their output
 //   block  the part of a tile that one kernel call sees, as rows and columns
 //   slot   a row or a column of a block, whichever belongs to one set
+//   panel  the columns of a block that lie together in memory, if it is several small images
 //   round  consecutive blocks whose sums are added up before anything is made of them
 //   chunk  consecutive blocks of a tile that one thread takes; a cell is the same for tiles
 //   step   a short function over a block in cache, before or after the loops

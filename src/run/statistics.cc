@@ -159,14 +159,16 @@ void set_scales(Workspace& work, bool measured) {
 
 bool scale_short_sets(Workspace& work) {
   const Sets& sets = work.sets;
-  const int64_t n = work.place.sets();
+  Block& block = work.block;
+  const int64_t n = work.place.sets(), each = work.place.slots_per_set();
+  // A block that is narrower than a vector gets its scales from those of the sets.
+  const bool spreads = work.plan.layout.cols() < work.plan.lanes;
+  const Rows& scales = spreads ? sets.scales : block.scales;
   const auto scale = [&](Use sum_use) {
     work.load_input(0, sum_use);
-    Block& block = work.block;
     bool ordinary = true;
     for_each_panel(work, block, nullptr, [&] {
-      const Rows scales = work.plan.layout.has_panels ? block.scales : sets.scales;
-      ordinary &= work.kernels.scale_short_sets(block, work.job.norm, n, scales);
+      ordinary &= work.kernels.scale_short_sets(block, work.job.norm, n * each, each, scales);
     });
     return ordinary;
   };
@@ -178,13 +180,13 @@ bool scale_short_sets(Workspace& work) {
     set_scales(work, /*measured=*/true);
     scale(Use::kReadBack);
   }
-  work.spread_scales(kPivot, kPrescale);
+  if (spreads) work.spread_scales(kPivot, kPrescale);
   const bool saves = work.problem.forward() && work.problem.has_any({kSetMean, kSetSpread});
   for (int64_t set = 0; saves && set < n; ++set) {
-    const double offset = sets.scales.row<float>(kMeanG)[set];
+    const double offset = scales.row<float>(kMeanG)[set * each];
     if (std::isnan(offset)) continue;
-    sets.stats[kCentre][set] = sets.scales.row<float>(kPivot)[set] + offset;
-    sets.stats[kFactor][set] = sets.scales.row<float>(kRstd)[set];
+    sets.stats[kCentre][set] = scales.row<float>(kPivot)[set * each] + offset;
+    sets.stats[kFactor][set] = scales.row<float>(kRstd)[set * each];
   }
   return measured;
 }

@@ -637,6 +637,27 @@ TEST_CASE("small images are right as the panels of one tile", "[loops]") {
   }
 }
 
+TEST_CASE("short groups are right where their channels share a vector", "[loops]") {
+  Random random(35);
+  for (const int64_t channels : {2, 4, 8, 16}) {
+    for (const int64_t pixels : {1, 2, 7, 8, 9, 13, 16, 17, 20, 21}) {
+      const int64_t groups = random.pick({9, 16, 23});
+      const Shape shape = {random.pick({1, 3, 37}), groups * channels, pixels};
+      Case c = Case::plain(kForward, axn_group_norm(1, groups, kEps), shape, any_type(random),
+                           {0, 2, 1});
+      c.add({kGamma, kBeta, kMean, kRstd});
+      c.op.kind = random.pick({AXN_STANDARD, AXN_STANDARD, AXN_RMS, AXN_L2});
+      c.op.activation =
+          random.pick<axn_activation>({AXN_NO_ACTIVATION, AXN_NO_ACTIVATION, AXN_RELU, AXN_SILU});
+      if (random.one_in(4)) c.add({kResidual});
+      check_with_variations(c, "", random);
+    }
+  }
+  const Case c =
+      Case::plain(kForward, axn_group_norm(1, 32, kEps), {50, 64, 9}, AXN_F32, {0, 2, 1});
+  check_with_variations(Case(c).add({kGamma}), "short-sets spare-slots panels", random);
+}
+
 TEST_CASE("panels are right with gaps between them, and parameters of any shape", "[loops]") {
   Random random(32);
   const int64_t axis = 1;

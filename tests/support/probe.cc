@@ -1,6 +1,7 @@
 #include "support/probe.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <numeric>
@@ -28,13 +29,22 @@ Values input_of(const Probe& probe) {
   return x;
 }
 
-Case case_of(const Probe& probe) {
-  axn_op op = axn_layer_norm(1, 0);
-  op.kind = probe.kind;
+Case arranged(const Probe& probe) {
+  const Function function = probe.output == kY ? kForward : kBackward;
   const bool rows = probe.arrangement == kRows;
-  Case c = Case::plain(probe.output == kY ? kForward : kBackward, op,
-                       {std::max(probe.sets, rows ? 1 : kCopiesInColumns), probe.length}, AXN_F32,
+  const int64_t sets = std::max(probe.sets, rows ? 1 : kCopiesInColumns);
+  if (probe.arrangement != kGroups) {
+    return Case::plain(function, axn_layer_norm(1, 0), {sets, probe.length}, AXN_F32,
                        rows ? Shape{0, 1} : Shape{1, 0});
+  }
+  const int64_t channels = std::gcd(probe.length, 16);
+  return Case::plain(function, axn_group_norm(1, sets, 0),
+                     {1, sets * channels, probe.length / channels}, AXN_F32, {0, 2, 1});
+}
+
+Case case_of(const Probe& probe) {
+  Case c = arranged(probe);
+  c.op.kind = probe.kind;
   c.set(kX, input_of(probe));
   if (probe.output == kY) return c;
   c.set(kDy, generate(probe.dy, probe.sets * probe.length, AXN_F32)).add({probe.output});
@@ -65,7 +75,7 @@ Real error_in_units(const Probe& probe) {
 std::ostream& operator<<(std::ostream& out, const Probe& probe) {
   const char* output = name_of(probe.output);
   return out << "{k" << static_cast<char>(std::toupper(*output)) << output + 1
-             << (probe.arrangement == kRows ? ", kRows" : ", kColumns")
+             << std::array{", kRows", ", kColumns", ", kGroups"}.at(probe.arrangement)
              << (probe.kind == AXN_STANDARD ? ", AXN_STANDARD" : ", AXN_RMS")
              << (probe.saved_statistics ? ", true, " : ", false, ") << probe.length << ", "
              << probe.x << ", " << probe.dy << ", " << probe.sets << ", "

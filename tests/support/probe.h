@@ -9,7 +9,8 @@
 
 namespace axn_test {
 
-enum Arrangement { kRows, kColumns };
+// Groups are channels last, with the most channels up to 16 that divide their length.
+enum Arrangement { kRows, kColumns, kGroups };
 
 struct Probe {
   Role output = kY;  // or kDx, kDgamma, kDbeta

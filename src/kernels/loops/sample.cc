@@ -38,7 +38,8 @@ AXN_LOOP void sample_rows_as(Rows x, int64_t count, int64_t vectors, int64_t spa
     if (vectors == constant) add_up(constant);
     return vectors == constant;
   };
-  if (!is(kRowSample / n) && (kFrugal || (!is(2) && !is(3) && !is(4)))) add_up(vectors);
+  constexpr bool kIsRare = kFrugal || sizeof(S) == 8;
+  if (!is(kRowSample / n) && (kIsRare || (!is(2) && !is(3) && !is(4)))) add_up(vectors);
   fold_in_place(partials, count);
   const auto share = hn::Set(d, 1 / static_cast<T>(vectors * n));
   for (int64_t i = 0; i < count; i += n) {

@@ -1,5 +1,6 @@
-// The scales of sets that are a few elements down a column. For those, the general arithmetic in
-// double would take several times as long as the loops, and their few roundings leave room for f32.
+// The scales of sets that are a few elements down a column, or down a few. For those, the general
+// arithmetic in double would take several times as long as the loops, and their few roundings leave
+// room for f32.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -34,14 +35,14 @@ Formula formula_for(const Norm& norm, double size) {
 }
 
 template <typename S>
-HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int64_t sets,
-                                      Rows scales) {
+HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int64_t slots,
+                                      int64_t each, Rows scales) {
   // The hardware misses the stride of a load that goes down the rows. This gains up to a fifth.
   constexpr uintptr_t kAheadBytes = 512;
   const Tag<float> d;
   const Rows x = block.x;
   const int64_t n = lanes_of(d), rows = block.rows, cols = block.cols;
-  const auto size = static_cast<double>(rows);
+  const auto size = static_cast<double>(rows * each);
   const bool centred = norm.kind == Kind::kStandard;
   const Formula formula = formula_for(norm, size);
   const auto all = [d](double value) AXN_ALWAYS { return hn::Set(d, static_cast<float>(value)); };
@@ -49,14 +50,24 @@ HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int6
   const auto count = all(formula.count), eps = all(formula.eps);
   const auto least = all(formula.least), most = all(formula.most), blank = all(formula.blank);
 
+  // Leaves in each lane the total of its set's.
+  const auto of_set = [&](hn::Vec<Tag<float>> v) AXN_ALWAYS {
+    const Tag<int32_t> di;
+    for (int32_t apart = 1; HWY_UNLIKELY(apart < each); apart *= 2) {
+      const auto partners = hn::Xor(hn::Iota(di, 0), hn::Set(di, apart));
+      v = hn::Add(v, hn::TableLookupLanes(v, hn::IndicesFromVec(d, partners)));
+    }
+    return v;
+  };
+
   auto odd = first_lanes(d, 0);
-  const auto valid = first_lanes(d, sets);  // only a block of one vector has lanes past its sets
+  const auto valid = first_lanes(d, slots);  // only a block of one vector has lanes past its slots
   for (int64_t next = 0; next < cols; next += n) {
     const int64_t c = std::min(next, cols - n);
     auto pivot = zero;
     for (int64_t r = 0; centred && r < rows; ++r)
       pivot = hn::Add(pivot, load(d, x.row<const S>(r) + c));
-    pivot = hn::Mul(pivot, share);
+    pivot = hn::Mul(of_set(pivot), share);
 
     // The squares take turns among four chains.
     auto sum = zero, squares0 = zero, squares1 = zero, squares2 = zero, squares3 = zero;
@@ -67,7 +78,8 @@ HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int6
       sum = hn::Add(sum, deviation);
       squares0 = squares1, squares1 = squares2, squares2 = squares3, squares3 = longer;
     }
-    const auto squares = hn::Add(hn::Add(squares0, squares1), hn::Add(squares2, squares3));
+    const auto squares = of_set(hn::Add(hn::Add(squares0, squares1), hn::Add(squares2, squares3)));
+    sum = of_set(sum);
     const auto offset = centred ? hn::Mul(sum, share) : zero;
     const auto m2 = hn::NegMulAdd(sum, offset, squares);
     const auto rstd = hn::Sqrt(hn::Div(count, hn::Add(m2, eps)));
@@ -94,12 +106,13 @@ HWY_NOINLINE bool scale_short_sets_as(const Block& block, const Norm& norm, int6
 
 }  // namespace
 
-bool scale_short_sets(const Block& block, const Norm& norm, int64_t sets, Rows scales) {
+bool scale_short_sets(const Block& block, const Norm& norm, int64_t slots, int64_t each,
+                      Rows scales) {
   return with_storage(block.type, [&](auto s) HWY_ATTR {
     if constexpr (std::is_same_v<decltype(s), double>) {
       return false;
     } else {
-      return scale_short_sets_as<decltype(s)>(block, norm, sets, scales);
+      return scale_short_sets_as<decltype(s)>(block, norm, slots, each, scales);
     }
   });
 }
