@@ -152,8 +152,9 @@ TEST_CASE("scratch stays in bounds where whole sets are gathered", "[resources]"
   const int64_t axes[] = {1, 3};
   for (const Shape& shape : {Shape{200, 120, 2, 1}, {100, 36, 3, 3}, {23, 600, 2, 1}}) {
     for (const Function function : {kForward, kBackward}) {
-      Case c = Case::plain(function, axn_norm_over(axes, 2, kEps), shape, AXN_BF16);
-      for (Case full : {with_all_operands(c), with_all_fusions(c)}) {
+      const Case c = Case::plain(function, axn_norm_over(axes, 2, kEps), shape, AXN_BF16);
+      for (const auto fill : {with_all_operands, with_all_fusions}) {
+        Case full = fill(c);
         for (auto& [role, operand] : full.operands) {
           if (is_parameter(role)) operand.layout = dense({1, shape[1], shape[2], 1}, AXN_BF16);
         }
