@@ -26,7 +26,7 @@ class Generator {
 
   Case make() {
     if (size_.least > 0 && choose_.one_in(3)) {
-      choose_feature_maps();
+      choose_.one_in(4) ? choose_small_images() : choose_feature_maps();
     } else {
       choose_any_shape();
       choose_any_op();
@@ -109,6 +109,15 @@ class Generator {
     order_ = choose_.one_in(2) ? Shape{0, 2, 3, 1} : row_major_order(shape_.size());
     const int64_t channel = 1;
     case_.op = choose_.one_in(5) ? axn_norm_over(&channel, 1, 0) : choose_channel_op(channel);
+  }
+
+  // Many of them, channels last, with sets of their own.
+  void choose_small_images() {
+    const int64_t groups = choose_.pick({2, 3, 8, 17, 32}), side = choose_.between(2, 5);
+    shape_ = {1, groups * choose_.pick({1, 2, 2, 3, 4}), side, choose_.between(1, side)};
+    fill_up(0);
+    order_ = {0, 2, 3, 1};
+    case_.op = axn_group_norm(1, groups, 0);
   }
 
   int64_t either_sign(int64_t axis) { return choose_.one_in(3) ? axis - rank() : axis; }
