@@ -702,6 +702,7 @@ TEST_CASE("sets that are gathered are right in one block, and in wide pieces", "
     check(axn_norm_over(ends, 2, kEps), {40, 140, 3}, {}, "");
     check(axn_norm_over(ends, 2, kEps), {400, 270, 3}, {}, "");
     check(axn_group_norm(1, 2, kEps), {131, 4, 36}, {0, 2, 1}, "");
+    check(axn_group_norm(1, 2, kEps), {75, 4, 64}, {0, 2, 1}, "");  // a kilobyte apart
     check(axn_group_norm(1, 3, kEps), {77, 6, 49}, {0, 2, 1}, "");
   }
 }
