@@ -150,7 +150,8 @@ TEST_CASE("scratch stays in bounds where blocks are larger than L1", "[resources
 
 TEST_CASE("scratch stays in bounds where whole sets are gathered", "[resources]") {
   const int64_t axes[] = {1, 3};
-  for (const Shape& shape : {Shape{200, 120, 2, 1}, {100, 36, 3, 3}, {23, 600, 2, 1}}) {
+  for (const Shape& shape :
+       {Shape{200, 120, 2, 1}, {100, 36, 3, 3}, {23, 600, 2, 1}, {40, 21, 15, 3}}) {
     for (const Function function : {kForward, kBackward}) {
       const Case c = Case::plain(function, axn_norm_over(axes, 2, kEps), shape, AXN_BF16);
       for (const auto fill : {with_all_operands, with_all_fusions}) {

@@ -38,8 +38,6 @@ constexpr int64_t kMostRows = 128;
 constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
 // Of so many tiles, an odd one out costs two threads at most a ninth.
 constexpr int64_t kManyTiles = 8;
-// Fewer adjacent columns are gathered faster by a transposition than by copying each stretch.
-constexpr int64_t kFewColumns = 8;
 // With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
 constexpr int64_t kMaskedRows = 128;
 
@@ -413,12 +411,16 @@ class Chooser {
       consider(gathered(width, /*whole=*/true, inner));
   }
 
+  // Fewer columns are gathered faster as the short side of a transposition: than by copying each
+  // stretch, or if sets are innermost, than as its long side.
+  int64_t few_columns() const { return trailing_ > 0 ? kLine : kLine / 2; }
+
   // Adds a dimension to gathered columns. Unless `width` is a bound, they may be rounded up.
   void take_gathered(Draft& cols, int place, int64_t width, bool is_bound) const {
     int64_t room = std::max<int64_t>(width / cols.elements, 1);
     // So few will be transposed, which takes a whole vector of this dimension.
-    if (cols.elements < kFewColumns && !is_bound && size_ > kNearBlock)
-      room = std::max(room, lanes_);
+    if (cols.elements < few_columns() && !is_bound && size_ > kNearBlock)
+      room = std::max(room, std::min(lanes_, kLine));
     const bool in_vectors = cols.elements == 1 || (is_bound ? room >= lanes_ : room == lanes_);
     const int64_t unit = in_vectors ? lanes_ : 4;
     if (is_bound && room >= unit && extent(place) > room) room -= room % unit;
@@ -440,12 +442,13 @@ class Chooser {
                                         [](Span a, Span b) { return a.extent < b.extent; });
       const bool wastes_lanes =
           trailing_ > 0 && last.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
-      if (last.extent < std::min(longest.extent, kFewColumns) || wastes_lanes)
+      if (last.extent < std::min(longest.extent, few_columns()) || wastes_lanes)
         std::swap(last, longest);
     }
     // Rounding the columns up must not cut short sets in two.
     whole |= nest_.rows_stand_alone ||
-             (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock);
+             (size_ > kNearBlock && !f64() && problem_.set_size * width <= kNearBlock &&
+              can_copy(problem_.set_size * (cols.elements + lanes_)));
     const int64_t bound = size_ <= kNearBlock ? kStackBlock : kNearBlock;
     const int64_t height = whole
                                ? problem_.set_size

@@ -77,6 +77,10 @@ class BoxCopy {
     return axis;
   }
 
+  int longest_axis() const {
+    return static_cast<int>(std::max_element(extents_, extents_ + rank_) - extents_);
+  }
+
   Steps remove(int axis) {
     if (axis < 0) return {};
     const Steps line{extents_[axis], from_steps_[axis], to_steps_[axis]};
@@ -100,7 +104,11 @@ class BoxCopy {
   void copy_segments(int64_t bytes) {
     // An axis of a few segments goes outside, since its loop would cost more than they do.
     constexpr int64_t kFewSegments = 4;
-    Steps inner = remove(rank_ - 1), outer = remove(rank_ - 1);
+    // A call costs as much as a dozen, so it takes the longest axis rather than fewer than these.
+    constexpr int64_t kSegmentsPerCall = 32;
+    Steps inner = remove(rank_ - 1);
+    const bool too_few = rank_ > 1 && inner.n * extents_[rank_ - 1] < kSegmentsPerCall;
+    Steps outer = remove(too_few ? longest_axis() : rank_ - 1);
     if (inner.n <= kFewSegments && outer.n > inner.n) std::swap(inner, outer);
     // Segments that lie whole kilobytes apart evict each other before the rest of their lines is
     // used. Taking only as many as L1 has ways gains up to 2.5 times.

@@ -687,7 +687,7 @@ TEST_CASE("panels keep their sums from block to block", "[loops]") {
 
 TEST_CASE("sets that are gathered are right in one block, and in wide pieces", "[loops]") {
   Random random(33);
-  const int64_t middle[] = {1}, ends[] = {0, 2};
+  const int64_t middle[] = {1}, ends[] = {0, 2}, odd[] = {1, 3};
   for (const Function function : {kForward, kBackward}) {
     const auto check = [&](const axn_op& op, const Shape& shape, const Shape& order,
                            const char* plan) {
@@ -699,6 +699,7 @@ TEST_CASE("sets that are gathered are right in one block, and in wide pieces", "
                             "", random);
     };
     check(axn_norm_over(middle, 1, kEps), {70, 150, 3}, {}, "staged:x blocks=1");
+    check(axn_norm_over(odd, 2, kEps), {70, 3, 9, 3}, {}, "short-sets");
     check(axn_norm_over(ends, 2, kEps), {40, 140, 3}, {}, "");
     check(axn_norm_over(ends, 2, kEps), {400, 270, 3}, {}, "");
     check(axn_group_norm(1, 2, kEps), {131, 4, 36}, {0, 2, 1}, "");
