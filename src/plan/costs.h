@@ -223,8 +223,13 @@ class Costs {
       return n < lanes_ ? 1 : real(round_up(n, lanes_)) / real(n);
     };
     const double squares = overlap(side) * overlap(last);
+    // If that is the one before the last, the other side stays short, and leaves lanes idle.
+    const bool takes_neighbour = side < kLine && layout.rank - layout.row_rank > 1 &&
+                                 layout.stride(view, layout.rank - 2) == side;
+    const double idle = takes_neighbour && last < lanes_ ? real(lanes_) / real(last) : 1;
     if (side < kLine || layout.fold > 1) side *= extent_at(side);
-    return kPerTransposed * squares + kPerTransposition / real(side * std::max(last, lanes_));
+    return idle *
+           (kPerTransposed * squares + kPerTransposition / real(side * std::max(last, lanes_)));
   }
 
   double parameter_cost(const Layout& layout, Operand operand) const {
