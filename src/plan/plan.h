@@ -71,7 +71,7 @@ struct Plan {
   Pilot pilot = Pilot::kNone;
   int64_t sampled_blocks = 1;
   bool sums_sets_apart = false;  // a second try at a round takes only the sets that need it
-  bool short_sets = false;       // a few elements down a column, whose scales are found in f32
+  bool short_sets = false;       // as has_short_sets() says, so that scales are found in f32
   bool masks_rows = false;       // on Route::kRows, the mask zeroes whole rows or keeps them
   // The loops go down columns under such a mask, as for channels-last pixels. No step applies it,
   // and hidden rows of the output are 0.

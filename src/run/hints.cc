@@ -278,6 +278,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
       (streaming == Streaming::kAlways || streaming_pays(problem, plan, bytes, tasks)) &&
       can_stream(problem, plan);
   if (hints.streams && !writes_whole_grains(problem, plan)) {
+    // Neither way knows panels.
     const bool in_place = hints.writing.out != 0 && !plan.layout.has_panels;
     hints.rotates = in_place && can_rotate(problem, plan);
     hints.has_seams = in_place && !hints.rotates && seams_pay(problem, plan, bytes, streaming);

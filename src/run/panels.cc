@@ -24,8 +24,9 @@ void Panels::move(int64_t panels) {
   const Plan& plan = work_.plan;
   const int64_t cols = panels * block_.cols, bytes = cols * size_of(plan.compute);
   const auto in_place = [&](Rows& rows, Operand data) {
+    if (rows.data == nullptr) return;
     const int64_t stride = plan.layout.stride(work_.problem.views[data], plan.layout.row_rank);
-    if (rows.data != nullptr) rows = rows.moved(panels * stride * size_of(plan.storage));
+    rows = rows.moved(panels * stride * size_of(plan.storage));
   };
   in_place(block_.x, kX), in_place(block_.dy, kDy), in_place(block_.out, kOut);
   in_place(block_.addend, work_.problem.forward() ? kPostAdd : kDsum);
