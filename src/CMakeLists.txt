@@ -2,6 +2,7 @@ set(kernels
   kernels/loops/backward.cc
   kernels/loops/both_ways.cc
   kernels/loops/differentiate_rows.cc
+  kernels/loops/differentiate_sets.cc
   kernels/loops/forward.cc
   kernels/loops/map_columns.cc
   kernels/loops/normalize_rows.cc

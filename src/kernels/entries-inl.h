@@ -27,6 +27,7 @@ int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands);
 void differentiate_rows(const Block& block, const double* shares, bool centred,
                         ColumnSums* parameter_sums);
+void differentiate_sets(const Block& block, RowSets sets);
 
 // steps/
 void add(const Block& block, const Summands& of, int64_t first, int64_t count);

@@ -167,6 +167,15 @@ struct ColumnSums {
   int64_t pending = 0;  // additions to the chains
 };
 
+// Whole sets of neighbouring rows, in backward.
+struct RowSets {
+  int64_t rows;  // in each
+  bool centred;
+  const double* shares;  // by set
+  const double* gammas;  // by row, as are the sums of dy and of dy * xhat
+  Table sums;
+};
+
 // One axis of a copy, with the bytes from place to place on each side.
 struct Steps {
   int64_t n = 1, from = 0, to = 0;
@@ -233,6 +242,9 @@ struct Kernels {
   // For rows that are whole sets, with parameters by column: from their sums to write_gradient.
   void (*differentiate_rows)(const Block&, const double* shares, bool centred,
                              ColumnSums* parameter_sums);
+  // The same with parameters by row, in f32 arithmetic. It adds to each row's sums. Null on the
+  // targets that are too slow to gain by it.
+  void (*differentiate_sets)(const Block&, RowSets);
 
   // Steps. Each reads x and writes out, in the block's type, which is the compute type unless it
   // says otherwise.

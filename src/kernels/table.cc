@@ -36,7 +36,7 @@ constexpr Kernels kKernels = {
     kName, lanes, has_loops, kTakesF16Dy,
     // Loops.
     sample_pivots, sum_deviations, sum_gradients, sum_both_ways, widen_chains, write_output,
-    write_gradient, normalize_rows, differentiate_rows,
+    write_gradient, normalize_rows, differentiate_rows, kFrugal ? nullptr : differentiate_sets,
     // Steps.
     add, activate, gate, scale, find_numbers, count, find_largest, convert, copy, repeat, transpose,
     interleave, kUnzipsBF16 ? unzip : nullptr, gains_by_unzip,

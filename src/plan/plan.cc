@@ -19,6 +19,8 @@ constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 constexpr int64_t kSampledBlocks = 4;
 // Looking for the sets that need a second try would take smaller ones longer than trying all.
 constexpr int64_t kLeastApartSet = 128;
+// The means of smaller sets are found sooner for a whole tile, a vector of sets at a time.
+constexpr int64_t kLeastBatchedSet = 128;
 // Longer rows of ones would crowd L1, which loops that convert notice later.
 constexpr int64_t kMostRepeated = 2048, kMostRepeatedIn16Bits = 8192;
 
@@ -220,10 +222,18 @@ class Planner {
     return plan_.pilot != Pilot::kNone || problem_.backward();
   }
 
+  bool can_batch_sets() const {
+    return problem_.backward() && problem_.has(kOut) && !problem_.frozen && !problem_.masked() &&
+           !plan_.gates && plan_.storage == Type::kF32 && plan_.shares_sums &&
+           layout_.slots == By::kRow && plan_.blocks.size == 1 && plan_.slots_adjoin &&
+           problem_.set_size >= kLeastBatchedSet && kernels_.differentiate_sets != nullptr;
+  }
+
   void choose_rounds() {
     plan_.joined_rows = joinable_rows();
     plan_.pilot = choose_pilot();
     plan_.sums_sets_apart = can_sum_sets_apart();
+    plan_.can_batch_sets = can_batch_sets();
     if (plan_.blocks.size == 1) return;
     // A block that is copied or computed would be so whole, for the sake of its sample.
     const bool in_place = problem_.views[kX].type == plan_.type_in_loops(kX) &&

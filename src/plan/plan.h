@@ -102,6 +102,7 @@ struct Plan {
   // No parameter varies within a slot, as in batch and group norm, so one sum serves all gradients.
   // Short sets never share theirs.
   bool shares_sums = false;
+  bool can_batch_sets = false;  // Kernels::differentiate_sets can stand in for backward's passes
   int64_t gradient_round = 1;
   // Cells or chunks that would add to the same element of dgamma or dbeta each have a copy.
   int64_t cell_copies = 1, chunk_copies = 1;

@@ -131,12 +131,16 @@ void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t byt
   }
 }
 
+bool replaces_an_input(const Problem& problem) {
+  for (const Operand input : problem.present& kData) {
+    if (input != kOut && problem.views[input].data == problem.views[kOut].data) return true;
+  }
+  return false;
+}
+
 bool can_stream(const Problem& problem, const Plan& plan) {
   if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
-  for (const Operand input : problem.present& kData) {
-    if (input != kOut && problem.views[input].data == problem.views[kOut].data) return false;
-  }
-  return true;
+  return !replaces_an_input(problem);
 }
 
 int64_t row_bytes(const Plan& plan) {
@@ -237,6 +241,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
   if (!is_far(problem, plan, bytes, tasks) && streaming == Streaming::kIfItPays) {
+    // The passes must be able to start again after it.
+    hints.batches_sets = plan.can_batch_sets && !replaces_an_input(problem);
     hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);

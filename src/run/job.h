@@ -25,6 +25,7 @@ struct Hints {
   bool rotates = false;         // or else as rotation.h says
   bool takes_turns = false;     // as in Block
   bool in_order = false;        // likewise
+  bool batches_sets = false;    // backward takes a tile through its passes a few sets at a time
   bool writes_onwards = false;  // from the first chunk to the last
 };
 

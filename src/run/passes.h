@@ -17,6 +17,9 @@ void merge_moments(Workspace& work, Table into, Table from);
 
 // One chunk's sum(g), sum(g * xhat) and n for each set, and its share of dgamma and dbeta.
 void project(Workspace& work, int64_t cell, int64_t chunk, Table sums);
+// All of backward for a tile whose scales are set, if the hints take it in batches. Returns false,
+// having written only dx, if its sums need more care.
+bool project_and_write(Workspace& work, int64_t cell);
 
 // Sums for dgamma and dbeta where those vary within a slot. Sums by column go on through all the
 // blocks that have the same elements of them.

@@ -2,8 +2,10 @@
 #include <cmath>
 #include <limits>
 
+#include "run/output.h"
 #include "run/panels.h"
 #include "run/passes.h"
+#include "run/statistics.h"
 
 namespace axn {
 namespace {
@@ -33,6 +35,26 @@ class Projection {
     }
     const int64_t sets = work_.place.sets();
     if (!masked_) fill_lines(totals[kTerms], sets, elements / static_cast<double>(sets));
+  }
+
+  bool run_and_write() {
+    load_backward(work_, 0);
+    aim_at_output(work_);
+    work_.block.weighted = false, widest_slots_ = slots_;
+    work_.sets.sums[kTerms][0] = static_cast<double>(work_.problem.set_size);
+    set_shares(work_);
+    double* const gammas = work_.spare_sums[0];
+    Region by_row(work_.block.gamma.data, Type::kF32);
+    by_row.add_column_axis(slots_, work_.block.gamma.pitch / size_of(Type::kF32));
+    gather(work_.kernels, by_row, as_rows(gammas), Type::kF64, 0, as_bytes(work_.spare_sums[1]));
+    clear(sums_, kTerms, slots_, plan_.lanes);
+    work_.kernels.differentiate_sets(
+        work_.block, {work_.place.slots_per_set(), work_.problem.kind == Kind::kStandard,
+                      work_.sets.stats[kShare], gammas, sums_});
+    if (needs_mending()) return false;
+    parameter_sums_.add_slots(sums_, /*one_block=*/true);
+    finish_output(work_);
+    return true;
   }
 
  private:
@@ -111,22 +133,26 @@ class Projection {
     return size > 0 ? kLift : 1 / kLift;
   }
 
+  bool needs_mending() const {
+    int64_t slot = work_.kernels.sums_are_in_range(sums_, slots_, least_sum_) ? slots_ : 0;
+    while (slot < slots_ && factor_for(slot) == 1) ++slot;
+    return slot < slots_;
+  }
+
   // Shared sums are of dy alone, which may be near the ends of the type though gamma * dy is not.
   // Such slots take the sums of a second pass over a scaled dy. Those are kept as they are until
   // they are weighed, since f64 has no wider type to hold them.
   void mend_range(int64_t first, int64_t end) {
-    int64_t slot = work_.kernels.sums_are_in_range(sums_, slots_, least_sum_) ? slots_ : 0;
-    while (slot < slots_ && factor_for(slot) == 1) ++slot;
-    mended_ = slot < slots_;
+    mended_ = needs_mending();
     if (!mended_) return;
 
     const Table spare = work_.spare_sums;
     double* const factors = spare[kTerms];
-    for (slot = 0; slot < slots_; ++slot) factors[slot] = factor_for(slot);
+    for (int64_t slot = 0; slot < slots_; ++slot) factors[slot] = factor_for(slot);
     for (const double factor : {kLift, 1 / kLift}) {
       if (std::find(factors, factors + slots_, factor) == factors + slots_) continue;
       sum_blocks(first, end, spare, factor, /*again=*/true);
-      for (slot = 0; slot < slots_; ++slot) {
+      for (int64_t slot = 0; slot < slots_; ++slot) {
         if (factors[slot] != factor) continue;
         // Sums that were tiny only because their terms cancelled may overflow when lifted.
         if (factor > 1 && !std::isfinite(spare[kSum][slot] + spare[kDot][slot])) factors[slot] = 1;
@@ -177,6 +203,10 @@ class Projection {
 void project(Workspace& work, int64_t cell, int64_t chunk, Table sums) {
   const Grid& blocks = work.plan.blocks;
   Projection(work, cell, chunk).run(blocks.first_of(chunk), blocks.first_of(chunk + 1), sums);
+}
+
+bool project_and_write(Workspace& work, int64_t cell) {
+  return Projection(work, cell, 0).run_and_write();
 }
 
 ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : work_(work) {
