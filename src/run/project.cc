@@ -267,9 +267,9 @@ void ParameterSums::add_block(Operands gradients) {
   }
   work_.place.block_of(view, lie.by_row, /*with_columns=*/false)
       .for_each_line([&](int64_t offset, int64_t first, int64_t n, int64_t stride) {
-        for (int64_t i = 0; i < n; ++i)
-          sum(first + i, lie.by_row ? 1 : whole.rows, By::kColumn,
-              open(gradients, offset + i * stride));
+        const int64_t together = !lie.by_row ? whole.rows : (stride == 0 ? n : 1);
+        for (int64_t i = 0; i < n; i += together)
+          sum(first + i, together, By::kColumn, open(gradients, offset + i * stride));
       });
   // The slots' own sums use the same chains.
   if (whole.slots == By::kColumn) kernels.widen(columns_, whole.cols, work_.plan.compute);
@@ -321,7 +321,7 @@ void ParameterSums::flush() {
   work_.kernels.widen(columns_, std::max(target_.cols, work_.plan.lanes), work_.plan.compute);
   for (const Operand operand : direct_ ? Operands{} : open_) {
     target_.data = copies_[operand - kDgamma].data + offset_ * size_of(Type::kF64);
-    add_to(work_.kernels, target_, work_.parameter_sums[row_of(operand)]);
+    add_up_into(work_.kernels, target_, work_.parameter_sums[row_of(operand)]);
   }
   open_ = {};
 }

@@ -275,6 +275,15 @@ void add_to(const Kernels& kernels, Region to, const double* values) {
   });
 }
 
+// Values that go to the same scattered places meet in whole vectors, and travel once.
+void add_up_into(const Kernels& kernels, Region to, double* values) {
+  if (to.rank > 1 && to.strides[0] == 0) {
+    const int64_t repeats = std::exchange(to.extents[0], 1), each = to.cols / repeats;
+    kernels.add_values(as_rows(values), values + each, repeats - 1, each);
+  }
+  add_to(kernels, to, values);
+}
+
 void write_in_order(const Kernels& kernels, double* values, int64_t first, int64_t n,
                     const Destination& to, bool accumulates) {
   const axn_tensor& tensor = *to.tensor;

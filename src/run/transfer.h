@@ -88,6 +88,8 @@ bool scatter(const Kernels& kernels, Rows from, Type from_type, const Region& to
 
 // Adds dense values to a region of doubles, whose strides may be 0.
 void add_to(const Kernels& kernels, Region to, const double* values);
+// The same, but it may add the values to each other first.
+void add_up_into(const Kernels& kernels, Region to, double* values);
 
 inline Rows as_rows(const double* values, int64_t pitch = 0) {
   return {as_bytes(values), pitch * size_of(Type::kF64)};
