@@ -210,8 +210,9 @@ HWY_INLINE void deal(hn::Vec<Words> (&vectors)[kCount]) {
 // where a power of two lies between the lines, and they evict each other.
 AXN_LOOP void transpose_lines(Lines from, Lines to, bool streams) {
   const Words d;
-  // The lines that are further apart are finished first.
-  const bool by_source = spacing(from) > spacing(to);
+  // The lines that are further apart are finished first, or else those that are streamed, which
+  // memory then takes up to twice as fast.
+  const bool by_source = !streams && spacing(from) > spacing(to);
   for (int64_t outer = 0; outer < (by_source ? from.n : to.n); outer += kSide) {
     for (int64_t inner = 0; inner < (by_source ? to.n : from.n); inner += kSide) {
       const int64_t i = std::min(by_source ? outer : inner, from.n - kSide);
