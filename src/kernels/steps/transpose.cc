@@ -11,6 +11,9 @@ HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 namespace {
 
+// The loops take Lines by reference, and copy them into registers. Passing them by value would read
+// the caller's stores with wider loads, which waits for all of the last transposition's.
+
 HWY_INLINE int64_t spacing(const Lines& lines) {
   return std::abs(lines.offsets[1] - lines.offsets[0]);
 }
@@ -47,7 +50,8 @@ HWY_INLINE bool are_packed(const Lines& lines) {
 // Transposes kSquares squares of 4 by 4 at once, each in its own 128 bits of 32-bit lanes. Each
 // comes from its own 4 of the `many` lines, and they go side by side into 4 of the `few`.
 template <typename U, int kSquares>
-HWY_NOINLINE void transpose_squares(Lines many, Lines few) {
+HWY_NOINLINE void transpose_squares(const Lines& from, const Lines& to) {
+  const Lines many = from, few = to;
   constexpr int kWidth = 4 * kSquares, kLine = kCacheLine / sizeof(U);
   const hn::CappedTag<int32_t, kWidth> d;
   const hn::CappedTag<int32_t, 4> d4;
@@ -135,7 +139,8 @@ HWY_INLINE void store_pieces(D d, hn::Vec<D> v, const Lines& lines, int k, int64
 // Transposes a square in each 128 bits of a vector. A few `wide` lines at a time are read or
 // written from end to end in whole vectors, and the `narrow` ones in pieces.
 template <typename U, bool kToWide>
-AXN_LOOP void transpose_side_by_side(Lines wide, Lines narrow, bool streams) {
+AXN_LOOP void transpose_side_by_side(const Lines& one, const Lines& other, bool streams) {
+  const Lines wide = one, narrow = other;
   constexpr int kFew = kQuad<U>, kMany = hn::MaxLanes(Tag<U>());
   constexpr int kListed = std::min<int>(kMany, Lines::kListed), kLine = kCacheLine / sizeof(U);
   const Tag<U> d;
@@ -208,7 +213,8 @@ HWY_INLINE void deal(hn::Vec<Words> (&vectors)[kCount]) {
 
 // A vector is a whole cache line, so that a square of them touches each line once. That matters
 // where a power of two lies between the lines, and they evict each other.
-AXN_LOOP void transpose_lines(Lines from, Lines to, bool streams) {
+AXN_LOOP void transpose_lines(const Lines& sources, const Lines& targets, bool streams) {
+  const Lines from = sources, to = targets;
   const Words d;
   // The lines that are further apart are finished first, or else those that are streamed, which
   // memory then takes up to twice as fast.
@@ -236,7 +242,8 @@ AXN_LOOP void transpose_lines(Lines from, Lines to, bool streams) {
 // Between many short lines that lie end to end, and up to kWays long ones. A vector takes as many
 // short lines as it has room for if each were kWays long.
 template <int kWays, bool kToShort>
-AXN_LOOP void transpose_packed(Lines shorts, Lines longs) {
+AXN_LOOP void transpose_packed(const Lines& one, const Lines& other) {
+  const Lines shorts = one, longs = other;
   constexpr int kEach = kSide / kWays;
   const Words d;
   const int64_t width = longs.n, step = kEach * shorts.pitch;
