@@ -35,7 +35,8 @@ class SmallCall {
     const Table tables = arena_.take_table(kSumRows + kMomentRows + kStatRows, rows_, lanes_);
     Block block;
     block.scales = arena_.take_rows(kScaleRows, rows_, lanes_, kFloatSize);
-    block.counted = block.kept = all_lanes();
+    // Here and below, copying one member from another would wait for the stores to that.
+    block.counted = all_lanes(), block.kept = all_lanes();
     block.saves = call_.has(kSetMean) || call_.has(kSetSpread);
     load_parameters(block);
     Summands summands;
@@ -76,7 +77,7 @@ class SmallCall {
       return handed_over;
     block.out = values;
     if (!at_once) write_values(block);
-    block.x = block.out;
+    block.x = values;
     if (activates_) kernels_.activate(block, arithmetic_.activation, arithmetic_.negative_slope);
     if (converts_ && !convert(block, sets.sums[kSum])) return handed_over;
     if (holds_sum_) std::memcpy(call_[kStoredSum].data, held.data, call_[kX].bytes);
@@ -162,7 +163,7 @@ class SmallCall {
     if (varies(kGamma) && call_[kGamma].type == Type::kF32 && !fuses_ && !is_large_)
       block.gamma_offset = offset;
     const Rows gamma = parameter(kGamma, offset - block.gamma_offset, block.parameters);
-    block.gamma = block.beta = gamma;
+    block.gamma = gamma, block.beta = gamma;
     if (!block.only_scales || block.parameters == By::kRow || fuses_) {
       block.beta = parameter(kBeta, 0, block.parameters);
     }

@@ -246,8 +246,10 @@ void Workspace::load_input(int64_t index, Use sum_use, bool applies_mask) {
   const bool varies = mask_varies_ && applies_mask;
   counts_none_ = masks && !mask_varies_ && *place.address(problem.views[kMask]) == std::byte{};
   hides_ = problem.skips_nan || varies || counts_none_;
-  mask_ = varies ? stages_[kMask].read(staging) : (counts_none_ ? no_lanes() : all_lanes());
-  block.counted = mask_;
+  // Copying one member from the other would wait for all the stores of the last block.
+  const Field mask =
+      varies ? stages_[kMask].read(staging) : (counts_none_ ? no_lanes() : all_lanes());
+  mask_ = mask, block.counted = mask;
   block.extras = hides_ ? Extras::kGuarded : Extras::kNone;
   if (problem.skips_nan) {
     kernels.find_numbers(block, block.counted, mask_scratch(0));
