@@ -269,8 +269,9 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
         differentiate<F>(block, shares, centred, parameter_sums);
       });
     };
-    // As in with_extras(), f64 on the frugal targets has only the guarded loop.
-    if constexpr (!kFrugal || !std::is_same_v<decltype(s), double>) {
+    // As in with_extras(), f64 on the frugal targets has only the guarded loop. The portable target
+    // would not repay the size of this one.
+    if constexpr (!kPortable && (!kFrugal || !std::is_same_v<decltype(s), double>)) {
       if (block.only_scales && block.extras == Extras::kNone)
         return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
     }
