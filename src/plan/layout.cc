@@ -442,7 +442,10 @@ class Chooser {
                                         [](Span a, Span b) { return a.extent < b.extent; });
       const bool wastes_lanes =
           trailing_ > 0 && last.extent % lanes_ != 0 && longest.extent % lanes_ == 0;
-      if (last.extent < std::min(longest.extent, few_columns()) || wastes_lanes)
+      // With two short sides it would take up to twice as long as copying the stretches.
+      const bool stays_small =
+          trailing_ == 0 && std::max(longest.extent, last.extent * extent(nest_.rank - 2)) < kLine;
+      if ((last.extent < std::min(longest.extent, few_columns()) && !stays_small) || wastes_lanes)
         std::swap(last, longest);
     }
     // Rounding the columns up must not cut short sets in two.

@@ -127,10 +127,20 @@ class BoxCopy {
 
   // It writes too much after each row, which only scratch allows. Going in order covers that up.
   void repeat() {
+    // A third axis that only repeats is copied from its first place. A call for each few elements
+    // would take up to five times as long as everything else.
+    constexpr int64_t kShortBytes = 4 * kCacheLine;
     const Steps cols = remove(rank_ - 1), rows = remove(rank_ - 1);
+    const int last = rank_ - 1;
+    const bool copies = last >= 0 && from_steps_[last] == 0 && to_steps_[last] <= kShortBytes;
+    rank_ -= int{copies};
     for_each([&](std::byte* from, std::byte* to) {
       kernels_.repeat({from, rows.from}, {to, rows.to}, rows.n, cols.n, size_);
     });
+    if (!copies) return;
+    std::copy_n(to_steps_, rank_++, from_steps_);
+    from_ = to_, to_ += to_steps_[last], --extents_[last], ahead_ = {};
+    copy_segments(to_steps_[last]);
   }
 
   void transpose(int read_axis, int written_axis) {
@@ -195,8 +205,8 @@ class BoxCopy {
   const Kernels& kernels_;
   const int64_t size_;
   const bool to_dense_, streams_;
-  const Ahead ahead_;
-  std::byte *const from_, *const to_;
+  Ahead ahead_;
+  std::byte *from_, *to_;
   bool streamed_ = false;
   int rank_ = 0;
   int64_t extents_[kMaxAxes], from_steps_[kMaxAxes], to_steps_[kMaxAxes];  // in bytes
