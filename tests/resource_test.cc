@@ -165,6 +165,18 @@ TEST_CASE("scratch stays in bounds where whole sets are gathered", "[resources]"
   }
 }
 
+TEST_CASE("scratch stays in bounds where a tile keeps its copies", "[resources]") {
+  const int64_t ends[] = {0, 2};
+  for (int64_t samples = 60; samples < 400; samples += samples / 8) {
+    for (const Function function : {kForward, kBackward}) {
+      Case c = Case::plain(function, axn_norm_over(ends, 2, kEps), {samples, 256, 3});
+      c.add({kGamma}).operands.at(kGamma).layout = dense({samples, 1, 3});
+      if (function == kBackward) c.add({kDgamma}).operands.at(kDgamma) = c.operands.at(kGamma);
+      if (sampled()) check_scratch(c);
+    }
+  }
+}
+
 TEST_CASE("scratch stays in bounds with every fusion, and no input is converted whole",
           "[resources]") {
   for (const Case& c : threaded_cases()) check_scratch(with_all_fusions(c));

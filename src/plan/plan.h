@@ -85,6 +85,7 @@ struct Plan {
   // and dx, or all where the sums gate. A block that needs guarding has them converted by steps.
   Operands narrow;
   Type narrow_type = Type::kBF16;  // backward's x alone is never f16
+  Operands kept;  // x or dy, whose copies of a tile's blocks wait in scratch for the second pass
 
   // The steps.
   bool adds = false;                // forward: a residual or a bias
@@ -92,10 +93,10 @@ struct Plan {
   bool residual_is_bias = false;    // it is the same along a row, and is added as a bias would be
   bool activates = false;           // forward: an activation that is no clamp
   bool activation_narrows = false;  // and it writes a 16-bit y itself, where that lies
-  bool gates = false;      // backward: dy goes through the activation and the mask beforehand
-  bool stashes = false;    // and waits between the passes, in
-  Operand stash = kOut;    // dpost_add, or else dx
-  int64_t kept_gates = 1;  // failing that, so many blocks of it wait in scratch
+  bool gates = false;        // backward: dy goes through the activation and the mask beforehand
+  bool stashes = false;      // and waits between the passes, in
+  Operand stash = kOut;      // dpost_add, or else dx
+  bool keeps_gates = false;  // failing that, a tile's wait in scratch
   // For a clamp after post_add, the loop that sums stands in for that step, and fills the stash.
   bool sums_gate = false;
 

@@ -5,8 +5,8 @@
 namespace axn {
 namespace {
 
-// The gated dy of a tensor with fewer elements could be what keeps the call off the stack.
-constexpr int64_t kLeastKeptGates = 4096;
+// The tiles of a tensor with fewer elements could be what keeps the call off the stack.
+constexpr int64_t kLeastKept = 4096;
 // What a slot's tables take beyond the 128 bytes that its set or its parameter is allowed.
 constexpr int64_t kTableBytesPerSlot = 192;
 
@@ -29,7 +29,7 @@ class StepPlanner {
         adds_as_step || plan_.activates || (plan_.gates && !spares_gate) || problem_.skips_nan;
     const Type x = problem_.views[kX].type;
     const bool widens = (x == Type::kF16 || x == Type::kBF16) && !kernels_.has_loops(x);
-    const bool keeps_gates = plan_.gates && reuses_gates() && !can_stash();
+    const bool keeps_gates = plan_.gates && has_second_pass() && !can_stash();
     return {plan_.storage, plan_.lanes, has_steps,  one_pass, holds_sum || spares_gate,
             plan_.narrow,  widens,      keeps_gates};
   }
@@ -37,10 +37,9 @@ class StepPlanner {
   void settle() {
     plan_.sums_gate = sums_may_gate() && plan_.shares_sums && plan_.parameters == layout_.slots &&
                       all_fill_rows(problem_.present & kData);
-    plan_.stashes =
-        plan_.sums_gate || (plan_.gates && plan_.blocks.size > 1 && reuses_gates() && can_stash());
-    if (plan_.gates && !plan_.stashes && size_ > kLeastKeptGates && has_room_for_gates())
-      plan_.kept_gates = plan_.blocks.size;
+    plan_.stashes = plan_.sums_gate ||
+                    (plan_.gates && plan_.blocks.size > 1 && has_second_pass() && can_stash());
+    if (plan_.blocks.size > 1 && size_ > kLeastKept) keep_tiles();
     if (plan_.narrow.any() && !has_mixed_loops()) plan_.narrow = {};
     plan_.residual_is_bias = problem_.has(kResidual) && !problem_.has(kBias) &&
                              plan_.storage == plan_.compute && !addressing(kResidual).by_column;
@@ -118,7 +117,7 @@ class StepPlanner {
 
   // As far as that is known before the layout. The ISAs without loops for bf16 have none for it.
   bool sums_may_gate() const {
-    return gates_alike() && by_channel() && reuses_gates() && can_stash() &&
+    return gates_alike() && by_channel() && has_second_pass() && can_stash() &&
            plan_.compute == Type::kF32 && kernels_.has_loops(Type::kBF16) &&
            problem_.views[kX].type == plan_.type_in_loops(kX);
   }
@@ -174,8 +173,8 @@ class StepPlanner {
     return true;
   }
 
-  // Whether backward goes from a tile's sums straight on to its dx.
-  bool reuses_gates() const {
+  // Whether a tile goes from its sums straight on to its output.
+  bool has_second_pass() const {
     return problem_.has(kOut) && !problem_.frozen && !problem_.distributed;
   }
 
@@ -206,11 +205,26 @@ class StepPlanner {
            kernels_.unzip != nullptr && problem_.has(kOut) && size_ > kTiny;
   }
 
-  bool has_room_for_gates() const {
+  // What the second pass would compute or gather again waits in scratch, as far as that has room.
+  void keep_tiles() {
     const int64_t block = plan_.block_bytes(),
                   taken = most_copies(problem_, plan_.shares_sums) * block +
                           plan_.slots * kTableBytesPerSlot;
-    return plan_.blocks.size <= std::min(kKeptGateBytes, kCopiedBytes - taken) / block;
+    // Each block has room for a vector more.
+    const int64_t padded = round_up(block + plan_.lanes * size_of(plan_.compute), kCacheLine);
+    int64_t tiles = (kCopiedBytes - taken) / padded / plan_.blocks.size;
+    plan_.keeps_gates =
+        plan_.gates && !plan_.stashes && plan_.blocks.size * block <= kKeptGateBytes && tiles-- > 0;
+    for (const Operand input : read_twice()) {
+      const Addressing lie = layout_.addressing(problem_, problem_.views[input], /*by_panel=*/true);
+      if (!lie.is_rows() && lie.by_row && tiles-- > 0) plan_.kept.add(input);
+    }
+  }
+
+  // A y_scale has a pass after the one that writes over x's copy.
+  Operands read_twice() const {
+    if (!has_second_pass() || plan_.adds || problem_.has(kYScale)) return {};
+    return problem_.backward() && !plan_.gates ? Operands{kX, kDy} : Operands{kX};
   }
 
   const Problem& problem_;

@@ -9,7 +9,7 @@ void Place::go_to_tile(int64_t tile) {
   moving_ = plan_.tiles.rank + plan_.blocks.rank;
   move(plan_.tiles, tile, starts_.data());
   move(plan_.blocks, block_ = 0, starts_.data() + plan_.tiles.rank);
-  first_row_ = 0;
+  first_row_ = 0, ++visit_;
   sets_ = layout_.sets(problem_);
   measure();
 }
@@ -21,6 +21,7 @@ void Place::go_to_block(int64_t block) {
 }
 
 void Place::keep_rows(int64_t first, int64_t count) {
+  ++visit_;
   if (layout_.row_rank == 0) return;
   moving_ = plan_.tiles.rank + plan_.blocks.rank;
   starts_[moving_++] = {layout_.spans[0].dim, first_row_ = first};
@@ -31,7 +32,6 @@ void Place::keep_rows(int64_t first, int64_t count) {
 void Place::measure() {
   rows_ = layout_.rows();
   cols_ = layout_.cols();
-  ++visit_;
 }
 
 void Place::move(const Grid& grid, int64_t index, Start* starts) {

@@ -25,7 +25,7 @@ class Place {
   int64_t slots_per_set() const { return slots_per_set_; }
   // The most that any block of the tile has. Those of the others are a prefix of them.
   int64_t slots() const { return sets_ * slots_per_set_; }
-  // Changes whenever the place does.
+  // Changes whenever the tile does, or the rows that are kept.
   int64_t visit() const { return visit_; }
 
   // In elements.

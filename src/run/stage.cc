@@ -8,7 +8,8 @@
 namespace axn {
 
 void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
-                    double offset, bool holds) {
+                    double offset, Room room) {
+  const bool holds = room != Room::kIfCopied;
   const Plan& plan = staging.job.plan;
   const Addressing lie = plan.layout.addressing(staging.job.problem, view, width == Width::kPanels);
   const int64_t cols = plan.layout.cols();
@@ -18,10 +19,10 @@ void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type,
                                                                                 : width;
   by_row_ = lie.by_row || holds;
   own_pitch_ = lie.pitch * size_of(view.type);
-  columns_ = width_ == Width::kColumns ? -1 : 0;
   offset_ = offset;
   streamed_ = false, overwritten_ = nullptr;
-  held_rows_ = 0;
+  keeps_tile_ = room == Room::kTile;
+  copied_shape_ = held_visit_ = 0;
 
   const bool converts = view.type != type || offset != 0;
   const bool wide_enough = width_ == Width::kColumns && lie.dense_columns && cols >= plan.lanes;
@@ -30,9 +31,12 @@ void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type,
   if (in_place_ && !holds) return;
 
   int64_t elements = by_row_ ? plan.layout.rows() : 1;
-  if (width_ != Width::kScalar) elements *= columns_ != 0 ? std::max(cols, plan.lanes) : plan.lanes;
+  if (width_ != Width::kScalar)
+    elements *= width_ == Width::kColumns ? std::max(cols, plan.lanes) : plan.lanes;
   const int64_t vector = plan.lanes * size_of(plan.compute);
-  scratch_ = arena.take(elements * size_of(type) + vector);
+  const int64_t bytes = round_up(elements * size_of(type) + vector, kAlignment);
+  if (keeps_tile_) staging.block_pitch = bytes;
+  scratch_ = arena.take(keeps_tile_ ? bytes * plan.blocks.size : bytes);
   if (converts && (holds || !lie.is_rows() || width_ != Width::kColumns)) {
     staging.spare_bytes = std::max(staging.spare_bytes, elements * size_of(view.type) + vector);
   }
@@ -41,36 +45,67 @@ void Stage::prepare(Staging& staging, Arena& arena, const View& view, Type type,
 // One block less in L1 gains up to a tenth.
 void Stage::write_over(Stage& input) {
   if (in_place_ || input.in_place_ || !input.by_row_) return;
-  scratch_ = input.scratch_, overwritten_ = &input;
+  scratch_ = input.scratch_, keeps_tile_ = input.keeps_tile_, overwritten_ = &input;
+}
+
+Rows Stage::room(const Staging& staging) const {
+  return {scratch_ + (keeps_tile_ ? staging.place.block() * staging.block_pitch : 0),
+          std::max(staging.place.cols(), staging.job.plan.lanes) * size_of(type_)};
+}
+
+// No pass goes back to a block of a kept tile once it has written that.
+void Stage::forget() {
+  copied_shape_ = 0;
+  if (!keeps_tile_) held_visit_ = 0;
 }
 
 Rows Stage::scratch(const Staging& staging) {
-  held_rows_ = 0;
-  if (overwritten_ != nullptr) overwritten_->held_rows_ = 0;
-  return {scratch_, std::max(staging.place.cols(), staging.job.plan.lanes) * size_of(type_)};
+  forget();
+  if (overwritten_ != nullptr) overwritten_->forget();
+  return room(staging);
+}
+
+void Stage::hold(const Place& place) {
+  if (held_visit_ != place.visit() || end_held_ != place.block()) first_held_ = place.block();
+  held_visit_ = place.visit(), end_held_ = place.block() + 1;
+}
+
+Rows Stage::held(const Staging& staging) const {
+  const Place& place = staging.place;
+  const bool holds =
+      held_visit_ == place.visit() && first_held_ <= place.block() && place.block() < end_held_;
+  return holds ? room(staging) : Rows{};
 }
 
 Rows Stage::fetch(const Staging& staging) {
   const Place& place = staging.place;
   const int64_t lanes = staging.job.plan.lanes, size = size_of(type_);
   const int64_t rows = by_row_ ? place.rows() : 1, offset = place.offset(*view_);
-  const int64_t cols = width_ == Width::kScalar ? 1 : (columns_ != 0 ? place.cols() : lanes);
+  const int64_t cols =
+      width_ == Width::kScalar ? 1 : (width_ == Width::kColumns ? place.cols() : lanes);
   const int64_t pitch = (width_ == Width::kScalar ? 1 : std::max(cols, lanes)) * size;
-  const Rows copy{scratch_, by_row_ ? pitch : 0};
-  if (rows == held_rows_ && cols == held_cols_ && offset == held_offset_) return copy;
-  held_rows_ = rows, held_cols_ = cols, held_offset_ = offset;
+  const Rows copy{room(staging).data, by_row_ ? pitch : 0};
+  const int64_t shape = rows << 32 | cols;
+  if (keeps_tile_) {
+    if (held(staging).data != nullptr) return copy;
+    hold(place);
+  } else if (shape == copied_shape_ && offset == copied_offset_) {
+    return copy;
+  }
+  copied_shape_ = shape, copied_offset_ = offset;
 
-  Region region = place.block_of(*view_, by_row_ && width_ != Width::kScalar, columns_ != 0);
+  Region region =
+      place.block_of(*view_, by_row_ && width_ != Width::kScalar, width_ == Width::kColumns);
   if (width_ == Width::kField) region.add_column_axis(lanes, 0);
   if (width_ == Width::kScalar && by_row_) {  // one value for each row, as one dense row
     region = place.block_of(*view_, true, false);
     region.row_rank = 0, region.cols = std::exchange(region.rows, 1);
   }
   region.ahead = to_next_block(staging.job, *view_);
-  gather(staging.job.kernels, region, {scratch_, pitch}, type_, offset_, staging.spare);
+  gather(staging.job.kernels, region, {copy.data, pitch}, type_, offset_, staging.spare);
   // Zeros in the lanes past a narrow block add nothing to any sum.
   for (int64_t r = 0; cols * size < pitch && r < rows; ++r) {
-    std::memset(scratch_ + r * pitch + cols * size, 0, static_cast<size_t>(pitch - cols * size));
+    std::memset(copy.data + r * pitch + cols * size, 0, static_cast<size_t>(pitch - cols * size));
   }
   return copy;
 }

@@ -16,20 +16,27 @@ enum class Width : uint8_t {
   kScalar,  // the first column
 };
 
+// The scratch that an operand has.
+enum class Room : uint8_t {
+  kIfCopied,  // for a block, unless that is used in place
+  kBlock,     // even then
+  kTile,      // for each block of a tile, so that the second pass finds what the first made
+};
+
 // What the stages of one thread share.
 struct Staging {
   const Job& job;
   const Place& place;
   std::byte* spare = nullptr;  // for an operand that changes both its layout and its type
   int64_t spare_bytes = 0;
+  int64_t block_pitch = 0;  // in the scratch of those that keep a tile, which all have one type
 };
 
 // It has no constructor, so that those of absent operands cost nothing.
 class Stage {
  public:
-  // With `holds`, it has scratch even if the operand is used in place.
   void prepare(Staging& staging, Arena& arena, const View& view, Type type, Width width,
-               double offset = 0, bool holds = false);
+               double offset = 0, Room room = Room::kIfCopied);
   // After that, an output may be written over the copy of an input of its type, if both have one.
   void write_over(Stage& input);
 
@@ -42,7 +49,7 @@ class Stage {
 
   // A copy is made once, for as long as the block has the same elements of the operand.
   Field read(const Staging& staging) {
-    return {in_place_ ? own_rows(staging) : fetch(staging), columns_};
+    return {in_place_ ? own_rows(staging) : fetch(staging), width_ == Width::kColumns ? -1 : 0};
   }
 
   // Where to write the block, which flush() then delivers.
@@ -53,6 +60,10 @@ class Stage {
 
   // Room for the block, whose earlier contents are forgotten.
   Rows scratch(const Staging& staging);
+  // Says that the scratch now has the block, and asks whether it still does. If not, `data` is
+  // null.
+  void hold(const Place& place);
+  Rows held(const Staging& staging) const;
   // Delivers a block from anywhere.
   void write(const Staging& staging, Rows from);
   // Whether the latest delivery bypassed the caches.
@@ -62,16 +73,19 @@ class Stage {
 
  private:
   Rows fetch(const Staging& staging);
+  Rows room(const Staging& staging) const;
+  void forget();
 
   const View* view_;
   Type type_;
   Width width_;
-  bool in_place_, lies_in_rows_, by_row_, streamed_;
-  int64_t own_pitch_, columns_;
+  bool in_place_, lies_in_rows_, by_row_, keeps_tile_, streamed_;
+  int64_t own_pitch_;
   double offset_;
   std::byte* scratch_;
   Stage* overwritten_;
-  int64_t held_offset_, held_rows_, held_cols_;
+  int64_t copied_offset_, copied_shape_;        // of the latest copy
+  int64_t held_visit_, first_held_, end_held_;  // the blocks that the scratch has
 };
 
 }  // namespace axn

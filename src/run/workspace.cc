@@ -70,10 +70,11 @@ void Workspace::prepare_stages(Arena& arena) {
   for (const Operand operand : problem.present& Operands::up_to(kMask)) {
     if (operand == kStoredSum) continue;
     const bool is_field = operand == kResidual || !kData.has(operand);
+    Room room = plan.kept.has(operand) ? Room::kTile : Room::kIfCopied;
+    if (operand == kOut && plan.activates && job.hints.streams) room = Room::kBlock;
     stages_[operand].prepare(staging, arena, problem.views[operand],
                              kData.has(operand) ? plan.storage : plan.compute,
-                             is_field ? Width::kField : Width::kPanels, 0,
-                             /*holds=*/operand == kOut && plan.activates && job.hints.streams);
+                             is_field ? Width::kField : Width::kPanels, 0, room);
   }
   // Skipping NaNs and adding may read x's copy once the output has been aimed at.
   if (problem.has(kOut) && !problem.skips_nan && !plan.adds)
@@ -94,9 +95,10 @@ void Workspace::prepare_stages(Arena& arena) {
     const bool stored = problem.has(kStoredSum) || plan.stashes;
     if (!stored) own_view_ = {nullptr, plan.storage, {}};
     const bool holds = !problem.has(kStoredSum) || problem.distributed || problem.frozen;
+    const Room room = plan.keeps_gates ? Room::kTile : (holds ? Room::kBlock : Room::kIfCopied);
     result_.prepare(staging, arena,
                     stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
-                    plan.storage, Width::kColumns, 0, holds);
+                    plan.storage, Width::kColumns, 0, room);
   }
   if (plan.unzips_parameters) {
     const int64_t bytes = plan.layout.cols() * size_of(plan.compute);
@@ -109,7 +111,6 @@ void Workspace::prepare_stages(Arena& arena) {
     block.unzipped_gamma = arena.take(plan.slots * size);
     block.unzipped_beta = arena.take(plan.slots * size);
   }
-  if (plan.kept_gates > 1) gates_ = arena.take(plan.kept_gates * plan.block_bytes());
   for (int i = 0; problem.skips_nan && i < (problem.has(kMask) ? 2 : 1); ++i) {
     masks_[i] = arena.take(plan.block_bytes());
   }
@@ -129,13 +130,11 @@ void Workspace::prepare_stages(Arena& arena) {
 void Workspace::go_to_tile(int64_t tile) {
   place.go_to_tile(tile);
   has_units = false;
-  first_gate_ = end_gate_ = 0;
 }
 
 void Workspace::keep_rows(int64_t first, int64_t count) {
   place.keep_rows(first, count);
   has_units = false;
-  first_gate_ = end_gate_ = 0;
 }
 
 RowMask Workspace::row_mask() const { return {stages_[kMask].own_rows(staging)}; }
@@ -212,7 +211,8 @@ Rows Workspace::input(Use use) {
   if (use == Use::kReserve) return result_.scratch(staging);
   if (!problem.has(kStoredSum)) use = Use::kHold;
   if (use == Use::kReadBack) return result_.read(staging);
-  if (use == Use::kHold && held_visit_ == place.visit()) return held_;
+  if (const Rows held = result_.held(staging); use == Use::kHold && held.data != nullptr)
+    return held;
 
   Block step = block;
   step.x = use == Use::kStore ? result_.target(staging) : result_.scratch(staging);
@@ -228,8 +228,8 @@ Rows Workspace::input(Use use) {
     return result_.read(staging);  // as it was rounded
   }
   result_.round(staging);
-  held_visit_ = place.visit();
-  return held_ = step.x;
+  result_.hold(place);
+  return step.x;
 }
 
 void Workspace::load_input(int64_t index, Use sum_use, bool applies_mask) {
@@ -312,13 +312,11 @@ Rows Workspace::rows_of(Operand data) {
 Rows Workspace::gated(Use use) {
   if (use == Use::kReadBack)
     return is_narrow(kDy) ? result_.own_rows(staging) : result_.read(staging);
-  const int64_t index = place.block();
-  Rows held = result_.scratch(staging);
-  if (plan.kept_gates > 1) held.data = gates_ + index * plan.block_bytes();
-  if (use == Use::kHold && index >= first_gate_ && index < end_gate_) return held;
+  if (const Rows held = result_.held(staging); use == Use::kHold && held.data != nullptr)
+    return held;
 
   Block step = this->step();
-  step.out = held;
+  step.out = result_.scratch(staging);
   step.streams = false, step.seams = nullptr;
   step.out_ahead = 0;
   step.addend = {};
@@ -339,12 +337,7 @@ Rows Workspace::gated(Use use) {
   step.dy = step.mixed ? stages_[kDy].own_rows(staging) : stages_[kDy].read(staging);
   if (use == Use::kStore) step.out = result_.target(staging);
   kernels.gate(step, problem.activation, problem.negative_slope);
-  if (use == Use::kStore) {
-    result_.flush(staging);
-  } else {
-    if (plan.kept_gates == 1 || index != end_gate_) first_gate_ = index;
-    end_gate_ = index + 1;
-  }
+  use == Use::kStore ? result_.flush(staging) : result_.hold(place);
   return step.out;
 }
 

@@ -123,14 +123,8 @@ class Workspace {
   std::array<View, 2> neutrals_;  // for an absent gamma or beta
   // Of the gamma and beta that were last unzipped.
   std::optional<std::array<int64_t, 2>> unzipped_offsets_;
-  // Of the step's result, and where the place was when a sum was last computed.
-  Stage result_;
+  Stage result_;  // of the step that adds or gates
   View own_view_;
-  Rows held_;
-  int64_t held_visit_ = 0;
-  // The blocks of this tile whose gated dy is in scratch.
-  std::byte* gates_ = nullptr;
-  int64_t first_gate_ = 0, end_gate_ = 0;
   std::byte* masks_[2] = {};
   int32_t* listed_rows_ = nullptr;
   Field mask_;          // of the block

@@ -4,23 +4,6 @@
 namespace axn_test {
 namespace {
 
-// Varies what the shorter paths must hand over to the general ones, and where the operands lie.
-void check_with_variations(Case c, const char* plan, Random& random) {
-  if (!sampled()) return;
-  expect_plan(c, plan);
-  c.operands.at(kX).data.centre = random.pick({0, 3, 1000});
-  if (c.operands.at(kX).layout.dtype != AXN_F16 && random.one_in(3)) {
-    c.poison = {random.pick<Real>({1e30, 1e6, kNan})};
-  }
-  const Guard guard = random.pick({Guard::kBefore, Guard::kAfter});
-  for (auto& [role, operand] : c.operands) operand.placement.guard = guard;
-  if (random.one_in(2)) {
-    if (c.function == kForward) c.operands.at(kY).in_place_of = kX;
-    if (c.function == kBackward) c.operands.at(kDx).in_place_of = kDy;
-  }
-  expect_right(c, 1);
-}
-
 axn_dtype any_type(Random& random) {
   return random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F16, AXN_F64});
 }
@@ -685,29 +668,6 @@ TEST_CASE("panels keep their sums from block to block", "[loops]") {
   }
 }
 
-TEST_CASE("sets that are gathered are right in one block, and in wide pieces", "[loops]") {
-  Random random(33);
-  const int64_t middle[] = {1}, ends[] = {0, 2}, odd[] = {1, 3};
-  for (const Function function : {kForward, kBackward}) {
-    const auto check = [&](const axn_op& op, const Shape& shape, const Shape& order,
-                           const char* plan) {
-      Case c = Case::plain(function, op, shape, AXN_F32, order).add({kGamma, kBeta});
-      if (function == kBackward) c.add({kDgamma, kDbeta});
-      check_with_variations(c, plan, random);
-      check_with_variations(c.retype(function == kForward ? kX : kDy, AXN_F16)
-                                .retype(function == kForward ? kY : kDx, AXN_F16),
-                            "", random);
-    };
-    check(axn_norm_over(middle, 1, kEps), {70, 150, 3}, {}, "staged:x blocks=1");
-    check(axn_norm_over(odd, 2, kEps), {70, 3, 9, 3}, {}, "short-sets");
-    check(axn_norm_over(ends, 2, kEps), {40, 140, 3}, {}, "");
-    check(axn_norm_over(ends, 2, kEps), {400, 270, 3}, {}, "");
-    check(axn_group_norm(1, 2, kEps), {131, 4, 36}, {0, 2, 1}, "");
-    check(axn_group_norm(1, 2, kEps), {75, 4, 64}, {0, 2, 1}, "");  // a kilobyte apart
-    check(axn_group_norm(1, 3, kEps), {77, 6, 49}, {0, 2, 1}, "");
-  }
-}
-
 TEST_CASE("gradients of any shape are right beside a gamma of another", "[loops]") {
   Random random(25);
   for (const auto& [rows, cols] : {std::pair<int64_t, int64_t>{5, 200}, {70, 130}, {600, 256}}) {
@@ -731,60 +691,6 @@ TEST_CASE("a block of one element has no spans", "[loops]") {
   for (const Function function : kFunctions) {
     expect_right(Case::plain(function, axn_group_norm(1, 1, kEps), {1, 1, 1}));
     expect_right(Case::plain(function, axn_batch_norm(1, kEps), {1, 1}));
-  }
-}
-
-TEST_CASE("a few channels of each pixel are moved without touching the others", "[loops]") {
-  Random random(16);
-  for (const auto& [channels, pitch] : {std::pair<int64_t, int64_t>{1, 2},
-                                        {1, 15},
-                                        {1, 16},
-                                        {3, 4},
-                                        {2, 7},
-                                        {7, 9},
-                                        {7, 10},
-                                        {15, 17},
-                                        {33, 34},
-                                        {56, 57},
-                                        {112, 115},
-                                        {113, 115}}) {
-    for (const int64_t pixels : {63, 64, 65, 1001}) {
-      for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F64}) {
-        Case c = Case::plain(kForward, axn_batch_norm(1, kEps), {pixels, channels}, dtype);
-        const Guard guard = random.pick({Guard::kBefore, Guard::kAfter});
-        for (const Role role : {kX, kY}) {
-          c.operands.at(role).layout.strides = {pitch, 1};
-          c.operands.at(role).placement.guard = guard;
-        }
-        if (sampled()) expect_right(c, 1);
-      }
-    }
-  }
-}
-
-TEST_CASE("transposed blocks are right at every remainder of a square", "[loops]") {
-  Random random(3);
-  for (int64_t width = 2; width < 16; ++width) {
-    for (const int64_t rows : {4, 5, 263}) {
-      for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
-        for (const Function function : {kForward, kBackward}) {
-          check_with_variations(
-              Case::plain(function, axn_layer_norm(1, kEps), {rows, width}, dtype).add({kGamma}),
-              width < 4 ? "by-column staged:x short-sets" : "", random);
-        }
-      }
-    }
-  }
-  for (const int64_t channels : {8, 11, 16, 17, 32, 47, 64, 79}) {
-    for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F64}) {
-      for (const Role role : {kX, kY, kDy}) {
-        Case c = Case::plain(role == kDy ? kBackward : kForward, axn_batch_norm(1, kEps),
-                             {2, channels, 16 + channels * 3}, dtype);
-        c.operands.at(role).layout = dense(c.shape(), dtype, {0, 2, 1});
-        c.operands.at(role).placement.guard = random.pick({Guard::kBefore, Guard::kAfter});
-        if (sampled()) expect_right(c);
-      }
-    }
   }
 }
 

@@ -55,7 +55,9 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.narrow.any(), "mixed");
   say(plan.unzips_parameters, "unzips");
   say(plan.unzips_columns, "unzipped-columns");
-  say(plan.kept_gates > 1, "keeps-gates");
+  say(plan.keeps_gates, "keeps-gates");
+  say(plan.kept.has(axn::kX), "keeps:x");
+  say(plan.kept.has(axn::kDy), "keeps:dy");
   say(plan.adds, "adds");
   say(plan.summands != plan.storage, "adds-narrow");
   say(plan.activates, "activates");
@@ -85,6 +87,22 @@ void expect_plan(const Case& c, const std::string& words) {
       CHECK((plan.find(" " + word.substr(wanted ? 0 : 1) + " ") != std::string::npos) == wanted);
     }
   }
+}
+
+void check_with_variations(Case c, const char* plan, Random& random) {
+  if (!sampled()) return;
+  expect_plan(c, plan);
+  c.operands.at(kX).data.centre = random.pick({0, 3, 1000});
+  if (c.operands.at(kX).layout.dtype != AXN_F16 && random.one_in(3)) {
+    c.poison = {random.pick<Real>({1e30, 1e6, kNan})};
+  }
+  const Guard guard = random.pick({Guard::kBefore, Guard::kAfter});
+  for (auto& [role, operand] : c.operands) operand.placement.guard = guard;
+  if (random.one_in(2)) {
+    if (c.function == kForward) c.operands.at(kY).in_place_of = kX;
+    if (c.function == kBackward) c.operands.at(kDx).in_place_of = kDy;
+  }
+  expect_right(c, 1);
 }
 
 }  // namespace axn_test

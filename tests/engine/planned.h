@@ -20,6 +20,10 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels);
 // 128 to 512 bits.
 void expect_plan(const Case& c, const std::string& words);
 
+// Checks the plan so, and then the results. It varies what the shorter paths must hand over to the
+// general ones, and where the operands lie.
+void check_with_variations(Case c, const char* plan, Random& random);
+
 }  // namespace axn_test
 
 #endif  // AXNORM_TESTS_ENGINE_PLANNED_H
