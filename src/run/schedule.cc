@@ -332,6 +332,16 @@ void drop_unused(Problem& problem) {
   if (!per_set && (problem.set_size == 0 || !per_element)) problem.sets = 0;
 }
 
+// Gives views to the absent operands that have stages all the same. A step's result without an
+// output has only its scratch.
+void add_stand_ins(Problem& problem, const Plan& plan) {
+  for (const Operand parameter : {kGamma, kBeta}) {
+    if (!problem.has(parameter))
+      problem.views[parameter] = {neutral_parameter(parameter, plan.compute), plan.compute, {}};
+  }
+  if (!problem.has(kStoredSum)) problem.views[kStoredSum] = {nullptr, plan.storage, {}};
+}
+
 }  // namespace
 
 axn_status execute(Problem& problem, const Kernels& kernels, const axn_exec& exec,
@@ -339,6 +349,7 @@ axn_status execute(Problem& problem, const Kernels& kernels, const axn_exec& exe
   drop_unused(problem);
   Plan plan;
   make_plan(problem, kernels, plan);
+  add_stand_ins(problem, plan);
   const bool shows_tiny = problem.has(kRunningVar) && problem.views[kRunningVar].type == Type::kF64;
   const Norm norm =
       make_norm(problem, plan.compute, problem.set_size, plan.layout.slots, plan.lanes, shows_tiny);

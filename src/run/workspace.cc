@@ -83,21 +83,14 @@ void Workspace::prepare_stages(Arena& arena) {
     const bool wanted = problem.forward() || (problem.backward() && operand == kGamma) ||
                         problem.activation != Activation::kNone;
     if (!wanted) continue;
-    const bool given = problem.has(operand);
-    View& neutral = neutrals_[operand - kGamma];
-    if (!given) neutral = {neutral_parameter(operand, plan.compute), plan.compute, {}};
-    stages_[operand].prepare(staging, arena, given ? problem.views[operand] : neutral, plan.compute,
+    stages_[operand].prepare(staging, arena, problem.views[operand], plan.compute,
                              plan.parameters == By::kRow ? Width::kScalar : Width::kColumns,
-                             given && operand == kGamma ? problem.gamma_offset : 0);
+                             operand == kGamma && problem.has(kGamma) ? problem.gamma_offset : 0);
   }
   if (plan.adds || plan.gates) {
-    // Without an output, the result has only its scratch.
-    const bool stored = problem.has(kStoredSum) || plan.stashes;
-    if (!stored) own_view_ = {nullptr, plan.storage, {}};
     const bool holds = !problem.has(kStoredSum) || problem.distributed || problem.frozen;
     const Room room = plan.keeps_gates ? Room::kTile : (holds ? Room::kBlock : Room::kIfCopied);
-    result_.prepare(staging, arena,
-                    stored ? problem.views[plan.adds ? kStoredSum : plan.stash] : own_view_,
+    result_.prepare(staging, arena, problem.views[plan.stashes ? plan.stash : kStoredSum],
                     plan.storage, Width::kColumns, 0, room);
   }
   if (plan.unzips_parameters) {

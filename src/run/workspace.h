@@ -120,11 +120,9 @@ class Workspace {
   bool mask_is_uniform() const;
 
   std::array<Stage, kBeta + 1> stages_;
-  std::array<View, 2> neutrals_;  // for an absent gamma or beta
   // Of the gamma and beta that were last unzipped.
   std::optional<std::array<int64_t, 2>> unzipped_offsets_;
   Stage result_;  // of the step that adds or gates
-  View own_view_;
   std::byte* masks_[2] = {};
   int32_t* listed_rows_ = nullptr;
   Field mask_;          // of the block
