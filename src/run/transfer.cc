@@ -49,12 +49,13 @@ class BoxCopy {
   bool streamed() const { return streamed_; }
 
  private:
-  // Elements that are adjacent on one side. On the other they have up to two steps.
+  // Elements that are adjacent on one side. On the other they have up to three steps.
   struct Stretch {
-    int64_t inner_extent, inner_step, length, outer_step = 0;
+    int64_t inner_extent, inner_step, length = inner_extent;
+    int64_t middle_extent = 1, middle_step = 0, outer_step = 0;
 
-    // The most lines at a time if each needs an offset. Those of both sides take 2 KB of stack.
-    static constexpr int64_t kMostListed = 128;
+    // The most lines at a time if each needs an offset: whole squares, as the stack has room.
+    static constexpr int64_t kMostListed = 112;
     bool is_even() const { return length == inner_extent && inner_step != 0; }
     int64_t piece() const { return is_even() ? length : kMostListed; }
 
@@ -62,10 +63,16 @@ class BoxCopy {
     Lines list(int64_t first, int64_t* offsets) const {
       const int64_t n = std::min(piece(), length - first);
       const int64_t listed = is_even() ? Lines::kListed : n;
-      int64_t within = first % inner_extent, base = first / inner_extent * outer_step;
-      for (int64_t i = 0; i < listed; within = 0, base += outer_step) {
+      int64_t within = 0, middle = 0, outer = 0;
+      if (first != 0) {
+        within = first % inner_extent, middle = first / inner_extent % middle_extent;
+        outer = first / inner_extent / middle_extent;
+      }
+      for (int64_t i = 0; i < listed; within = 0) {
         const int64_t end = is_even() ? listed : std::min(listed, i + inner_extent - within);
+        const int64_t base = middle * middle_step + outer * outer_step;
         for (; i < end; ++i, ++within) offsets[i] = base + within * inner_step;
+        if (++middle == middle_extent) middle = 0, ++outer;
       }
       return {nullptr, offsets, n, is_even() ? inner_step : 0};
     }
@@ -143,21 +150,27 @@ class BoxCopy {
     copy_segments(to_steps_[last]);
   }
 
+  // A short side takes in an axis that continues it, where the steps are `own`.
+  void lengthen(Stretch& side, const int64_t* own, int64_t Steps::*other) {
+    constexpr int64_t kLongSide = 16;
+    if (side.length >= kLongSide) return;
+    const Steps more = remove(find(own, side.length * size_));
+    if (side.length == side.inner_extent) {
+      side.middle_extent = more.n, side.middle_step = more.*other;
+    } else {
+      side.outer_step = more.*other;
+    }
+    side.length *= more.n;
+  }
+
   void transpose(int read_axis, int written_axis) {
     const Steps read = remove(read_axis),
                 written = remove(written_axis - (written_axis > read_axis));
-    Stretch reading{read.n, read.to, read.n};
-    Stretch writing{written.n, written.from, written.n};
-    // A short side is lengthened by an axis that continues it.
-    constexpr int64_t kLongSide = 16;
-    if (read.n < kLongSide) {
-      const Steps more = remove(find(from_steps_, read.n * size_));
-      reading.length *= more.n, reading.outer_step = more.to;
-    }
-    if (written.n < kLongSide) {
-      const Steps more = remove(find(to_steps_, written.n * size_));
-      writing.length *= more.n, writing.outer_step = more.from;
-    }
+    Stretch reading{read.n, read.to}, writing{written.n, written.from};
+    lengthen(reading, from_steps_, &Steps::to), lengthen(writing, to_steps_, &Steps::from);
+    // A third axis gains up to two times. Thin transpositions know none.
+    if (writing.length >= 4) lengthen(reading, from_steps_, &Steps::to);
+    if (reading.length >= 4) lengthen(writing, to_steps_, &Steps::from);
     if (std::min(reading.length, writing.length) >= 4) return transpose_stretches(reading, writing);
     for_each([&](std::byte* from, std::byte* to) { transpose_thin(from, to, reading, writing); });
   }
@@ -189,7 +202,7 @@ class BoxCopy {
     const bool packed = other.inner_step == thin.length * size_ && (size_ == 2 || size_ == 4);
     const int64_t n = other.inner_extent;
     for (int64_t i = 0; i * n < other.length; ++i) {
-      const Rows grouped{groups + i * other.outer_step, other.inner_step};
+      const Rows grouped{groups + i * other.middle_step, other.inner_step};
       const Rows apart{rows + i * n * size_, thin.inner_step};
       if (packed)
         kernels_.interleave(grouped.data, apart, thin.length, n, size_, !thin_read, ahead_);

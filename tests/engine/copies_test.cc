@@ -132,6 +132,23 @@ TEST_CASE("a parameter is right where it repeats along two short axes of a block
   }
 }
 
+TEST_CASE("a transposition is right where three short axes make one of its sides", "[loops]") {
+  Random random(37);
+  const int64_t axes[] = {1, 3};
+  for (const int64_t kept : {2, 3, 5}) {
+    for (const int64_t reduced : {2, 3}) {
+      for (const Function function : {kForward, kBackward}) {
+        const Shape shape = {random.pick({37, 50}), random.pick({9, 47, 70}), kept, reduced};
+        Case c = Case::plain(function, axn_norm_over(axes, 2, kEps), shape,
+                             random.pick({AXN_F32, AXN_F32, AXN_BF16, AXN_F64}));
+        c.add({kGamma}).operands.at(kGamma).layout = dense({1, shape[1], 1, reduced});
+        if (function == kBackward) c.operands[kDgamma] = c.operands.at(kGamma);
+        check_with_variations(c, "", random);
+      }
+    }
+  }
+}
+
 TEST_CASE("the gradients of tiny groups are right where samples share a block", "[loops]") {
   Random random(36);
   for (const auto& [channels, map] : {std::pair<int64_t, int64_t>{2, 2}, {2, 3}, {3, 2}}) {

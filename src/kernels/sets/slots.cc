@@ -13,6 +13,15 @@ namespace axn::HWY_NAMESPACE {
 void add_values(Rows totals, const double* values, int64_t rows, int64_t cols) {
   const Doubles d;
   const int64_t n = lanes_of(d);
+  // Adding each short row to the same totals would wait for the stores of the one before.
+  if (totals.pitch == 0 && cols <= n && rows > 1) {
+    auto sums = hn::Zero(d);
+    for (int64_t r = 0; r < rows; ++r) sums = hn::Add(sums, load(d, values + r * cols));
+    HWY_ALIGN double row[hn::MaxLanes(d)];
+    hn::Store(sums, d, row);
+    for (int64_t c = 0; c < cols; ++c) totals.row<double>(0)[c] += row[c];
+    return;
+  }
   for (int64_t r = 0; r < rows; ++r, values += cols) {
     double* const to = totals.row<double>(r);
     int64_t c = 0;
