@@ -236,13 +236,13 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   Hints hints;
   // Sums cannot follow this, or bits would differ between CPUs.
   hints.in_order = cpu_prefers_order();
+  // The passes must be able to start again after it.
+  hints.batches_sets = plan.can_batch_sets && !replaces_an_input(problem);
   int64_t bytes = 0;
   for (const Operand operand : problem.present& kData)
     bytes += size_of(problem.views[operand].type);
   bytes *= problem.sets * problem.set_size;
   if (!is_far(problem, plan, bytes, tasks) && streaming == Streaming::kIfItPays) {
-    // The passes must be able to start again after it.
-    hints.batches_sets = plan.can_batch_sets && !replaces_an_input(problem);
     hints.writing.out = ahead_of_near_output(plan.type_in_loops(kOut), plan.lanes, bytes);
     if (bytes > kNearBytes * tasks) {
       hint_for_l3(problem, plan, tasks, hints);

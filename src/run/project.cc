@@ -51,9 +51,9 @@ class Projection {
     work_.kernels.differentiate_sets(
         work_.block, {work_.place.slots_per_set(), work_.problem.kind == Kind::kStandard,
                       work_.sets.stats[kShare], gammas, sums_});
+    finish_output(work_);
     if (needs_mending()) return false;
     parameter_sums_.add_slots(sums_, /*one_block=*/true);
-    finish_output(work_);
     return true;
   }
 

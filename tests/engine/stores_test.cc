@@ -59,6 +59,8 @@ void check_streamed(Case c, int64_t misalignment, bool every_block = false) {
     kernels.write_gradient = watched<&Kernels::write_gradient>;
     kernels.normalize_rows = watched_rows;
     kernels.differentiate_rows = watched<&Kernels::differentiate_rows>;
+    if (kernels.differentiate_sets != nullptr)
+      kernels.differentiate_sets = watched<&Kernels::differentiate_sets>;
     kernels.activate = watched<&Kernels::activate>;
     kernels.transpose = watched_transpose;
     for (const bool order : {false, true}) {
@@ -82,6 +84,19 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
         for (const int64_t width : {32, 64, 112, 768, 2048}) {
           check_streamed(Case::plain(function, op, {71, width}, dtype).add({kGamma}), 0);
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("batches of sets are streamed, also where the passes must start again", "[stores]") {
+  for (const int64_t channels : {1, 4, 40}) {
+    for (const int64_t map : {196, 256}) {
+      for (const double dy : {1.0, 1e-42}) {
+        Case c = Case::plain(kBackward, axn_group_norm(1, 5, kEps), {2, 5 * channels, map});
+        c.set(kGamma, {1e10}).add({kDgamma}).operands.at(kDy).data.spread = dy;
+        check_streamed(c, 0);
+        check_streamed(c, 5);
       }
     }
   }
