@@ -28,9 +28,9 @@ set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
 set_source_files_properties(
   api/binder.cc api/views.cc plan/cuts.cc plan/layout.cc plan/plan.cc plan/steps.cc
-  run/deviations.cc run/distances.cc run/extremes.cc run/hints.cc run/measure.cc run/output.cc
-  run/panels.cc run/place.cc run/project.cc run/rotation.cc run/schedule.cc run/transfer.cc
-  run/workspace.cc
+  run/box_copy.cc run/deviations.cc run/distances.cc run/extremes.cc run/hints.cc run/measure.cc
+  run/output.cc run/panels.cc run/parameter_sums.cc run/place.cc run/project.cc run/rotation.cc
+  run/schedule.cc run/transfer.cc run/workspace.cc
   PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -59,6 +59,7 @@ add_library(
   api/settings.cc
   api/small.cc
   api/views.cc
+  run/box_copy.cc
   run/deviations.cc
   run/distances.cc
   run/error.cc
@@ -69,6 +70,7 @@ add_library(
   run/one_block.cc
   run/output.cc
   run/panels.cc
+  run/parameter_sums.cc
   run/place.cc
   run/project.cc
   run/ranks.cc

@@ -85,7 +85,8 @@ struct Plan {
   // and dx, or all where the sums gate. A block that needs guarding has them converted by steps.
   Operands narrow;
   Type narrow_type = Type::kBF16;  // backward's x alone is never f16
-  Operands kept;  // x or dy, whose copies of a tile's blocks wait in scratch for the second pass
+  // x or dy, whose copies of a tile's blocks wait in scratch for the second pass.
+  Operands keeps_copies;
 
   // The steps.
   bool adds = false;                // forward: a residual or a bias

@@ -217,7 +217,7 @@ class StepPlanner {
         plan_.gates && !plan_.stashes && plan_.blocks.size * block <= kKeptGateBytes && tiles-- > 0;
     for (const Operand input : read_twice()) {
       const Addressing lie = layout_.addressing(problem_, problem_.views[input], /*by_panel=*/true);
-      if (!lie.is_rows() && lie.by_row && tiles-- > 0) plan_.kept.add(input);
+      if (!lie.is_rows() && lie.by_row && tiles-- > 0) plan_.keeps_copies.add(input);
     }
   }
 

@@ -70,7 +70,7 @@ void Workspace::prepare_stages(Arena& arena) {
   for (const Operand operand : problem.present& Operands::up_to(kMask)) {
     if (operand == kStoredSum) continue;
     const bool is_field = operand == kResidual || !kData.has(operand);
-    Room room = plan.kept.has(operand) ? Room::kTile : Room::kIfCopied;
+    Room room = plan.keeps_copies.has(operand) ? Room::kTile : Room::kIfCopied;
     if (operand == kOut && plan.activates && job.hints.streams) room = Room::kBlock;
     stages_[operand].prepare(staging, arena, problem.views[operand],
                              kData.has(operand) ? plan.storage : plan.compute,

@@ -56,8 +56,8 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.unzips_parameters, "unzips");
   say(plan.unzips_columns, "unzipped-columns");
   say(plan.keeps_gates, "keeps-gates");
-  say(plan.kept.has(axn::kX), "keeps:x");
-  say(plan.kept.has(axn::kDy), "keeps:dy");
+  say(plan.keeps_copies.has(axn::kX), "keeps:x");
+  say(plan.keeps_copies.has(axn::kDy), "keeps:dy");
   say(plan.adds, "adds");
   say(plan.summands != plan.storage, "adds-narrow");
   say(plan.activates, "activates");
