@@ -60,9 +60,9 @@ class Stage {
 
   // Room for the block, whose earlier contents are forgotten.
   Rows scratch(const Staging& staging);
-  // Says that the scratch now has the block, and asks whether it still does. If not, `data` is
-  // null.
+  // Notes that the scratch now has this block.
   void hold(const Place& place);
+  // The block, if it still has. Otherwise `data` is null.
   Rows held(const Staging& staging) const;
   // Delivers a block from anywhere.
   void write(const Staging& staging, Rows from);
@@ -84,7 +84,7 @@ class Stage {
   double offset_;
   std::byte* scratch_;
   Stage* overwritten_;
-  int64_t copied_offset_, copied_shape_;        // of the latest copy
+  int64_t copied_offset_, copied_shape_;        // of the latest copy: rows << 32 | cols
   int64_t held_visit_, first_held_, end_held_;  // the blocks that the scratch has
 };
 
