@@ -65,7 +65,8 @@ class Costs {
     if (streams_maps() && cols % kLine != 0) cycles += kPerUnstreamed;
     if (cycles >= bound) return cycles;
 
-    // Unless a tile is one block, its inputs are copied for each pass.
+    // Unless a tile is one block, its inputs count as copied for each pass. Some such tiles keep
+    // their copies, but allowing for that picks worse layouts as often as better ones.
     const bool again = real(rows * cols) < tile && !problem_.frozen && problem_.has(kOut);
     cycles += data_cost(layout, kX, like_x_, like_x_ + (again ? read_twice_like_x_ : 0));
     for (const Operand operand : others_) {

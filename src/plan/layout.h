@@ -148,8 +148,8 @@ inline constexpr int64_t kScaledElementsPerThread = kElementsPerThread * 3 / 2;
 // From this many elements of f32 on, an output bypasses the caches on most CPUs that gain by it.
 inline constexpr int64_t kLeastStreamed = 3 << 19;
 
-// Of the scratch that is promised, what copies of blocks may take, and among them a tile's gated
-// dy. The rest is for tables.
+// Of the scratch that is promised, what copies of blocks may take, those that a tile keeps
+// included, and among them its gated dy. The rest is for tables.
 inline constexpr int64_t kCopiedBytes = 896 << 10, kKeptGateBytes = 512 << 10;
 
 // Whether each slot has one gamma, so that the same sums serve dx and the parameters' gradients.
