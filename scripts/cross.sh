@@ -39,7 +39,7 @@ emulate() {
   {
     "${qemu[@]}" "build/$1/tests/host/best_isa" "${target#*:}"
     OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_tests" "$emulated_tests"
-    OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_engine_tests" '[loops]'
+    OMP_WAIT_POLICY=passive "${qemu[@]}" "build/$1/tests/axnorm_engine_tests" '[loops],[masks]'
   } 2>&1 | sed "s/^/$target: /"
 }
 export -f emulate

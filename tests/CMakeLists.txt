@@ -40,13 +40,13 @@ axnorm_warnings(axnorm_tests)
 
 # These look below the C API, and so take the library's objects.
 add_executable(axnorm_engine_tests $<TARGET_OBJECTS:axnorm>
-  engine/batched_sets_test.cc
-  engine/copies_test.cc engine/loops_test.cc engine/pivots_test.cc engine/plan_test.cc engine/planned.cc
+  engine/batched_sets_test.cc engine/copies_test.cc engine/loops_test.cc engine/masks_test.cc
+  engine/pivots_test.cc engine/plan_test.cc engine/planned.cc
   engine/steps_test.cc engine/stores_test.cc engine/unzip_test.cc)
 target_include_directories(axnorm_engine_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(axnorm_engine_tests PRIVATE axnorm_test_harness ${CMAKE_DL_LIBS})
 axnorm_warnings(axnorm_engine_tests)
-foreach(tag loops pivots plan steps stores unzip)
+foreach(tag loops masks pivots plan steps stores unzip)
   add_test(NAME ${tag} COMMAND axnorm_engine_tests "[${tag}]")
 endforeach()
 

@@ -131,6 +131,7 @@ class Costs {
   // To widen a mask in the blocks that it hides a part of, and also to repeat and count it in
   // columns of several maps.
   static constexpr double kPerMaskColumn = 0.1, kPerMaskPiece = 0.5;
+  static constexpr double kPerOwnMask = 0.2;  // to count it, where each row has its own
   // For each contiguous stretch of memory that a block touches, and for restarting the hardware's
   // prefetcher, at most once in a page.
   static constexpr double kPerStretch = 12, kPerRestart = 8;
@@ -245,7 +246,8 @@ class Costs {
     }
     if (operand == kMask) {
       const bool in_pieces = !lie.dense_columns && stride(kMask, nest_.rank - 1) != 0;
-      return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share;
+      const bool is_own = lie.by_row && layout.slots == By::kRow;
+      return (in_pieces ? kPerMaskPiece : kPerMaskColumn) * share + (is_own ? kPerOwnMask : 0);
     }
     if (lie.is_rows()) return lie.by_row && size_ >= kBeyondL2 ? kPerOwnRow : 0;
     if (lie.dense_columns) return 2 * kPerCopied * share;
@@ -275,15 +277,20 @@ class Costs {
            (interleaved ? kPerFoldOfGroups * real(layout.fold) : 0);
   }
 
+  // Padding usually spares half a row, which must fill a vector.
+  bool trims(const Layout& layout) const {
+    return problem_.has(kMask) && layout.cols() >= 2 * lanes_ && can_trim(problem_, nest_, layout);
+  }
+
   // Beside that of its lanes.
   double row_cost(const Layout& layout) const {
     const int64_t vectors = ceil_div(layout.panel_cols(), lanes_);
     // Longer mixed rows are still faster than columns, by up to half.
     const bool mixes = limits_.narrow.any() && layout.slots == By::kRow && vectors <= 2;
     // A mask that hides whole rows of columns mostly leaves them to the plain loops.
-    const bool guarded =
-        problem_.masked() && !(layout.slots == By::kColumn && problem_.has(kMask) &&
-                               !layout.addressing(problem_, problem_.views[kMask]).by_column);
+    const bool hides_rows = layout.slots == By::kColumn && problem_.has(kMask) &&
+                            !layout.addressing(problem_, problem_.views[kMask]).by_column;
+    const bool guarded = problem_.masked() && !hides_rows && !trims(layout);
     if ((is_clamp(problem_.activation) || guarded || mixes) && layout.panel_cols() < 4 * lanes_) {
       const int64_t passes = guarded || problem_.backward() ? 2 : 1;
       return kPerUnrolledRow + kPerLoneVector * real(passes * vectors);

@@ -36,6 +36,8 @@ constexpr int64_t kSlotRows = 32;
 constexpr int64_t kMostRows = 128;
 // So many rows share the cost of widening the sums of dgamma, and of staging and counting a mask.
 constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
+// From this size on, a block is up to twice as fast if all its rows have the same mask.
+constexpr int64_t kMaskSharingBlock = 1024;
 // Of so many tiles, an odd one out costs two threads at most a ninth.
 constexpr int64_t kManyTiles = 8;
 // With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
@@ -232,11 +234,20 @@ class Chooser {
     return finish(By::kRow, rows_for(cols, first, 1, true), cols);
   }
 
+  // Whether the rows so far share a mask that varies along them, and those at this place do not.
+  bool starts_new_mask(int place) const {
+    return problem_.has(kMask) && stride(kMask, nest_.rank - 1) != 0 &&
+           stride(kMask, place + 1) == 0 && stride(kMask, place) != 0;
+  }
+
   Draft rows_for(const Draft& cols, int first, int64_t least, bool near) const {
     Draft rows;
     const bool whole_sets = cols.elements == problem_.set_size;
     for (int place = first; place >= 0 && !rows.cut; --place) {
       if (place < first && stride(kX, place) != stride(kX, place + 1) * extent(place + 1)) break;
+      if (place < first && rows.elements * cols.elements >= kMaskSharingBlock &&
+          starts_new_mask(place))
+        break;
       int64_t most = most_slots(kMostRows);
       if (size_ >= kSharedTensor)
         most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows);
@@ -484,6 +495,15 @@ bool shares_sums(const Problem& problem, const Layout& layout) {
     if (layout.slots == By::kRow ? lie.by_column : lie.by_row) return false;
   }
   return true;
+}
+
+bool can_trim(const Problem& problem, const Nest& nest, const Layout& layout) {
+  // A layer norm's row must not depend on whether others share its mask.
+  if (!problem.has(kMask) || problem.skips_nan || layout.slots != By::kRow ||
+      (nest.rows_stand_alone && !problem.of_images))
+    return false;
+  const Addressing mask = layout.addressing(problem, problem.views[kMask]);
+  return mask.by_column && mask.dense_columns && !mask.by_row && shares_sums(problem, layout);
 }
 
 bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes) {

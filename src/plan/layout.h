@@ -155,6 +155,9 @@ inline constexpr int64_t kCopiedBytes = 896 << 10, kKeptGateBytes = 512 << 10;
 // Whether each slot has one gamma, so that the same sums serve dx and the parameters' gradients.
 bool shares_sums(const Problem& problem, const Layout& layout);
 
+// Whether the rows of a block share one mask, so that the loops can stop where its padding starts.
+bool can_trim(const Problem& problem, const Nest& nest, const Layout& layout);
+
 // Whether a tile is one block of columns, whose sets are short enough to find their scales in f32.
 bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes);
 

@@ -47,9 +47,7 @@ class Planner {
       : problem_(problem), kernels_(kernels), plan_(plan), nest_(make_nest(problem)) {}
 
   void run() {
-    const bool one_pass = problem_.forward() && !problem_.frozen && !problem_.distributed &&
-                          (!problem_.masked() || masks_whole_rows()) &&
-                          !problem_.has_any({kRunningMean, kRunningVar});
+    const bool one_pass = needs_only_scales() && (!problem_.masked() || masks_whole_rows());
     const Constraints constraints = choose_steps(problem_, nest_, kernels_, one_pass, plan_);
     if (size_ == 0) return plan_empty();
     layout_ = choose_layout(problem_, nest_, constraints);
@@ -58,11 +56,17 @@ class Planner {
     choose_route(one_pass);
     if (repeating_gamma_pays()) plan_.parameters = By::kColumn;
     settle_steps(problem_, nest_, kernels_, plan_);
-    if (plan_.route == Route::kPasses || problem_.backward()) choose_rounds();
+    if (plan_.route == Route::kPasses || problem_.backward() || plan_.trims) choose_rounds();
     if (size_ >= kChunkElements) cut_grids(problem_, nest_, plan_);
   }
 
  private:
+  // Whether forward has no use for moments once it has a set's scales.
+  bool needs_only_scales() const {
+    return problem_.forward() && !problem_.frozen && !problem_.distributed &&
+           !problem_.has_any({kRunningMean, kRunningVar});
+  }
+
   // Whether a mask zeroes whole rows, and leaves the others as they would be without it.
   bool masks_whole_rows() const {
     return problem_.has(kMask) && problem_.mask_zeroes && !problem_.skips_nan &&
@@ -148,22 +152,29 @@ class Planner {
     return layout_.slots == By::kRow && plan_.blocks.size == 1 && plan_.slots == plan_.sets;
   }
 
+  // Lets the plain loops take masks of pixels or of positions in a sequence.
+  void go_around_mask() {
+    const Addressing mask = addressing(kMask);
+    const bool by_row = layout_.slots == By::kColumn && mask.even_rows && !mask.by_column;
+    plan_.lists_rows = by_row && !blocks_cut_columns() && plan_.compute == Type::kF32 &&
+                       kernels_.has_loops(Type::kBF16);
+    plan_.trims = can_trim(problem_, nest_, layout_);
+    // These steps apply the mask themselves: a 0 times a scale that is not finite would be NaN.
+    const bool steps_mask = plan_.activates || plan_.gates || problem_.has(kYScale);
+    plan_.can_clear_hidden = (by_row || plan_.trims) && problem_.has(kOut) &&
+                             problem_.mask_zeroes && !steps_mask && !problem_.has(kDsum);
+  }
+
   void choose_route(bool one_pass) {
-    const bool forward = one_pass && layout_.row_rank <= 1;
+    if (problem_.has(kMask) && !problem_.skips_nan) go_around_mask();
+    // The row kernel would not add up the padding, nor stream its zeros.
+    const bool trimmed = plan_.trims && plan_.can_clear_hidden && needs_only_scales() &&
+                         !plan_.adds && size_ < kLeastStreamed;
+    const bool forward = (one_pass || trimmed) && layout_.row_rank <= 1;
     const bool backward = problem_.backward() && problem_.has(kOut) && !plan_.shares_sums &&
                           !problem_.frozen && !problem_.distributed;
     if (rows_are_sets() && (forward || backward)) plan_.route = Route::kRows;
     plan_.masks_rows = plan_.route == Route::kRows && layout_.row_rank <= 1 && masks_whole_rows();
-    if (layout_.slots == By::kColumn && problem_.has(kMask) && !problem_.skips_nan) {
-      const Addressing mask = addressing(kMask);
-      const bool by_row = mask.even_rows && !mask.by_column;
-      plan_.lists_rows = by_row && !blocks_cut_columns() && plan_.compute == Type::kF32 &&
-                         kernels_.has_loops(Type::kBF16);
-      // These steps apply the mask themselves: a 0 times a scale that is not finite would be NaN.
-      const bool steps_mask = plan_.activates || plan_.gates || problem_.has(kYScale);
-      plan_.can_clear_rows = by_row && problem_.has(kOut) && problem_.mask_zeroes && !steps_mask &&
-                             !problem_.has(kDsum);
-    }
 
     plan_.short_sets =
         has_short_sets(problem_, layout_, plan_.lanes) && plan_.compute == Type::kF32 &&

@@ -73,10 +73,11 @@ struct Plan {
   bool sums_sets_apart = false;  // a second try at a round takes only the sets that need it
   bool short_sets = false;       // as has_short_sets() says, so that scales are found in f32
   bool masks_rows = false;       // on Route::kRows, the mask zeroes whole rows or keeps them
-  // The loops go down columns under such a mask, as for channels-last pixels. No step applies it,
-  // and hidden rows of the output are 0.
-  bool can_clear_rows = false;
-  bool lists_rows = false;  // plain sums down columns can skip the rows that a mask hides
+  bool lists_rows = false;       // plain sums down columns can skip the rows that a mask hides
+  bool trims = false;            // as can_trim() says
+  // Blocks are trimmed, or go down columns under a mask of whole rows. No step applies the mask, so
+  // what it hides of the output can be set to 0 afterwards.
+  bool can_clear_hidden = false;
   By parameters = By::kRow;
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
   bool unzips_columns = false;     // likewise where slots are columns, and their scales too

@@ -68,7 +68,7 @@ class Summation {
       if (totals.pending > 0) work_.kernels.widen(totals, cols, plan_.compute);
     };
     for (int64_t index = reading_.first; index < reading_.end; index += reading_.every) {
-      work_.load_input(index, reading_.use, /*applies_mask=*/!lists_);
+      work_.load_input(index, reading_.use, /*applies_mask=*/!lists_ && !plan_.trims);
       if (work_.counts_none()) continue;
       if (lists_) work_.list_kept_rows();
       Block block = work_.block;

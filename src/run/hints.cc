@@ -140,7 +140,8 @@ bool replaces_an_input(const Problem& problem) {
 
 bool can_stream(const Problem& problem, const Plan& plan) {
   if ((plan.activates && problem.masked()) || (plan.stashes && plan.stash == kOut)) return false;
-  return !replaces_an_input(problem);
+  // The row kernel needs its blocks trimmed, and their ends are then cleared.
+  return !replaces_an_input(problem) && !(plan.trims && plan.route == Route::kRows);
 }
 
 int64_t row_bytes(const Plan& plan) {

@@ -20,6 +20,7 @@ void undo_hidden_rows(Workspace& work) {
 // What follows the row kernel.
 void finish_rows(Workspace& work) {
   if (work.plan.masks_rows) undo_hidden_rows(work);
+  if (work.plan.trims) clear_columns(work, work.block.cols);
   publish(work);
   activate(work);
   if (work.problem.has(kYScale)) {
@@ -76,7 +77,8 @@ void normalize_rows(Workspace& work) {
   for (Use sum_use = Use::kStore;; sum_use = Use::kReadBack) {
     work.irregular = false;
     const bool adds_itself = sum_use == Use::kStore && work.load_room_for_sum();
-    if (!adds_itself) work.load_input(0, sum_use);
+    if (!adds_itself) work.load_input(0, sum_use, /*applies_mask=*/!work.plan.trims);
+    if (work.plan.trims && work.block.extras == Extras::kGuarded) return normalize_in_passes(work);
     work.load_parameters();
     aim_at_output(work);
     const Summands summands = adds_itself ? summands_for_rows(work) : Summands{};

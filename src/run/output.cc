@@ -9,6 +9,11 @@
 namespace axn {
 namespace {
 
+// Of the elements in the block's `out`.
+int64_t out_size(const Workspace& work) {
+  return size_of(work.is_narrow(kOut) ? work.plan.narrow_type : work.plan.storage);
+}
+
 // Divides the block in `out` by its sets' scales, and delivers it.
 template <typename T>
 void quantize(Workspace& work) {
@@ -68,8 +73,14 @@ void aim_at_output(Workspace& work) {
 }
 
 void clear_row(const Workspace& work, int64_t r) {
-  const Type type = work.is_narrow(kOut) ? work.plan.narrow_type : work.plan.storage;
-  std::memset(work.block.out.row(r), 0, static_cast<size_t>(work.block.cols * size_of(type)));
+  std::memset(work.block.out.row(r), 0, static_cast<size_t>(work.block.cols * out_size(work)));
+}
+
+void clear_columns(const Workspace& work, int64_t first) {
+  const int64_t size = out_size(work), cols = std::max(work.place.cols(), work.plan.lanes);
+  const Rows out = work.block.out.moved(first * size);
+  for (int64_t r = 0, rows = work.place.rows(); first < cols && r < rows; ++r)
+    std::memset(out.row(r), 0, static_cast<size_t>((cols - first) * size));
 }
 
 void activate(Workspace& work) {

@@ -8,8 +8,14 @@ namespace axn {
 
 // Sets the block's `out`, and how the loop approaches memory.
 void aim_at_output(Workspace& work);
+// Clearing what a mask hides costs less than the guarded loop, unless it has left the caches.
+inline bool clears_hidden(const Workspace& work) {
+  return work.plan.can_clear_hidden && !work.job.hints.streams;
+}
 // Writes zeros to one row of it.
 void clear_row(const Workspace& work, int64_t r);
+// The same for all its rows, from some column on.
+void clear_columns(const Workspace& work, int64_t first);
 // If the plan has that step.
 void activate(Workspace& work);
 // Raises each slot's largest |value| by those of the block in `out`.

@@ -68,7 +68,7 @@ class Projection {
     Block& block = work_.block;
     int64_t elements = 0, cols = 0, counted_rows = 0;
     for (int64_t index = first; index < end; ++index) {
-      work_.load_input(index, Use::kHold, /*applies_mask=*/!lists);
+      work_.load_input(index, Use::kHold, /*applies_mask=*/!lists && !trims_);
       work_.load_parameters();
       if (again) work_.unmix();
       block.ahead = work_.job.hints.projecting, block.in_order = work_.job.hints.in_order;
@@ -183,10 +183,12 @@ class Projection {
   Workspace& work_;
   const Plan& plan_ = work_.plan;
   const bool projects_ = work_.job.projects(), masked_ = work_.problem.masked();
-  // Otherwise hidden rows have a share in the sums, or those are not plain.
-  const bool lists_rows_ = plan_.lists_rows && plan_.shares_sums && work_.problem.mask_zeroes &&
-                           work_.problem.activation == Activation::kNone && !plan_.gates &&
-                           !work_.irregular;
+  // Otherwise hidden elements have a share in the sums, or a step writes them.
+  const bool skips_hidden_ = plan_.shares_sums && work_.problem.mask_zeroes && !plan_.gates;
+  const bool trims_ = skips_hidden_ && plan_.trims;
+  // Only plain sums take lists.
+  const bool lists_rows_ = skips_hidden_ && plan_.lists_rows &&
+                           work_.problem.activation == Activation::kNone && !work_.irregular;
   const int64_t slots_ = work_.place.slots();
   const double least_sum_ = plan_.compute == Type::kF64 ? 0x1p-960 : 0x1p-100;
   const Table sums_ = work_.slot_sums;

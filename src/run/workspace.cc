@@ -10,6 +10,13 @@
 #include "run/rotation.h"
 
 namespace axn {
+namespace {
+
+bool are_all_alike(const std::byte* bytes, int64_t n) {
+  return std::memcmp(bytes, bytes + 1, static_cast<size_t>(n - 1)) == 0;
+}
+
+}  // namespace
 
 Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(problem, plan) {
   block.only_scales = problem.kind != Kind::kStandard && !problem.has_any({kBeta, kDbeta});
@@ -160,11 +167,21 @@ bool Workspace::mask_is_uniform() const {
     for (int64_t i = 0; uniform && i < (stride == 1 ? 1 : n); ++i)
       uniform = (flags[i * stride] != std::byte{}) == keeps;
     if (stride != 1 || !uniform) return;
-    const auto rest = static_cast<size_t>(n - 1);
-    uniform = keeps ? std::memchr(flags + 1, 0, rest) == nullptr
-                    : std::memcmp(flags, flags + 1, rest) == 0;
+    uniform =
+        keeps ? std::memchr(flags, 0, static_cast<size_t>(n)) == nullptr : are_all_alike(flags, n);
   });
   return uniform;
+}
+
+// Returns false, and leaves the block, unless the mask keeps a vector or more and then nothing.
+bool Workspace::trim() {
+  const std::byte* const flags = place.address(problem.views[kMask]);
+  const auto cols = static_cast<size_t>(place.cols());
+  const auto* const hidden = static_cast<const std::byte*>(std::memchr(flags, 0, cols));
+  const int64_t kept = hidden - flags;
+  if (kept < plan.lanes || !are_all_alike(hidden, place.cols() - kept)) return false;
+  block.cols = kept;
+  return true;
 }
 
 Field Workspace::numbers() {
@@ -236,7 +253,7 @@ void Workspace::load_input(int64_t index, Use sum_use, bool applies_mask) {
   // Most blocks of a padded batch have no padding, or nothing else.
   const bool masks = problem.has(kMask);
   mask_varies_ = masks && !mask_is_uniform();
-  const bool varies = mask_varies_ && applies_mask;
+  const bool varies = mask_varies_ && (applies_mask || (plan.trims && !trim()));
   counts_none_ = masks && !mask_varies_ && *place.address(problem.views[kMask]) == std::byte{};
   hides_ = problem.skips_nan || varies || counts_none_;
   // Copying one member from the other would wait for all the stores of the last block.

@@ -84,7 +84,8 @@ class Workspace {
   // As in Place.
   void keep_rows(int64_t first, int64_t count);
   // Goes to a block, and sets its size, x and `counted`. Its extras are the least that these need.
-  // Unless it `applies_mask`, one that varies is left to the caller.
+  // Unless it `applies_mask`, one that varies is left to the caller. If the plan trims, only
+  // padding is: the block then ends before that.
   void load_input(int64_t index, Use sum_use, bool applies_mask = true);
   // After that: the parameters, `kept`, and the extras that normalizing needs.
   void load_parameters();
@@ -118,6 +119,7 @@ class Workspace {
   void unzip_parameters();
   Rows mask_scratch(int index) const;
   bool mask_is_uniform() const;
+  bool trim();
 
   std::array<Stage, kBeta + 1> stages_;
   // Of the gamma and beta that were last unzipped.

@@ -7,29 +7,22 @@
 namespace axn {
 namespace {
 
-// Taking hidden rows back costs less than the guarded loop, unless they have left the caches.
-bool clears_rows(const Workspace& work) {
-  return work.plan.can_clear_rows && !work.job.hints.streams;
-}
-
 // A block that is masked whole reads no input, unless that is dsum.
 void write_block(Workspace& work) {
   aim_at_output(work);
   const bool forward = work.problem.forward();
-  if (work.zeroes_all() && (forward || !work.problem.has(kDsum))) {
-    for (int64_t r = 0; r < work.block.rows; ++r) clear_row(work, r);
-    return;
-  }
+  if (work.zeroes_all() && (forward || !work.problem.has(kDsum))) return clear_columns(work, 0);
   const auto loop = forward ? work.kernels.write_output : work.kernels.write_gradient;
   if (!write_rotated(work, loop))
     for_each_panel(work, work.block, nullptr, [&] { loop(work.block); });
-  if (clears_rows(work) && work.mask_varies())
-    work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
+  if (!clears_hidden(work) || !work.mask_varies()) return;
+  if (work.plan.trims) return clear_columns(work, work.block.cols);
+  work.row_mask().for_each_hidden(work.place.rows(), [&](int64_t r) { clear_row(work, r); });
 }
 
 // Leaves a block's values where the output's stage has them.
 void compute_output(Workspace& work, int64_t index, Use sum_use) {
-  work.load_input(index, sum_use, /*applies_mask=*/!clears_rows(work));
+  work.load_input(index, sum_use, /*applies_mask=*/!clears_hidden(work));
   work.load_parameters();
   write_block(work);
   activate(work);
@@ -67,7 +60,7 @@ void write_backward(Workspace& work, int64_t first, int64_t end) {
 }  // namespace
 
 void load_backward(Workspace& work, int64_t index) {
-  work.load_input(index, Use::kHold, /*applies_mask=*/!clears_rows(work));
+  work.load_input(index, Use::kHold, /*applies_mask=*/!clears_hidden(work));
   work.load_parameters();
   work.load_gradient(Use::kReadBack);
   if (work.problem.has(kDpostAdd) && !work.plan.stashes)

@@ -44,7 +44,8 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.parameters == axn::By::kColumn, "parameters-by-column");
   say(plan.short_sets, "short-sets");
   say(plan.masks_rows, "masks-rows");
-  say(plan.can_clear_rows, "clears-rows");
+  say(plan.can_clear_hidden, "clears-hidden");
+  say(plan.trims, "trims");
   say(plan.lists_rows, "lists-rows");
   say(plan.pilot != axn::Pilot::kNone, "pilots");
   say(plan.pilot == axn::Pilot::kSample, "samples");

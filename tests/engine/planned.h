@@ -9,6 +9,10 @@
 
 namespace axn_test {
 
+inline axn_dtype any_type(Random& random) {
+  return random.pick<axn_dtype>({AXN_F32, AXN_F32, AXN_BF16, AXN_F16, AXN_F64});
+}
+
 // Binds a valid forward, backward or statistics call.
 axn::Problem problem_of(const Call& call);
 
