@@ -163,9 +163,8 @@ class StepPlanner {
     if (!all_fill_rows(plan_.narrow)) return false;
     if (plan_.gates && plan_.narrow.has(kDy)) return plan_.sums_gate;
     if (plan_.narrow.has(kX) && plan_.narrow_type == Type::kF16)
-      return plan_.route == Route::kPasses && plan_.parameters == layout_.slots;
-    const bool by_column = plan_.parameters == By::kColumn;
-    if (problem_.forward()) return plan_.route == Route::kPasses || by_column;
+      return plan_.parameters == layout_.slots;
+    if (problem_.forward()) return true;
     if (plan_.route == Route::kPasses) return plan_.shares_sums;
     for (const Operand gradient : problem_.present& kGradients) {
       if (!addressing(gradient).by_column) return false;

@@ -125,8 +125,9 @@ TEST_CASE("the plain loops take f32 and a 16-bit type together", "[loops]") {
   Random random(8);
   const axn::Kernels& best = **axn::available_kernels();
   for (const int64_t width : {16, 50, 128, 300, 768, 2100}) {
-    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps),
-                             axn_batch_norm(1, kEps), axn_batch_norm(2, kEps)}) {
+    for (const axn_op& op :
+         {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps), axn_batch_norm(1, kEps),
+          axn_batch_norm(2, kEps), axn_instance_norm(1, kEps)}) {
       for (const Function function : {kForward, kBackward}) {
         for (const auto& [x, y] :
              {std::pair{AXN_F32, AXN_BF16}, {AXN_BF16, AXN_F32}, {AXN_F32, AXN_F16}}) {

@@ -87,9 +87,10 @@ TEST_CASE("SiLU writes a 16-bit y itself, also from its tail", "[steps]") {
   }
 }
 
-TEST_CASE("the loops of batch and group norm widen an f16 x themselves", "[steps]") {
+TEST_CASE("the loops of the norms with channels widen an f16 x themselves", "[steps]") {
   Random random(4);
-  for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 4, kEps)}) {
+  for (const axn_op& op :
+       {axn_batch_norm(1, kEps), axn_group_norm(1, 4, kEps), axn_instance_norm(1, kEps)}) {
     for (const Shape& shape : {Shape{3, 72, 21, 21}, {2, 200, 40, 41}}) {
       for (const Shape& order : {Shape{}, kChannelsLast}) {
         for (const axn_activation activation : {0, int{AXN_SILU}, int{AXN_LEAKY_RELU}}) {

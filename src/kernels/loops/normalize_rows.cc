@@ -357,8 +357,9 @@ int64_t normalize_batches(const Block& block, const Norm& norm, const Sets& sets
   const bool unrolls_apart =
       F::kParameters == By::kRow &&
       block.cols <= most_unrolled<Summed, Pass::kMeasure>() * lanes_of(Tag<T>());
-  // Only write_output knows seams.
-  const bool apart = block.takes_turns || block.seams != nullptr || unrolls_apart;
+  // Only write_output knows seams, and two types beside parameters by row.
+  const bool apart = block.takes_turns || block.seams != nullptr || unrolls_apart ||
+                     (F::kParameters == By::kRow && block.mixed);
   const auto both = with_vectors<F, Pass::kForward>(block, [&](auto vectors) AXN_ALWAYS {
     if constexpr (F::kCanUnzip && F::kPlain && vectors == 0) {
       if (block.unzipped_gamma != nullptr) return sum_and_write<Unzipped<F>, 0>;
