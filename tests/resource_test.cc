@@ -275,10 +275,11 @@ TEST_CASE("a few wide rows do not fail half done, whichever parameters they have
     for (const axn_dtype dtype : {AXN_F32, AXN_BF16, AXN_F16}) {
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
         for (const axn_dtype gamma : {AXN_F32, AXN_BF16}) {
-          for (const int64_t rows : {int64_t{2}, 57'343 / width}) {
+          for (const int64_t rows : {int64_t{1}, int64_t{2}, 57'343 / width}) {
             Case c = Case::plain(kForward, op, {rows, width}, dtype);
             c.add({kRstd}).retype(kGamma, gamma);
             if (sampled()) expect_done_or_untouched(c);
+            if (sampled()) expect_done_or_untouched(Case(c).add({kResidual, kSum}));
             if (sampled()) expect_done_or_untouched(c.add({kBeta}));
           }
         }

@@ -90,11 +90,12 @@ std::vector<Suite> small() {
   const Cases options =
       cross({"rms f32 1x1024", "layer f32 1x1024", "rms bf16 1x1024"},
             {"gamma=1x1024", "gamma=1x1", "offset", "saved", "add", "add offset saved"}) +
-      cross({"rms f32 1x4096", "layer f32 4x768"}, {"offset", "saved", "add"}) +
+      cross({"rms f32 1x4096", "layer f32 4x768", "rms f32 16x512", "rms f32 1x5120"},
+            {"offset", "saved", "add", "gamma=1x1"}) +
       Cases{"layer f32 2x2x768 gamma=2x1x768 offset"};
-  const Cases heads = cross(
-      {"rms f32", "layer f32", "rms bf16"},
-      {"1x1024 heads=8", "1x1152 heads=9", "1x4096 heads=32", "1x1024 heads=8 gamma=1x8x128"});
+  const Cases heads = cross({"rms f32", "layer f32", "rms bf16"},
+                            {"1x1024 heads=8", "1x1152 heads=9", "1x4096 heads=32",
+                             "1x1024 heads=8 gamma=1x8x128", "3x1024 heads=8 gamma=1x8x128"});
   return {{"small:options", Question::kPlain, centred(options)},
           {"small:heads", Question::kPlain, centred(heads)}};
 }

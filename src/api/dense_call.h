@@ -14,7 +14,9 @@ class DenseCall {
   struct Dense {
     std::byte* data;
     uintptr_t bytes;
-    int64_t rows, cols;  // 1 where it broadcasts; a parameter's row may also serve several of x's
+    int64_t rows, cols;  // 1 where it broadcasts
+    // Each row of a parameter serves so many of x's in turn. After the last, they start again.
+    int64_t served;
     Type type;
   };
 
@@ -57,7 +59,7 @@ class DenseCall {
     const int64_t size = like_x ? size_ : dense_size(*tensor);
     if (size == 0 || size > most_elements_ || !kRule.types.has(tensor->dtype)) return false;
     Dense& dense = operands_[kRule.operand];
-    dense = {static_cast<std::byte*>(tensor->data), 0, 1, 1, type_of(tensor->dtype)};
+    dense = {static_cast<std::byte*>(tensor->data), 0, 1, 1, 1, type_of(tensor->dtype)};
     const auto element = static_cast<uintptr_t>(size_of(dense.type));
     const auto address = reinterpret_cast<uintptr_t>(tensor->data);
     dense.bytes = static_cast<uintptr_t>(size) * element;
@@ -110,9 +112,11 @@ class DenseCall {
     dense.cols = tensor.shape[tensor.rank - 1];
     if (dense.cols != 1 && dense.cols != cols_) return false;
     if (size == dense.cols) return true;
-    // It may broadcast along x's later axes, as adaLN's does along the tokens.
-    int axis = 0;
-    for (; axis + 1 < x_->rank && tensor.shape[axis] == x_->shape[axis]; ++axis)
+    // It may broadcast along the tokens: after the samples as in adaLN, or before the heads.
+    int axis = x_->rank - 2;
+    for (dense.served = 1; axis >= 0 && tensor.shape[axis] == 1; --axis)
+      dense.served *= x_->shape[axis];
+    for (; axis >= 0 && tensor.shape[axis] == x_->shape[axis]; --axis)
       dense.rows *= tensor.shape[axis];
     return dense.rows * dense.cols == size;
   }

@@ -22,6 +22,8 @@ constexpr int64_t kUsualScratch = 11 << 10;
 // Up to this many elements, going over all of them again costs less than the general route's
 // set-up.
 constexpr int64_t kMostRevisited = 16384;
+// So many rows repay a copy of gamma with its offset, which lets the row kernel write them.
+constexpr int64_t kOffsetCopyRows = 8;
 constexpr int64_t kFloatSize = sizeof(float);
 
 class SmallCall {
@@ -89,7 +91,7 @@ class SmallCall {
  private:
   bool is_served() const {
     if (cols_ < std::max<int64_t>(lanes_, 2) || !kernels_.has_loops(call_[kX].type)) return false;
-    if (is_per_sample(kResidual) || is_per_sample(kBias)) return false;
+    if (recurs(kResidual) || recurs(kBias)) return false;
     const bool sums_in_y = adds_ && !call_.has(kStoredSum);
     if (is_large_ && (sums_in_y || !takes_one_pass())) return false;
     if (widens_ && call_.has(kPostAdd)) return false;
@@ -97,7 +99,7 @@ class SmallCall {
     if (y == Type::kF64 || (call_.has(kYScale) && y != Type::kI8 && y != Type::kF8)) return false;
     if (sums_in_y && call_.has(kPostAdd) && call_[kPostAdd].data == call_[kOut].data) return false;
     if (call_.has(kStoredSum) && !adds_) return false;
-    return !adds_ || cols_ <= kWidestOnStack;
+    return !adds_ || cols_ <= kWidestOnStack || (!sums_in_y && takes_one_pass());
   }
 
   // Whether the row kernel will do everything at once.
@@ -105,7 +107,7 @@ class SmallCall {
     for (const Operand parameter : call_.present() & Operands{kGamma, kBeta}) {
       if (call_[parameter].rows > 1) return false;
     }
-    // From here on, the general route gains more by repeating such a gamma.
+    // From here on, the general route repeats such a gamma for longer rows too.
     const bool by_row = !call_.has(kGamma) || call_[kGamma].cols == 1;
     if (by_row && arithmetic_.kind != Kind::kStandard && rows_ * cols_ >= 2 * kElementsPerThread)
       return false;
@@ -134,7 +136,7 @@ class SmallCall {
 
   // As the loops need it, if the arena has room for that.
   Rows parameter(Operand operand, double offset, By by) {
-    const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, Type::kF32};
+    const DenseCall::Dense absent{neutral_parameter(operand, Type::kF32), 0, 1, 1, 1, Type::kF32};
     const DenseCall::Dense& dense = call_.has(operand) ? call_[operand] : absent;
     Rows values{dense.data, dense.rows > 1 ? dense.cols * kFloatSize : 0};
     if (dense.type != Type::kF32 || offset != 0) {
@@ -154,13 +156,17 @@ class SmallCall {
     const auto varies = [&](Operand operand) {
       return call_.has(operand) && call_[operand].cols > 1;
     };
+    const int64_t gamma_rows = call_.has(kGamma) ? call_[kGamma].rows : 1;
     block.type = type_;
     block.rows = rows_, block.cols = cols_;
-    block.parameters = varies(kGamma) || varies(kBeta) ? By::kColumn : By::kRow;
     block.only_scales = arithmetic_.kind != Kind::kStandard && !call_.has(kBeta);
+    const bool repeats =
+        block.only_scales && !fuses_ && gamma_rows == 1 && rows_ > 1 && cols_ <= kMostRepeated;
+    block.parameters = varies(kGamma) || varies(kBeta) || repeats ? By::kColumn : By::kRow;
     const double offset = call_.has(kGamma) ? arithmetic_.gamma_offset : 0;
     // A gamma that needs no copy for another reason takes its offset in the loop.
-    if (varies(kGamma) && call_[kGamma].type == Type::kF32 && !fuses_ && !is_large_)
+    if (varies(kGamma) && call_[kGamma].type == Type::kF32 && !fuses_ && !is_large_ &&
+        rows_ < kOffsetCopyRows * gamma_rows)
       block.gamma_offset = offset;
     const Rows gamma = parameter(kGamma, offset - block.gamma_offset, block.parameters);
     block.gamma = gamma, block.beta = gamma;
@@ -188,8 +194,7 @@ class SmallCall {
       std::fill_n(block.scales.row<float>(kPrescale), rows_, 1.F);
     }
     if (block.gamma_offset != 0) block.extras = Extras::kOffset;
-    is_per_sample(kGamma) || is_per_sample(kBeta) ? write_samples(block)
-                                                  : kernels_.write_output(block);
+    recurs(kGamma) || recurs(kBeta) ? write_in_slices(block) : kernels_.write_output(block);
   }
 
   // Otherwise all scales come first. If a row needs guarding, the general route starts again: it
@@ -204,21 +209,35 @@ class SmallCall {
   }
 
   // Whether each of its rows serves several of x's, though not all.
-  bool is_per_sample(Operand operand) const {
+  bool recurs(Operand operand) const {
     return call_.has(operand) && call_[operand].rows > 1 && call_[operand].rows < rows_;
   }
 
-  void write_samples(const Block& block) const {
-    const auto rows_served = [&](Operand operand) {
-      return call_.has(operand) ? rows_ / call_[operand].rows : rows_;
-    };
-    const int64_t by_gamma = rows_served(kGamma), by_beta = rows_served(kBeta),
-                  each = std::min(by_gamma, by_beta);
+  // How many of x's rows find theirs of a parameter evenly spaced.
+  int64_t even_rows(Operand operand) const {
+    if (!recurs(operand)) return rows_;
+    return call_[operand].served == 1 ? call_[operand].rows : call_[operand].served;
+  }
+
+  // Those from row `first` of x on.
+  Rows rows_from(int64_t first, Operand operand, Rows all) const {
+    if (!call_.has(operand)) return {all.data, 0};
+    if (!recurs(operand)) return {all.row(first), all.pitch};
+    const DenseCall::Dense& dense = call_[operand];
+    return {all.row(first / dense.served % dense.rows), dense.served == 1 ? all.pitch : 0};
+  }
+
+  void write_in_slices(const Block& block) const {
+    // Each is a product of x's last leading extents, so the smaller divides the larger.
+    const int64_t each = std::min(even_rows(kGamma), even_rows(kBeta));
+    Block slice = block.row_slice(0, each);
     for (int64_t first = 0; first < rows_; first += each) {
-      Block sample = block.row_slice(first, each);
-      sample.gamma = {block.gamma.row(first / by_gamma), 0};
-      sample.beta = {block.beta.row(first / by_beta), 0};
-      kernels_.write_output(sample);
+      slice.x.data = block.x.row(first), slice.out.data = block.out.row(first);
+      slice.addend.data = block.addend.row(first);
+      slice.scales.data = block.scales.data + first * kFloatSize;
+      slice.gamma = rows_from(first, kGamma, block.gamma);
+      slice.beta = rows_from(first, kBeta, block.beta);
+      kernels_.write_output(slice);
     }
   }
 

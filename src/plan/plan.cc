@@ -21,8 +21,6 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLeastApartSet = 128;
 // The means of smaller sets are found sooner for a whole tile, a vector of sets at a time.
 constexpr int64_t kLeastBatchedSet = 128;
-// Longer rows of ones would crowd L1, which loops that convert notice later.
-constexpr int64_t kMostRepeated = 2048, kMostRepeatedIn16Bits = 8192;
 
 // A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
 // It is then added up once, and needs no scratch. But such a y cannot bypass the caches.
@@ -184,8 +182,6 @@ class Planner {
     if (plan_.short_sets) plan_.shares_sums = false;
   }
 
-  // The row kernel's loops for rows that are only scaled take gamma by column. RMS and L2 norm
-  // without one gain up to a half by a row of ones, if L1 has room for it.
   bool repeating_gamma_pays() const {
     if (plan_.route != Route::kRows || !problem_.forward() || problem_.kind == Kind::kStandard ||
         problem_.has_any({kBeta, kPostAdd}) || is_clamp(problem_.activation) ||

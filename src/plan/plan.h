@@ -56,6 +56,11 @@ enum class Pilot : uint8_t {
 // Unzipping the parameters costs about a row, and their copies may take a call off the stack.
 inline constexpr int64_t kLeastUnzippedRows = 8, kLeastUnzippedElements = 16384;
 
+// The row kernel's loops for rows that are only scaled take gamma by column. RMS and L2 norm
+// without one gain up to a half by a row of ones. Longer rows would crowd L1, which loops that
+// convert notice later.
+inline constexpr int64_t kMostRepeated = 2048, kMostRepeatedIn16Bits = 8192;
+
 struct Plan {
   Type compute = Type::kF32;
   Type storage = Type::kF32;  // what the loops load and store; other types are converted

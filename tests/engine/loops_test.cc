@@ -106,16 +106,22 @@ TEST_CASE("the largest small calls are right, and so are those that they leave",
   }
 }
 
-TEST_CASE("a small call takes parameters for each sample", "[loops]") {
+TEST_CASE("a small call takes parameters for each sample, or for each head", "[loops]") {
   Random random(7);
-  for (const Shape& parameter :
-       {Shape{3, 1, 1, 80}, {3, 2, 1, 80}, {3, 1, 1, 1}, {1, 2, 1, 80}, {3, 1, 4, 80}}) {
-    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
-      for (const Role role : {kGamma, kBeta, kBias, kResidual}) {
-        Case c = Case::plain(kForward, axn_layer_norm(1, kEps), {3, 2, 4, 80}).add({kGamma, role});
-        c.operands.at(role).layout = dense(parameter, dtype);
-        c.op.gamma_offset = random.pick({0, 1});
-        check_with_variations(c, "", random);
+  const std::vector<Shape> parameters = {{3, 1, 1, 80}, {3, 2, 1, 80}, {3, 1, 1, 1},  {1, 2, 1, 80},
+                                         {3, 1, 4, 80}, {1, 1, 4, 80}, {1, 2, 4, 80}, {1, 1, 4, 1}};
+  for (const Shape& parameter : parameters) {
+    for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
+      for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+        for (const Role role : {kGamma, kBeta, kBias, kResidual}) {
+          Case c = Case::plain(kForward, op, {3, 2, 4, 80}).add({kGamma, role});
+          if (random.one_in(2))
+            c.operands.at(kGamma).layout = dense(parameters[random.pick({0, 3, 5, 6})], AXN_F32);
+          c.operands.at(role).layout = dense(parameter, dtype);
+          c.op.gamma_offset = random.pick({0, 1});
+          if (random.one_in(4)) c.add({kPostAdd});
+          check_with_variations(c, "", random);
+        }
       }
     }
   }

@@ -269,9 +269,9 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
         differentiate<F>(block, shares, centred, parameter_sums);
       });
     };
-    // As in with_extras(), f64 on the frugal targets has only the guarded loop. The portable target
-    // would not repay the size of this one.
-    if constexpr (!kPortable && (!kFrugal || !std::is_same_v<decltype(s), double>)) {
+    // f64 would gain under a tenth by this loop. That does not repay its size, nor does the
+    // portable target.
+    if constexpr (!kPortable && !std::is_same_v<decltype(s), double>) {
       if (block.only_scales && block.extras == Extras::kNone)
         return run(Constant<Extras::kNone>(), Constant<Centring::kNone>());
     }
