@@ -77,10 +77,13 @@ std::vector<Suite> features() {
     return Suite{name, Question::kPlain, centred(both_directions(cases))};
   };
   return {suite("features:relu", cross(norms + Cases{"batch f32 32x512x5x5"}, {"relu"})),
-          suite("features:mask", cross(norms + Cases{"layer f32 8x512x128"}, {"masked"}) +
+          suite("features:mask", cross(norms + Cases{"layer f32 8x512x128", "group f32 16x128x250",
+                                                     "instance f32 16x128x250"},
+                                       {"masked"}) +
                                      cross(norms, {"speckled"})),
           suite("features:residual", cross(norms, {"add"})),
-          suite("features:types", cross(norms, {"y=bf16", "y=f16"}) + widened),
+          suite("features:types",
+                cross(norms + Cases{"instance f32 4x128x32x32"}, {"y=bf16", "y=f16"}) + widened),
           suite("features:silu",
                 cross(norms, {"silu"}) +
                     cross({"group bf16 4x256x32x32", "group bf16 8x128x32x32 nhwc"}, {"silu"}))};
