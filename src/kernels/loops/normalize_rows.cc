@@ -8,9 +8,8 @@
 // Rows that are off centre go in batches too, unless they are f32 and very long. In cache, the
 // plainest f32 rows go one at a time from 192 elements on, in a leaner loop.
 // Either way a row has its residual and bias added just before it is summed, unless the block is
-// tiny and is added up whole. Where the block says so, and for instance norm of small maps, summing
-// and writing take turns instead.
-// row_scaler-inl.h leads from the sums to the scales.
+// small and is added up whole. Where the block says so, and for instance norm of small maps,
+// summing and writing take turns instead. row_scaler-inl.h leads from the sums to the scales.
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -496,13 +495,21 @@ int64_t normalize(const Block& block, const Norm& norm, const Sets& sets,
                                                                            summands);
 }
 
+// While L1 holds everything, adding first gains up to a fifth, since the rows can then overlap.
+// From L2, so do loops that convert, and short rows that can then try to do without pivots.
+bool adds_first(const Block& block) {
+  constexpr int64_t kInL1 = 4096, kInL2 = 131072;
+  const bool gains_more =
+      size_of(block.type) == 2 || (!block.only_scales && RowSums<float>::is_short(block.cols));
+  const int64_t most = gains_more && block.ahead == 0 ? kInL2 : kInL1;
+  return block.rows > 1 && block.rows * block.cols <= most;
+}
+
 }  // namespace
 
 int64_t normalize_rows(const Block& block, const Norm& norm, const Sets& sets,
                        const Summands* summands) {
-  // While L1 holds everything, adding first gains up to a fifth, since the rows can then overlap.
-  constexpr int64_t kInL1 = 4096;
-  if (summands != nullptr && block.rows > 1 && block.rows * block.cols <= kInL1)
+  if (summands != nullptr && adds_first(block))
     add(block, *std::exchange(summands, nullptr), 0, block.rows);
   return with_storage(block.type, [&](auto s) AXN_ALWAYS {
     return normalize<decltype(s)>(block, norm, sets, summands);
