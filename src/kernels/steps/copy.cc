@@ -129,7 +129,9 @@ HWY_NOINLINE bool copy_close(const std::byte* from, std::byte* to, const Steps& 
     const std::byte* source = from + i * outer.from;
     std::byte* target = to + i * outer.to;
     const auto move = [&](__mmask32 from_lanes, __mmask32 to_lanes) AXN_ALWAYS {
-      if (ahead.from != 0) prefetch(source, ahead.from);
+      // A step may skip a line. Waiting for those few behind the prefetches can double the time.
+      if (ahead.from != 0)
+        prefetch(source, ahead.from), prefetch(source + kCacheLine - 1, ahead.from);
       if (ahead.to != 0) prefetch(target, ahead.to);
       const __m512i lanes = _mm512_maskz_loadu_epi16(from_lanes, source);
       _mm512_mask_storeu_epi16(target, to_lanes, _mm512_permutexvar_epi16(indices, lanes));
