@@ -56,6 +56,20 @@ bool has_holes(const Problem& problem, const View& view) {
   return span > problem.sets * problem.set_size;
 }
 
+// Whether the middle row of an f32 x starts too far from 0 to do without a pivot.
+bool looks_off_centre(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kSample = 64;
+  const View& x = problem.views[kX];
+  if (x.type != Type::kF32 || !plan.layout.addressing(problem, x).dense_columns) return false;
+  const auto* row = reinterpret_cast<const float*>(x.data);
+  for (int dim = 0; dim < problem.rank; ++dim)
+    row += problem.is_reduced(dim) ? 0 : problem.extents[dim] / 2 * x.strides[dim];
+  const int64_t n = std::min(plan.layout.cols(), kSample);
+  double sum = 0, squares = 0;
+  for (int64_t i = 0; i < n; ++i) sum += row[i], squares += double{row[i]} * row[i];
+  return 4 * sum * sum > static_cast<double>(n) * squares;
+}
+
 // On one of AMD's cores.
 int64_t least_streamed(const Problem& problem, const Plan& plan) {
   if (!problem.forward()) return kStreamBytes;
@@ -64,14 +78,16 @@ int64_t least_streamed(const Problem& problem, const Plan& plan) {
                      !plan.activates && !problem.has(kPostAdd) && !cpu_favours_l3();
   // Parameters that outgrow L1 leave L2 too busy for the output's lines.
   if (!plain || !fits_l1(plan.layout.cols(), !problem.has(kBeta))) return kStreamBytes;
-  return problem.kind == Kind::kStandard ? kForwardStreamBytes : kScaledStreamBytes;
+  if (problem.kind != Kind::kStandard) return kScaledStreamBytes;
+  // Loops with pivots are slow enough to gain up to a sixth in between.
+  return looks_off_centre(problem, plan) ? kStreamBytes : kForwardStreamBytes;
 }
 
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
-  if (tasks == 1) return bytes >= least_streamed(problem, plan);
+  if (tasks == 1) return bytes >= kStreamBytes && bytes >= least_streamed(problem, plan);
   // Backward streams a smaller share of its bytes, and gains up to a tenth from here on.
   return bytes >= (problem.backward() ? kMostlyInL3Bytes : kSharedStreamBytes);
 }
