@@ -27,7 +27,7 @@ set(level "$<$<AND:$<CXX_COMPILER_ID:GNU,Clang,AppleClang>,$<CONFIG:Release>>:-O
 set_source_files_properties(
   ${kernels} PROPERTIES COMPILE_OPTIONS "${level};${AXNORM_KERNEL_OPTIONS}")
 set_source_files_properties(
-  api/binder.cc api/views.cc plan/cuts.cc plan/layout.cc plan/plan.cc plan/steps.cc
+  api/binder.cc api/views.cc plan/chooser.cc plan/cuts.cc plan/layout.cc plan/plan.cc plan/steps.cc
   run/box_copy.cc run/deviations.cc run/distances.cc run/extremes.cc run/hints.cc run/measure.cc
   run/output.cc run/panels.cc run/parameter_sums.cc run/place.cc run/project.cc run/rotation.cc
   run/schedule.cc run/transfer.cc run/workspace.cc
@@ -84,7 +84,9 @@ add_library(
   run/transfer.cc
   run/workspace.cc
   run/write.cc
+  plan/chooser.cc
   plan/cuts.cc
+  plan/fold.cc
   plan/layout.cc
   plan/nest.cc
   plan/plan.cc

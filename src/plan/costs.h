@@ -10,6 +10,9 @@ namespace axn {
 
 // Sizes that layouts are both drawn up and weighed by, in elements.
 
+// A block that steps work on: two of these fit L1. It is also about the least beside which setting
+// a block up costs under a tenth.
+inline constexpr int64_t kNearBlock = 4096;
 // A block that is read again from L2, or that only adds to the sums of a few slots.
 inline constexpr int64_t kFarBlock = 32768;
 // A cache line of f32.
@@ -114,6 +117,7 @@ class Costs {
   static constexpr double kPerSharedColumn = 1;  // of a short set that has several
   // For the two half rows that a fold leaves over, and for each set of slots that it repeats.
   static constexpr double kPerRaggedFold = 1600, kPerFoldOfGroups = 100;
+  static constexpr double kSavedInLines = 0.15;  // by a fold of many rows into whole cache lines
   // Where a gradient varies both ways, each row has its own call, and is added in dense pieces.
   static constexpr double kPerGradientRow = 120, kPerGradientPiece = 10;
   // For a tile's saved statistics and its sums, times the lanes: wider vectors shorten all else.
@@ -264,6 +268,9 @@ class Costs {
     double cycles = (row_cost(layout) + kPerLane * real(round_up(cols, unit))) / real(cols);
     if (layout.has_panels) cycles += kPerPanel / real(layout.rows() * cols);
     if (layout.fold == 1) return cycles;
+    const int64_t bytes = cols * size_of(limits_.storage);
+    const bool aligns = bytes % kCacheLine == 0 && bytes / layout.fold % kCacheLine != 0;
+    if (aligns && layout.rows() >= kSquareColumns) cycles -= kSavedInLines;
     const int64_t rows = problem_.extents[layout.spans[layout.row_rank].dim];
     return cycles +
            (rows % layout.fold == 0 ? 0 : kPerRaggedFold / real(rows * cols / layout.fold));

@@ -31,8 +31,9 @@ class Cutter {
     Grid &tiles = plan_.tiles, &blocks = plan_.blocks;
     tiles.parts = std::min(tiles.size, kMaxCells);
     // Whole rows' scales need their largest value before any of it is written.
-    if (blocks.size > 1 && !problem_.has(kYScale)) {
-      blocks.parts = std::clamp<int64_t>(useful_chunks(), 1, std::min(blocks.size, kMaxChunks));
+    if (blocks.size > 1 + blocks.crumbs && !problem_.has(kYScale)) {
+      blocks.parts = std::clamp<int64_t>(useful_chunks(), 1,
+                                         std::min(blocks.size - blocks.crumbs, kMaxChunks));
       blocks.parts = sharing_evenly(blocks.parts);
       plan_.splittable = blocks.parts <= affordable_chunks();
     }

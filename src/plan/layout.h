@@ -130,9 +130,6 @@ struct Constraints {
   bool keeps_gates;   // in scratch, if a tile's fit; otherwise they are computed in both passes
 };
 
-// The largest block of the cheapest way to walk a problem that has elements.
-Layout choose_layout(const Problem& problem, const Nest& nest, const Constraints& constraints);
-
 // The longest row in one piece: the widest transformers' rows, and still a fraction of L2.
 inline constexpr int64_t kLongestRow = 16384;
 

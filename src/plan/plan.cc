@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "plan/chooser.h"
 #include "plan/cuts.h"
 #include "plan/steps.h"
 
@@ -102,6 +103,7 @@ class Planner {
         const int64_t ragged = extent % layout_.fold == 0 ? 0 : 1;
         axis.step = length * layout_.fold;
         axis.steps = ceil_div(extent / layout_.fold - ragged, length) + 2 * ragged;
+        plan_.blocks.crumbs = 2 * ragged;
       } else {
         const int64_t others = layout_.cols() / length;
         const int64_t least = span < layout_.row_rank ? 1 : ceil_div(plan_.lanes, others);

@@ -29,10 +29,13 @@ struct Axis {
 struct Grid {
   int rank = 0;
   int64_t size = 1;
-  int64_t parts = 1;  // cells or chunks
+  int64_t parts = 1;   // cells or chunks
+  int64_t crumbs = 0;  // so many of the last are too small to count in sharing out
   std::array<Axis, kMaxDims> axes;
 
-  int64_t first_of(int64_t part) const { return parts == 1 ? part * size : size * part / parts; }
+  int64_t first_of(int64_t part) const {
+    return part == 0 ? 0 : (part == parts ? size : (size - crumbs) * part / parts);
+  }
   // Whether a view moves, or else stays, along some axis.
   bool has_axis(const View& view, bool moving) const {
     return std::any_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {

@@ -394,6 +394,29 @@ TEST_CASE("folded rows are right at every remainder", "[loops]") {
   }
 }
 
+TEST_CASE("rows that are folded into cache lines are right, in every type", "[loops]") {
+  Random random(34);
+  for (const auto& [channels, dtype] : {std::pair<int64_t, axn_dtype>{72, AXN_BF16},
+                                        {144, AXN_BF16},
+                                        {120, AXN_F16},
+                                        {200, AXN_F32}}) {
+    for (const int64_t rows : {800, 803}) {
+      for (const axn_op& op : {axn_batch_norm(1, kEps), axn_group_norm(1, 4, kEps)}) {
+        for (const Function function : {kForward, kBackward}) {
+          Case c = Case::plain(function, op, {1, channels, rows}, dtype, {0, 2, 1});
+          c.add({kGamma, function == kForward ? kBeta : kDgamma});
+          check_with_variations(c, dtype == AXN_F32 ? "by-column folded" : "", random);
+          const axn::Kernels& best = **axn::available_kernels();
+          if (best.has_loops(axn::Type::kF16) && best.lanes(axn::Type::kF32) <= 16) {
+            INFO(describe(c));
+            CHECK(print_plan(Trial(c).call, best).find("folded") != std::string::npos);
+          }
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("large tensors are right when they are cut into whole cache lines", "[loops]") {
   Random random(11);
   const axn_op batch = axn_batch_norm(1, kEps);

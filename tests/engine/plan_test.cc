@@ -267,6 +267,18 @@ TEST_CASE("a small tensor is folded only if its rows are narrower than a vector"
   expect_plan(Case::plain(kForward, batch, {1024, 3}), "by-column folded");
 }
 
+TEST_CASE("what a fold leaves over does not count as a thread's share", "[plan]") {
+  const Trial trial(Case::plain(kBackward, axn_batch_norm(1, kEps), {3039, 100}).add({kDgamma}));
+  axn::Problem problem = problem_of(trial.call);
+  axn::Plan plan;
+  axn::make_plan(problem, **axn::available_kernels(), plan);
+  const axn::Grid& blocks = plan.blocks;
+  REQUIRE(plan.layout.fold > 1);
+  REQUIRE(blocks.parts % 2 == 0);
+  CHECK(blocks.first_of(blocks.parts / 2) == (blocks.size - 2) / 2);
+  CHECK(blocks.first_of(blocks.parts) == blocks.size);
+}
+
 TEST_CASE("rows are not folded across a parameter that varies along them", "[plan]") {
   const int64_t axis = 1;
   Case c = forward(axn_norm_over(&axis, 1, kEps), {400, 70, 28}).add({kGamma, kBeta});
