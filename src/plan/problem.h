@@ -132,6 +132,11 @@ struct Problem : Arithmetic {
     return std::equal(strides.begin(), strides.begin() + rank, views[other].strides.begin());
   }
   bool masked() const { return has(kMask) || skips_nan; }
+  // dx is then only a multiple of dy, and its loop may read that in place of x.
+  bool dx_can_ignore_x() const {
+    return backward() && frozen && activation == Activation::kNone && !skips_nan &&
+           lie_alike(kX, kDy);
+  }
 };
 
 }  // namespace axn

@@ -320,9 +320,8 @@ void drop_unused(Problem& problem) {
   if (problem.backward() && !problem.has(kOut)) problem.present.remove({kDsum});
   if (problem.sets * problem.set_size == 0 && problem.accumulates)
     problem.present.remove(kGradients);
-  // dx is then only a multiple of dy. Reading that in place of x spares memory a third.
-  if (problem.backward() && problem.frozen && problem.activation == Activation::kNone &&
-      !problem.skips_nan && !problem.has_any(kGradients) && problem.lie_alike(kX, kDy))
+  // That spares memory a third.
+  if (problem.dx_can_ignore_x() && !problem.has_any(kGradients))
     problem.views[kX] = problem.views[kDy];
   if (problem.distributed) return;
   // Any number of sets need no visit unless something is written for them.

@@ -52,6 +52,7 @@ void write_backward(Workspace& work, int64_t first, int64_t end) {
   for (int64_t index = first; index < end; ++index) {
     load_backward(work, index);
     if (!work.problem.has(kOut)) continue;
+    if (work.problem.dx_can_ignore_x()) work.block.x = work.block.dy;
     write_block(work);
     finish_output(work);
   }
