@@ -60,7 +60,7 @@ class Costs {
     if (may_be_short_ && !is_short && problem_.set_size <= kLongestShortSet)
       cycles += (problem_.backward() ? kPerTabledSet : kPerMeasuredSet) / real(problem_.set_size);
     const double tile_bytes = tile * real(size_of(limits_.storage));
-    if (tile_bytes * crowding(layout) > kTileBytesInL2) {
+    if (reads_twice_ && tile_bytes * crowding(layout) > kTileBytesInL2) {
       const bool cuts_rows = !by_row && layout.stretch(problem_.views[kX]) <= kNarrowColumns;
       cycles += kPerSecondRead + (cuts_rows ? kPerCutRow : 0);
     }
@@ -326,7 +326,8 @@ class Costs {
       cycles += kPerUnshared * real(unshared) / real(size_);
     }
     // The next tile and the output should fit L2 beside it.
-    if (rows == problem_.set_size && 2 * block * size_of(limits_.storage) > kTileBytesInL2)
+    if (reads_twice_ && rows == problem_.set_size &&
+        2 * block * size_of(limits_.storage) > kTileBytesInL2)
       cycles += kPerSecondRead;
     return cycles;
   }
@@ -335,6 +336,7 @@ class Costs {
   const Nest& nest_;
   const Constraints& limits_;
   const int64_t lanes_ = limits_.lanes, size_ = problem_.sets * problem_.set_size;
+  const bool reads_twice_ = !problem_.frozen || !problem_.forward();
   const bool may_be_short_ = limits_.storage != Type::kF64 && !problem_.masked();
   // The data that lies as x does, x included, is weighed once. So are pairs of parameters.
   int like_x_ = 0, read_twice_like_x_ = 0;

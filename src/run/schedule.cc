@@ -41,9 +41,9 @@ class Schedule {
     split_ = problem_.distributed || (chunks > 1 && uneven);
     if (!split_) tasks_ = std::min(tasks_, cells);
     job.hints = choose_hints(problem_, plan_, tasks_, streaming);
-    // Threads that wrote pieces of the same rows would prefetch each other's lines, which costs up
-    // to half where they share no cache.
-    shares_cells_ = tasks_ > 1 && !job.hints.streams && tiles_cut_rows() && cells <= 2 * tasks_ &&
+    // Threads that wrote short pieces side by side would prefetch each other's lines, which costs
+    // up to half where they share no cache.
+    shares_cells_ = tasks_ > 1 && !job.hints.streams && cells_interleave() && cells <= 2 * tasks_ &&
                     chunks % tasks_ == 0;
     split_ |= shares_cells_;
   }
@@ -98,9 +98,16 @@ class Schedule {
     return true;
   }
 
-  bool tiles_cut_rows() const {
-    return plan_.layout.slots == By::kColumn && plan_.tiles.rank == 1 &&
-           plan_.tiles.axes[0].span >= plan_.layout.row_rank;
+  // Whether each task would have a short piece of every row, or of every sample.
+  bool cells_interleave() const {
+    constexpr int64_t kShortBytes = 32 << 10;
+    const Layout& layout = plan_.layout;
+    if (plan_.tiles.rank != 1 || plan_.tiles.axes[0].span < 0) return false;
+    if (layout.slots == By::kColumn) return plan_.tiles.axes[0].span >= layout.row_rank;
+    // Joining moments costs rows about what it saves.
+    if (!problem_.has(kOut) || (problem_.forward() && !problem_.frozen)) return false;
+    const View& out = problem_.views[kOut];
+    return layout.stretch(out) * size_of(out.type) * plan_.tiles.size <= kShortBytes * tasks_;
   }
 
   int64_t copies() const { return plan_.cell_copies * plan_.chunk_copies; }
