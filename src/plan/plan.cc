@@ -185,6 +185,8 @@ class Planner {
   }
 
   bool repeating_gamma_pays() const {
+    // An unzipped gamma serves only rows of one length.
+    if (plan_.trims) return false;
     if (plan_.route != Route::kRows || !problem_.forward() || problem_.kind == Kind::kStandard ||
         problem_.has_any({kBeta, kPostAdd}) || is_clamp(problem_.activation) ||
         plan_.compute == Type::kF64 || size_ < 2 * kElementsPerThread)

@@ -242,6 +242,18 @@ TEST_CASE("padding is right beside every other feature", "[masks]") {
   }
 }
 
+TEST_CASE("trimmed rows are right under RMS and L2 norm, which have no gamma", "[masks]") {
+  Random random(44);
+  for (const axn_kind kind : {AXN_RMS, AXN_L2}) {
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16}) {
+      axn_op op = axn_instance_norm(1, kEps);
+      op.kind = kind;
+      Case c = padded(kForward, op, {12, 20, 256}, random).retype(kX, dtype).retype(kY, dtype);
+      check_with_variations(c, "trims rows-kernel !unzips", random);
+    }
+  }
+}
+
 TEST_CASE("trimmed rows keep their bits on two threads, whatever the padding holds", "[masks]") {
   Random random(43);
   for (const Function function : {kForward, kBackward}) {
