@@ -58,7 +58,7 @@ bool has_holes(const Problem& problem, const View& view) {
 
 // Whether the middle row of an f32 x starts too far from 0 to do without a pivot.
 bool looks_off_centre(const Problem& problem, const Plan& plan) {
-  constexpr int64_t kSample = 64;
+  constexpr int64_t kSample = 64;  // as the row kernel takes
   const View& x = problem.views[kX];
   if (x.type != Type::kF32 || !plan.layout.addressing(problem, x).dense_columns) return false;
   const auto* row = reinterpret_cast<const float*>(x.data);
@@ -67,6 +67,7 @@ bool looks_off_centre(const Problem& problem, const Plan& plan) {
   const int64_t n = std::min(plan.layout.cols(), kSample);
   double sum = 0, squares = 0;
   for (int64_t i = 0; i < n; ++i) sum += row[i], squares += double{row[i]} * row[i];
+  // A mean of over half the root mean square, which noise around 0 hardly ever has.
   return 4 * sum * sum > static_cast<double>(n) * squares;
 }
 
