@@ -77,6 +77,8 @@ Cases extra_cases() {
       "batch bf16 32x144x14x14 nhwc",
       "batch eval f32 8x2048x7x7 nhwc",
       "batch backward f32 64x32x250",
+      "batch backward f32 32x512x28x28 nhwc",
+      "batch backward bf16 64x1024x14x14 nhwc",
       "rms l2 f32 262144x3",
       "group bf16 2x1280x8x8 silu",
       "group bf16 2x960x64x64 nhwc silu",

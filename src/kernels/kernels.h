@@ -42,6 +42,10 @@ inline constexpr int64_t kPageBytes = 4096;
 // and the loops have no register to spare for a flag.
 inline constexpr int64_t kIntoL1 = 1;
 
+// Loops that go down columns take up to this many rows at a time to sum them, and up to the second
+// number to write them. In a large block they come from as many strands of rows.
+inline constexpr int64_t kStrands = 8, kPatchStrands = 4;
+
 // A 2-D piece of a call's operands, at least one vector wide. A slot, which is one row or one
 // column, belongs to one set.
 struct Block {
@@ -62,6 +66,7 @@ struct Block {
   bool saves = false;         // the row kernel must leave each row's centre and factor
   bool takes_turns = false;   // the row kernel writes a row before it sums the next, not meanwhile
   bool in_order = false;      // writes and prefetches follow the addresses, which changes no bit
+  int8_t bundle = kStrands;   // the rows that gradient sums by column take together, unless listed
   int64_t rows = 0;
   int64_t cols = 0;
   Rows x, dy, addend, out;
@@ -101,16 +106,13 @@ struct Block {
   }
 };
 
-// Loops that go down columns take this many rows at a time to sum them, and up to the second number
-// to write them. In a large block they come from as many strands of rows.
-inline constexpr int64_t kStrands = 8, kPatchStrands = 4;
 // Strands shorter than a page of f32 would only confuse the hardware's prefetcher, and rows that
-// lie a page apart are as many streams already.
+// lie over a page apart are as many streams already.
 constexpr bool fills_strands(int64_t rows, int64_t cols) { return rows * cols >= kStrands * 1024; }
 // It does not depend on the columns, so that some of them alone are summed in the same order.
 constexpr bool has_strands(int64_t rows, int64_t pitch, Type type) {
   const int64_t bytes = pitch < 0 ? -pitch : pitch;
-  return bytes < kPageBytes && fills_strands(rows, bytes / size_of(type));
+  return bytes <= kPageBytes && fills_strands(rows, bytes / size_of(type));
 }
 
 // What forward's input is the sum of. Either of the last two may be absent.

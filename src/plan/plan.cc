@@ -22,6 +22,8 @@ constexpr int64_t kSampledBlocks = 4;
 constexpr int64_t kLeastApartSet = 128;
 // The means of smaller sets are found sooner for a whole tile, a vector of sets at a time.
 constexpr int64_t kLeastBatchedSet = 128;
+// With such an x, backward's three tensors outgrow a core's L3 on most CPUs.
+constexpr int64_t kBeyondL3Bytes = 10 << 20;
 
 // A sum without an output of its own can wait in y, if that neither rounds it nor holds an input.
 // It is then added up once, and needs no scratch. But such a y cannot bypass the caches.
@@ -240,7 +242,23 @@ class Planner {
            problem_.set_size >= kLeastBatchedSet && kernels_.differentiate_sets != nullptr;
   }
 
+  // Eight wide rows of x and of dy, and as many that are prefetched, push each other out of L1. A
+  // page of each gains up to a third. Slow loops would lose a sixth by loading their scales
+  // oftener.
+  int64_t choose_bundle() const {
+    if (!problem_.backward() || layout_.slots != By::kColumn || !plan_.shares_sums) return kStrands;
+    // Listed rows go eight at a time, and share their chains with the other blocks.
+    if (problem_.masked()) return kStrands;
+    const int64_t size = size_of(plan_.type_in_loops(kX));
+    const bool plain = size == 4 && problem_.activation == Activation::kNone;
+    const bool far = size_ * size >= kBeyondL3Bytes;
+    if (!plain && !(far && plan_.lanes * size_of(plan_.compute) >= kCacheLine)) return kStrands;
+    return std::clamp<int64_t>(ceil_div(kPageBytes, layout_.panel_cols() * size), far ? 2 : 4,
+                               kStrands);
+  }
+
   void choose_rounds() {
+    plan_.bundle = choose_bundle();
     plan_.joined_rows = joinable_rows();
     plan_.pilot = choose_pilot();
     plan_.sums_sets_apart = can_sum_sets_apart();

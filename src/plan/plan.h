@@ -115,6 +115,7 @@ struct Plan {
   bool shares_sums = false;
   bool can_batch_sets = false;  // Kernels::differentiate_sets can stand in for backward's passes
   int64_t gradient_round = 1;
+  int64_t bundle = kStrands;  // as in Block
   // Cells or chunks that would add to the same element of dgamma or dbeta each have a copy.
   int64_t cell_copies = 1, chunk_copies = 1;
   bool splittable = true;  // threads may share a tile's chunks

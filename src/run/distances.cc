@@ -45,7 +45,9 @@ int64_t ahead_in(const Problem& problem, const Plan& plan, Operand data, int64_t
   int64_t lead = ceil_div(bytes, row);
   if (plan.layout.slots == By::kColumn) {
     const int64_t strands = strands_of(plan, walk, pitch, view.type);
-    lead = strands > 1 ? ceil_div(bytes / strands, row) : round_up(lead, kStrands);
+    // Whole rows of so many strands would be more than L1 holds.
+    if (strands > 1 && pitch == row && row * strands > 2 * bytes) return bytes / strands;
+    lead = strands > 1 ? ceil_div(bytes / strands, row) : round_up(lead, plan.bundle);
   }
   const Grid& next = fastest_grid(plan);
   // After a small block comes one that the hardware cannot guess. A block of columns has nothing

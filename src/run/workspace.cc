@@ -25,6 +25,7 @@ Workspace::Workspace(const Job& shared, Arena& arena) : job(shared), place(probl
   block.slots = plan.layout.slots;
   block.parameters = plan.parameters;
   block.narrow = plan.narrow_type;
+  block.bundle = static_cast<int8_t>(plan.bundle);
   block.keeps_nan = problem.skips_nan;
   block.ceiling = ceiling_of(problem.activation);
   block.counted = block.kept = all_lanes();

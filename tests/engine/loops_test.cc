@@ -246,6 +246,25 @@ TEST_CASE("columns are right however their rows fall into bundles and strands", 
   }
 }
 
+TEST_CASE("backward's sums are right in short bundles, and for one group of columns", "[loops]") {
+  Random random(31);
+  const auto backward = [](const Shape& shape, axn_dtype dtype) {
+    return Case::plain(kBackward, axn_batch_norm(1, kEps), shape, dtype)
+        .add({kGamma, kDgamma, kDbeta, kMean, kRstd});
+  };
+  for (const int64_t rows : {25, 28, 29, 57, 200, 1031}) {
+    for (const int64_t width : {170, 200, 256, 333, 1024})
+      check_with_variations(backward({rows, width}, AXN_F32), "by-column short-bundles", random);
+    for (const axn_dtype dtype : {AXN_F32, AXN_BF16})
+      check_with_variations(backward({rows * 5, 64}, dtype), "by-column !short-bundles", random);
+  }
+  // Beyond the caches they have two or three rows.
+  check_with_variations(backward({5201, 520}, AXN_F32), "by-column short-bundles", random);
+  Case masked = backward({57, 256}, AXN_F32).add({kMask});
+  masked.operands.at(kMask).layout = dense({57, 1}, AXN_BOOL);
+  check_with_variations(masked, "by-column !short-bundles", random);
+}
+
 TEST_CASE("patches are right beside the rows and columns that they leave", "[loops]") {
   Random random(22);
   for (const int64_t width : {128, 130, 144, 160, 161, 176, 200, 1024}) {

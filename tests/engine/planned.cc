@@ -53,6 +53,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   say(plan.blocks.parts > 1, "chunks");
   say(plan.cell_copies * plan.chunk_copies > 1, "copies");
   say(problem.backward() && plan.shares_sums, "shared-sums");
+  say(plan.bundle < axn::kStrands, "short-bundles");
   say(plan.narrow.any(), "mixed");
   say(plan.unzips_parameters, "unzips");
   say(plan.unzips_columns, "unzipped-columns");

@@ -52,7 +52,7 @@ HWY_INLINE void sum_bundle(const Block& block, int64_t first, int64_t count, int
 template <class F>
 AXN_LOOP void sum_both_ways_in(const Block& block, ColumnSums& by_column,
                                const ColumnSums& by_row) {
-  constexpr int64_t kRows = kChainsPerWidening * kChain;
+  constexpr int64_t kRows = bundles_per_widening(kChain) * kChain;
   const Cut<float> cut(block.cols);
   const int64_t n = lanes_of(Tag<float>()), piece = kGroup * cut.group();
   const Rows chains = by_column.chains;

@@ -14,24 +14,31 @@
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
 
-// With the 7 additions of a chain, the two that join this many make 9.
-inline constexpr int64_t kChainsPerWidening = 3;
+// So many bundles are joined before they are widened. With those in a bundle, that is 9 additions.
+constexpr int64_t bundles_per_widening(int64_t rows) { return 11 - rows; }
 
 // Bundles of neighbouring rows.
 class AdjacentBundles {
  public:
-  HWY_INLINE explicit AdjacentBundles(const Block& block) : rows_(block.rows) {}
+  HWY_INLINE explicit AdjacentBundles(const Block& block, int64_t height = kChain)
+      : rows_(block.rows), height_(height) {}
 
-  HWY_INLINE int64_t count() const { return (rows_ + kChain - 1) / kChain; }
-  static HWY_INLINE int64_t first_row(int64_t bundle) { return bundle * kChain; }
+  HWY_INLINE int64_t height() const { return height_; }
+  HWY_INLINE bool has(int64_t bundle) const { return first_row(bundle) < rows_; }
+  HWY_INLINE int64_t first_row(int64_t bundle) const { return bundle * height_; }
   // From the k-th row of a bundle to the next.
   static HWY_INLINE int64_t step(int64_t /*bundle*/, int64_t /*k*/) { return 1; }
   HWY_INLINE int64_t rows_in(int64_t bundle) const {
-    return std::min(kChain, rows_ - first_row(bundle));
+    return std::min(height_, rows_ - first_row(bundle));
   }
 
  private:
-  const int64_t rows_;
+  const int64_t rows_, height_;
+};
+
+// The same with as many rows as the block asks for.
+struct SizedBundles : AdjacentBundles {
+  HWY_INLINE explicit SizedBundles(const Block& block) : AdjacentBundles(block, block.bundle) {}
 };
 
 // The same for the rows that the block lists.
@@ -63,7 +70,8 @@ class StrandedBundles {
     step_ = count_, spacing_ = 1;
   }
 
-  HWY_INLINE int64_t count() const { return count_; }
+  static HWY_INLINE int64_t height() { return kChain; }
+  HWY_INLINE bool has(int64_t bundle) const { return bundle < count_; }
   HWY_INLINE int64_t first_row(int64_t bundle) const { return bundle * spacing_; }
   HWY_INLINE int64_t step(int64_t /*bundle*/, int64_t /*k*/) const { return step_; }
   // It must be asked in order.
@@ -106,6 +114,55 @@ class Lead {
   intptr_t next_ = 0;
 };
 
+#if HWY_TARGET == HWY_AVX3
+// Backward's sums of one group of columns, with the same bits. There are registers enough for all
+// their scales and chains, and fewer instructions let the CPU ask for more lines at once. That
+// gains a tenth where nothing is prefetched.
+template <class F, class Terms>
+HWY_INLINE void sum_one_group(const Block& block, ColumnSums& totals, const Terms& terms) {
+  const Tag<float> d;
+  const Doubles dd;
+  const int64_t n = lanes_of(d);
+  const auto for_each = [&](const auto& visit) AXN_ALWAYS {
+    HWY_UNROLL(4)
+    for (int k = 0; k < kGroup; ++k) visit(k, k * n);
+  };
+  const auto widen_into = [&](hn::Vec<Tag<float>>& chain, double* to) AXN_ALWAYS {
+    store(dd, hn::Add(widen<0>(d, chain), load(dd, to)), to);
+    store(dd, hn::Add(widen<1>(d, chain), load(dd, to + n / 2)), to + n / 2);
+    chain = hn::Zero(d);
+  };
+  float *const sum_chains = totals.chains.row<float>(kSum), *const dot_chains =
+                                                                totals.chains.row<float>(kDot);
+  hn::Vec<Tag<float>> sums[kGroup], dots[kGroup], own_sums[kGroup], own_dots[kGroup], a, b;
+  for_each([&](int k, int64_t c) AXN_ALWAYS {
+    sums[k] = load(d, sum_chains + c), dots[k] = load(d, dot_chains + c);
+  });
+  Row<F, Pass::kBackward, kGroup> row(block, 0);
+  int64_t pending = totals.pending;
+  for (int64_t left = block.rows; left > 0; left -= kChain, ++pending) {
+    if (pending >= bundles_per_widening(kChain)) {
+      for_each([&](int k, int64_t c) AXN_ALWAYS {
+        widen_into(sums[k], totals.sums + c), widen_into(dots[k], totals.dots + c);
+      });
+      pending = 0;
+    }
+    for_each([&](int k, int64_t /*c*/) AXN_ALWAYS { own_sums[k] = own_dots[k] = hn::Zero(d); });
+    for (int64_t count = std::min(left, kChain); count != 0; --count, row.next_row()) {
+      for_each([&](int k, int64_t c)
+                   AXN_ALWAYS { terms(row, c, a, b), add_term(a, b, own_sums[k], own_dots[k]); });
+    }
+    for_each([&](int k, int64_t /*c*/) AXN_ALWAYS {
+      sums[k] = hn::Add(sums[k], own_sums[k]), dots[k] = hn::Add(dots[k], own_dots[k]);
+    });
+  }
+  totals.pending = pending;
+  for_each([&](int k, int64_t c) AXN_ALWAYS {
+    store(d, sums[k], sum_chains + c), store(d, dots[k], dot_chains + c);
+  });
+}
+#endif
+
 template <class F, Pass kPass, class Terms>
 HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms& terms) {
   using T = typename F::T;
@@ -116,7 +173,10 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   // x and dy are two streams already, and as sixteen they take Zen 5 up to a fifth longer. The
   // order decides the bits, so it cannot follow the CPU.
   constexpr bool kInStrands = kPass != Pass::kBackward && !F::kListed;
-  using Unlisted = std::conditional_t<kInStrands, StrandedBundles, AdjacentBundles>;
+  constexpr bool kSized = F::kSlots == By::kColumn && F::kParameters == By::kColumn && !kFrugal &&
+                          std::is_same_v<T, float>;
+  using Adjacent = std::conditional_t<kSized, SizedBundles, AdjacentBundles>;
+  using Unlisted = std::conditional_t<kInStrands, StrandedBundles, Adjacent>;
   std::conditional_t<F::kListed, ListedBundles, Unlisted> bundles(block);
   Lead<F, !kInStrands && !F::kListed> lead(block);
   int64_t bundle = 0;
@@ -172,9 +232,18 @@ HWY_INLINE void sum_columns(const Block& block, ColumnSums& totals, const Terms&
   // Only the usual forms repay the size of unrolling.
   constexpr bool kUnrolls = F::kPlain && F::kSlots == By::kColumn && !kFrugal &&
                             std::is_same_v<typename F::S, typename F::Y> && !F::kListed;
-  for (; bundle < bundles.count(); ++bundle) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kUnrolls && kSized && kPass == Pass::kBackward &&
+                !std::is_same_v<typename F::S, F16>) {
+    if (cols == kGroup * n && ahead == 0 && block.bundle == kChain && totals.sums != nullptr &&
+        totals.dots != nullptr)
+      return sum_one_group<F>(block, totals, terms);
+  }
+#endif
+  for (; bundles.has(bundle); ++bundle) {
     const int64_t first = bundles.first_row(bundle), count = bundles.rows_in(bundle);
-    if (totals.pending >= kChainsPerWidening) widen_chains(totals, cols, block.type);
+    if (totals.pending >= bundles_per_widening(bundles.height()))
+      widen_chains(totals, cols, block.type);
     ++totals.pending;
     lead.begin(block.x.row(first));
     int64_t c = 0;
