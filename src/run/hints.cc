@@ -238,10 +238,13 @@ void overlap_passes(const Problem& problem, const Plan& plan, int64_t next_tile,
   }
 }
 
-// Chooses the cache that far inputs are prefetched into. For rows from L3, L2 is as good or better.
-Hints marked(Hints hints, const Plan& plan, int64_t bytes) {
-  const bool rows_from_l3 = bytes < kMostlyInL3Bytes && plan.layout.slots == By::kRow;
-  if (rows_from_l3 || !cpu_fetches_into_l1()) return hints;
+// Chooses the cache that far inputs are prefetched into. From L3, L1 gains short rows up to a
+// tenth. Long rows and forward's next tile would only crowd it.
+Hints marked(Hints hints, const Problem& problem, const Plan& plan, int64_t bytes) {
+  const bool crowds =
+      plan.layout.slots == By::kRow &&
+      (plan.layout.cols() >= 2048 || (problem.forward() && plan.route == Route::kPasses));
+  if ((crowds && bytes < kMostlyInL3Bytes) || !cpu_fetches_into_l1()) return hints;
   for (int64_t* const ahead : {&hints.summing.inputs, &hints.projecting, &hints.writing.inputs}) {
     if (*ahead != 0) *ahead |= kIntoL1;
   }
@@ -283,7 +286,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
     hints.projecting = ahead_in_inputs(problem, plan, Walk::kInOrder);
   if (!problem.has(kOut)) {
     leave_columns_unaided(problem, plan, bytes, hints);
-    return marked(hints, plan, bytes);
+    return marked(hints, problem, plan, bytes);
   }
   const Walk writing = walk_of_writes(problem, plan);
   hints.writing = {ahead_in_inputs(problem, plan, writing),
@@ -319,7 +322,7 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   leave_columns_unaided(problem, plan, bytes, hints);
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
-  return marked(hints, plan, bytes);
+  return marked(hints, problem, plan, bytes);
 }
 
 void finish_streaming() { hwy::FlushStream(); }
