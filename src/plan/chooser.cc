@@ -245,8 +245,8 @@ class Chooser {
           starts_new_mask(place))
         break;
       int64_t most = most_slots(kMostRows);
-      if (size_ >= kSharedTensor)
-        most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows);
+      if (size_ >= kSharedTensor || (size_ > kNearBlock && (!whole_sets || problem_.backward())))
+        most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows * (whole_sets ? 1 : 2));
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
       if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || in_scratch())) {

@@ -23,7 +23,7 @@ ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : wor
   alike_ = !problem.has(kDgamma) || !problem.has(kDbeta) ||
            std::equal(strides.begin(), strides.begin() + problem.rank, copies_[1].strides.begin());
   crosses_slots_ = plan.layout.slots == By::kColumn && plan.parameters == By::kRow;
-  for (const Operand operand : problem.present& kGradients)
+  for (const Operand operand : crosses_slots_ ? problem.present & kGradients : Operands{})
     crosses_slots_ &= !plan.layout.addressing(problem, problem.views[operand]).by_column;
 }
 
