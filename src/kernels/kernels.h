@@ -169,10 +169,14 @@ struct ColumnSums {
   int64_t pending = 0;  // additions to the chains
 };
 
+// Rows of up to so many elements gain 10 to 25% by a loop that holds their set's scales.
+inline constexpr int64_t kSmallMap = 64;
+
 // Whole sets of neighbouring rows, in backward.
 struct RowSets {
   int64_t rows;  // in each
   bool centred;
+  Rows scales;           // by set. Those of the block are room for them by row
   const double* shares;  // by set
   const double* gammas;  // by row, as are the sums of dy and of dy * xhat
   Table sums;
@@ -244,8 +248,8 @@ struct Kernels {
   // For rows that are whole sets, with parameters by column: from their sums to write_gradient.
   void (*differentiate_rows)(const Block&, const double* shares, bool centred,
                              ColumnSums* parameter_sums);
-  // The same with parameters by row, in f32 arithmetic. It adds to each row's sums. Null on the
-  // targets that are too slow to gain by it.
+  // The same with parameters by row, in f32 arithmetic. It leaves each row's sums, and has no
+  // guarded loops. Null on the targets that are too slow to gain by it.
   void (*differentiate_sets)(const Block&, RowSets);
 
   // Steps. Each reads x and writes out, in the block's type, which is the compute type unless it

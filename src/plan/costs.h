@@ -66,6 +66,7 @@ class Costs {
     }
     if (limits_.keeps_gates && tile_bytes > kKeptGateBytes) cycles += kPerSecondGate;
     if (streams_maps() && cols % kLine != 0) cycles += kPerUnstreamed;
+    if (by_row && real(rows * cols) == tile && holds_scales(cols)) cycles -= kSavedOnSmallMaps;
     if (cycles >= bound) return cycles;
 
     // Unless a tile is one block, its inputs count as copied for each pass. Some such tiles keep
@@ -117,7 +118,8 @@ class Costs {
   static constexpr double kPerSharedColumn = 1;  // of a short set that has several
   // For the two half rows that a fold leaves over, and for each set of slots that it repeats.
   static constexpr double kPerRaggedFold = 1600, kPerFoldOfGroups = 100;
-  static constexpr double kSavedInLines = 0.15;  // by a fold of many rows into whole cache lines
+  static constexpr double kSavedInLines = 0.15;     // by a fold of many rows into whole cache lines
+  static constexpr double kSavedOnSmallMaps = 0.3;  // by backward's loop that holds their scales
   // Where a gradient varies both ways, each row has its own call, and is added in dense pieces.
   static constexpr double kPerGradientRow = 120, kPerGradientPiece = 10;
   // For a tile's saved statistics and its sums, times the lanes: wider vectors shorten all else.
@@ -175,6 +177,16 @@ class Costs {
     const int last = nest_.dims[nest_.rank - 1];
     return problem_.is_reduced(last) && problem_.extents[last] < kNarrowColumns &&
            !problem_.is_reduced(nest_.dims[nest_.rank - 2]);
+  }
+
+  // Whether whole sets of such rows take backward's loop for small maps. Where the output is
+  // streamed, longer rows are better at that, unless these are several whole lines.
+  bool holds_scales(int64_t cols) const {
+    const bool plain = limits_.storage == Type::kF32 && !limits_.narrow.any() &&
+                       !problem_.masked() && problem_.activation == Activation::kNone &&
+                       !problem_.has(kDsum);
+    return problem_.backward() && plain && cols <= kSmallMap &&
+           problem_.set_size >= kLeastBatchedSet && (size_ < kLeastStreamed || cols == kSmallMap);
   }
 
   // Narrow rows that lie whole pages apart can use only their share of L2. Steps gain up to 1.45

@@ -136,6 +136,9 @@ inline constexpr int64_t kLongestRow = 16384;
 // With four chains, no square of a set this short goes through more than 7 additions.
 inline constexpr int64_t kLongestShortSet = 24;
 
+// The means of smaller sets are found sooner for a whole tile, a vector of sets at a time.
+inline constexpr int64_t kLeastBatchedSet = 128;
+
 // The least of x that a thread takes: about 5 microseconds. Handing work to another core, and
 // waiting for it, takes 2 or 3.
 inline constexpr int64_t kElementsPerThread = 28672;

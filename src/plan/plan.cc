@@ -20,8 +20,6 @@ constexpr int64_t kLeastSummedPilot = 2 * kSampleSize;
 constexpr int64_t kSampledBlocks = 4;
 // Looking for the sets that need a second try would take smaller ones longer than trying all.
 constexpr int64_t kLeastApartSet = 128;
-// The means of smaller sets are found sooner for a whole tile, a vector of sets at a time.
-constexpr int64_t kLeastBatchedSet = 128;
 // With such an x, backward's three tensors outgrow a core's L3 on most CPUs.
 constexpr int64_t kBeyondL3Bytes = 10 << 20;
 

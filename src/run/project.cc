@@ -47,10 +47,9 @@ class Projection {
     Region by_row(work_.block.gamma.data, Type::kF32);
     by_row.add_column_axis(slots_, work_.block.gamma.pitch / size_of(Type::kF32));
     gather(work_.kernels, by_row, as_rows(gammas), Type::kF64, 0, as_bytes(work_.spare_sums[1]));
-    clear(sums_, kTerms, slots_, plan_.lanes);
     work_.kernels.differentiate_sets(
         work_.block, {work_.place.slots_per_set(), work_.problem.kind == Kind::kStandard,
-                      work_.sets.stats[kShare], gammas, sums_});
+                      work_.sets.scales, work_.sets.stats[kShare], gammas, sums_});
     finish_output(work_);
     if (needs_mending()) return false;
     parameter_sums_.add_slots(sums_, /*one_block=*/true);

@@ -163,10 +163,11 @@ class Schedule {
       } else {
         const bool measured = needs_moments(work);
         if (measured) reduce(work, Reduction::kMoments, cell);
-        if (normalizes()) set_scales(work, measured);
+        if (normalizes()) scale_sets(work, measured);
+        if (job_.hints.batches_sets && !work.irregular && project_and_write(work, cell)) return;
+        if (normalizes()) scale_slots(work);
       }
       if (plan_.route == Route::kRows) return differentiate_rows(work, parameter_sums);
-      if (job_.hints.batches_sets && project_and_write(work, cell)) return;
       if (writes_as_it_sums()) return sum_and_write(work, cell, 0, plan_.blocks.parts);
       if (job_.has_gradient_sums()) reduce(work, Reduction::kSums, cell);
       finish(work, 0, plan_.blocks.parts);

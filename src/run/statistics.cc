@@ -119,7 +119,7 @@ bool needs_moments(Workspace& work) {
   return !work.kernels.vet_saved(saved[kMeans], saved[kSpreads], n, work.plan.compute);
 }
 
-void set_scales(Workspace& work, bool measured) {
+void scale_sets(Workspace& work, bool measured) {
   const Sets& sets = work.sets;
   const Norm& norm = work.job.norm;
   const int64_t n = work.place.sets(), lanes = work.plan.lanes;
@@ -149,6 +149,9 @@ void set_scales(Workspace& work, bool measured) {
                          (factor > 0 && factor < 1 / limit);
     if (extreme || sets.moments[kUnit][set] != 1) scale_extreme(norm, sets, set);
   }
+}
+
+void scale_slots(Workspace& work) {
   // Any loop but the plain forward one in f32 may be guarded.
   const Problem& problem = work.problem;
   const bool guarded = work.irregular || problem.masked() || problem.backward() ||

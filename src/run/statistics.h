@@ -8,9 +8,16 @@ namespace axn {
 
 // Whether the tile's moments must be measured, or its statistics are given.
 bool needs_moments(Workspace& work);
-// Comes after it, and sets the forward scales. `measured` says whether the moments are there.
-void set_scales(Workspace& work, bool measured);
-// In place of both, if the plan has short sets. Returns whether it had to measure them after all.
+// Comes after it, and sets the forward scales: those of the sets, and then of their slots.
+// `measured` says whether the moments are there.
+void scale_sets(Workspace& work, bool measured);
+void scale_slots(Workspace& work);
+inline void set_scales(Workspace& work, bool measured) {
+  scale_sets(work, measured);
+  scale_slots(work);
+}
+// In place of all these, if the plan has short sets. Returns whether it had to measure them after
+// all.
 bool scale_short_sets(Workspace& work);
 // Whether a mask leaves the sets that matter with different numbers of elements.
 bool counts_differ(const Workspace& work);

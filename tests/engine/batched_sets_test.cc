@@ -44,17 +44,35 @@ TEST_CASE("batches of sets are right, and have the bits of the passes", "[loops]
   }
 }
 
+TEST_CASE("batches of sets on small maps are right, with any number of vectors", "[loops]") {
+  Random random(2);
+  for (const int64_t channels : {3, 8, 10, 17, 40, 90}) {
+    for (const int64_t map : {16, 20, 25, 32, 36, 48, 49, 64, 65}) {
+      if (channels * map < 128 || !sampled()) continue;
+      Case c = groups_of(channels, map).add({kGamma, kDgamma, kDbeta});
+      c.op.kind = random.pick({AXN_STANDARD, AXN_STANDARD, AXN_RMS, AXN_L2});
+      if (random.one_in(2) && c.op.kind == AXN_STANDARD) c.add({kMean, kRstd});
+      if (random.one_in(6)) c.poison = {random.pick<Real>({1e30, kNan})};
+      for (auto& [role, operand] : c.operands) operand.placement.guard = Guard::kAfter;
+      check_beside_passes(c);
+    }
+  }
+}
+
 TEST_CASE("batches of sets give a gradient of 0 the sign that the passes do", "[loops]") {
   for (const int64_t channels : {1, 8, 16})
     check_beside_passes(groups_of(channels, 196).set(kGamma, {-1}).set(kDy, {0}));
+  check_beside_passes(groups_of(8, 64).set(kGamma, {-1}).set(kDy, {-0.0}).add({kDgamma, kDbeta}));
 }
 
 TEST_CASE("the passes take over from batches whose sums leave the range of f32", "[loops]") {
   for (const auto& [dy, gamma] : {std::pair{3e37, 1e-5}, {1e-42, 1e10}}) {
-    Case c = groups_of(8, 196).add({kGamma, kDgamma, kDbeta});
-    c.operands.at(kGamma).data = {kNormal, gamma, gamma / 4};
-    c.operands.at(kDy).data = {kNormal, dy, dy / 4};
-    check_beside_passes(c);
+    for (const int64_t map : {64, 196}) {
+      Case c = groups_of(8, map).add({kGamma, kDgamma, kDbeta});
+      c.operands.at(kGamma).data = {kNormal, gamma, gamma / 4};
+      c.operands.at(kDy).data = {kNormal, dy, dy / 4};
+      check_beside_passes(c);
+    }
   }
 }
 

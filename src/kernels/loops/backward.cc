@@ -62,7 +62,8 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
       constexpr bool kCrosses = kCrossed<kSlots, kParameters> || kCrossed<kSlots, kBy>;
       if constexpr (kBy != kSlots && kBy != kParameters) {
         assert(false);
-      } else if constexpr (kCrosses && (kSumsBothWays<S> || std::is_same_v<S, double>)) {
+      } else if constexpr (kCrosses &&
+                           (kSumsBothWays<S> || kVestigial || std::is_same_v<S, double>)) {
         sum_gradients_as<Form<S, kSlots, kParameters, Extras::kGuarded>, kBy>(block, totals);
       } else if constexpr (kBy == kSlots) {
         if constexpr (kCanList<S> && kSlots == By::kColumn && kParameters == kSlots) {
@@ -70,7 +71,7 @@ void sum_gradients(const Block& whole, By by, ColumnSums& totals) {
           if (block.listed != nullptr) return sum_gradients_as<Listed<Plain>, kBy>(block, totals);
         }
         // Clamps usually follow batch, group and instance norm.
-        with_extras<S, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
+        with_extras<S, Pass::kBackward, kParameters == kSlots>(block, [&](auto extras) HWY_ATTR {
           with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
             sum_gradients_as<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,
                              kBy>(block, totals);
@@ -93,7 +94,7 @@ void write_gradient(const Block& block) {
   with_layout(block, [&](auto s, auto slots, auto parameters) HWY_ATTR {
     using S = decltype(s);
     constexpr By kSlots = decltype(slots)::value, kParameters = decltype(parameters)::value;
-    with_extras<S, kParameters == kSlots, kCrossed<kSlots, kParameters>>(
+    with_extras<S, Pass::kBackward, kParameters == kSlots, kCrossed<kSlots, kParameters>>(
         block, [&](auto extras) HWY_ATTR {
           with_y<S, extras == Extras::kNone && kParameters == kSlots>(block, [&](auto dy) HWY_ATTR {
             map_block<Pivoted<S, kSlots, kParameters, decltype(extras)::value, decltype(dy)>,

@@ -280,7 +280,7 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
       if (block.extras == Extras::kFused && !block.clamps)
         return run(Constant<Extras::kAddend>(), Constant<Centring::kPivot>());
     }
-    with_extras<decltype(s), /*kWorthFusing=*/!std::is_same_v<decltype(s), F16>>(
+    with_extras<decltype(s), Pass::kBackward, /*kWorthFusing=*/!std::is_same_v<decltype(s), F16>>(
         block, [&](auto extras) AXN_ALWAYS { run(extras, Constant<Centring::kPivot>()); });
   });
 }

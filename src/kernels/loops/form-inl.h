@@ -49,7 +49,7 @@ struct Form {
   static constexpr bool kUnzipped = kCanUnzip && kSlots == By::kRow && kParameters == By::kRow;
   // Whether a row kernel sums swapped vectors. Their lanes are put back before any two meet.
   static constexpr bool kSwapped = false;
-  static constexpr bool kListed = false;
+  static constexpr bool kListed = false, kBySet = false;
 };
 
 // f64 and the frugal targets would gain too little for the size.
@@ -60,6 +60,12 @@ inline constexpr bool kCanList = kHasBF16Loops && !std::is_same_v<S, double>;
 template <class F>
 struct Listed : F {
   static constexpr bool kListed = true;
+};
+
+// The same form, whose rows keep the scales that they were last told to hold.
+template <class F>
+struct BySet : F {
+  static constexpr bool kBySet = true;
 };
 
 // The same form, which unzips what it holds of its columns, or else reads unzipped parameters.
@@ -80,10 +86,12 @@ using Constant = std::integral_constant<decltype(kValue), kValue>;
 
 // Calls f(extras) with the block's as a constant. A loop that is not `kWorthFusing` is left to the
 // guarded one, as it is for f64 and the frugal targets, which gain too little for its size. For f64
-// on those, or if it `kIsRare`, so is the plain loop.
-template <typename S, bool kWorthFusing = true, bool kIsRare = false, class F>
+// on those, or if it `kIsRare`, so is the plain loop, and all of backward on a vestigial target.
+template <typename S, Pass kPass, bool kWorthFusing = true, bool kIsRare = false, class F>
 HWY_INLINE auto with_extras(const Block& block, const F& f) {
-  if constexpr (!(kFrugal || kIsRare) || !std::is_same_v<S, double>) {
+  constexpr bool kStandsIn = ((kFrugal || kIsRare) && std::is_same_v<S, double>) ||
+                             (kVestigial && kPass == Pass::kBackward);
+  if constexpr (!kStandsIn) {
     if (block.extras == Extras::kNone) return f(Constant<Extras::kNone>());
   }
   if constexpr (kWorthFusing && !kFrugal && !std::is_same_v<S, double>) {

@@ -105,13 +105,14 @@ void write_output(const Block& block) {
         return write_plain<S, kSlots, kParameters, Centring::kNone>(block);
     }
     constexpr bool kIsRare = kCrossed<kSlots, kParameters>;
-    with_extras<S, !kIsRare || sizeof(S) != 2, kIsRare>(block, [&](auto extras) HWY_ATTR {
-      if constexpr (extras == Extras::kNone) {
-        write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
-      } else {
-        map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
-      }
-    });
+    with_extras<S, Pass::kForward, !kIsRare || sizeof(S) != 2, kIsRare>(
+        block, [&](auto extras) HWY_ATTR {
+          if constexpr (extras == Extras::kNone) {
+            write_plain<S, kSlots, kParameters, Centring::kPivot>(block);
+          } else {
+            map_block<Form<S, kSlots, kParameters, decltype(extras)::value>, Pass::kForward>(block);
+          }
+        });
   });
 }
 

@@ -307,10 +307,10 @@ AXN_LOOP int64_t sum_scale_and_write(const Block& block, const Norm& norm, const
       }
     }
     const int64_t next = r + kBatch - kLag;  // to be written
-    if (!kStaggered) sums.fold_into<!F::kOnlyScales>(folded);
+    if (!kStaggered) sums.fold_into<!F::kOnlyScales>(folded.sums, folded.dots);
     if (0 <= next && next < rows && HWY_UNLIKELY(!scaler.scale_folded<F::kCentring>(folded, next)))
       return next;
-    if (kStaggered) sums.fold_into<!F::kOnlyScales>(folded);
+    if (kStaggered) sums.fold_into<!F::kOnlyScales>(folded.sums, folded.dots);
   }
   return rows;
 }

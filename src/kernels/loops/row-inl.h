@@ -197,12 +197,15 @@ class Row {
   // them for every vector.
   HWY_INLINE void begin() {
     for_each_coefficient([&](auto which) AXN_ALWAYS {
-      if constexpr (!walks(which) && HWY_HAVE_SCALABLE) {
-        held_[which][0] = which == kPivot ? -*source(which) : *source(which);
-      } else if constexpr (!walks(which)) {
-        const V v = hn::Set(D(), *source(which));
-        hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which]);
-      }
+      if constexpr (!walks(which) && (!F::kBySet || which >= kGamma))
+        hold_one(which, *source(which));
+    });
+  }
+
+  // Comes before the first row of a set, if the form goes by sets.
+  HWY_INLINE void begin_set(const Rows& scales, int64_t set) {
+    for_each_coefficient([&](auto which) AXN_ALWAYS {
+      if constexpr (which < kGamma) hold_one(which, scales.row<const T>(which)[set]);
     });
   }
 
@@ -366,7 +369,8 @@ class Row {
   // idle.
   template <class Visit>
   HWY_INLINE void for_each_cursor(const Visit& visit) {
-    visit(x, true), visit(scales_, kScalesWalk);
+    visit(x, true);
+    if constexpr (!F::kBySet) visit(scales_, kScalesWalk);
     if constexpr (F::kGuarded) visit(counted_, true);
     if constexpr (kPass == Pass::kMeasure) return;
     visit(out, true);
@@ -391,6 +395,15 @@ class Row {
   HWY_INLINE const T* source(int which) const {
     if (which >= kGamma) return which == kGamma ? gamma_.get() : beta_.get();
     return Rows{as_bytes(scales_.get()), scales_pitch_}.row<const T>(which);
+  }
+
+  HWY_INLINE void hold_one(int which, const T& value) {
+    if constexpr (HWY_HAVE_SCALABLE) {
+      held_[which][0] = which == kPivot ? -value : value;
+    } else {
+      const V v = hn::Set(D(), value);
+      hn::Store(which == kPivot ? hn::Neg(v) : v, D(), held_[which]);
+    }
   }
 
   // The pivot comes negated, since an addition can take x straight from memory.

@@ -190,21 +190,22 @@ class RowSums {
                    : deliver(FewDoubles(), sums_, dots_);
   }
 
-  // What close() would find, for a loop that keeps it in registers. The batch stays as it is.
-  template <bool kWantsSum>
-  HWY_INLINE void fold_into(FoldedSums& folded) {
+  // What close() would find for kRows short rows, in a loop that keeps it in registers. The batch
+  // stays as it is.
+  template <bool kWantsSum, int64_t kRows = FoldedSums::kRows>
+  HWY_INLINE void fold_into(double* sums, double* dots) {
     const D d;
-    const int64_t n = lanes_of(d), count = std::min(n, FoldedSums::kRows);
+    const int64_t n = lanes_of(d), count = std::min(n, kRows);
     const auto fold_all = [&](const T* from, double* to) AXN_ALWAYS {
       HWY_UNROLL(2)
-      for (int64_t i = 0; i < FoldedSums::kRows; i += n) {
+      for (int64_t i = 0; i < kRows; i += n) {
         const V totals = fold(d, from + i * n, count);
-        hn::Store(widen<0>(d, totals), Doubles(), to + i);
-        if (n / 2 < count) hn::Store(widen<1>(d, totals), Doubles(), to + i + n / 2);
+        hn::StoreU(widen<0>(d, totals), Doubles(), to + i);
+        if (n / 2 < count) hn::StoreU(widen<1>(d, totals), Doubles(), to + i + n / 2);
       }
     };
-    if (kWantsSum) fold_all(as<T>(sums_), folded.sums);
-    fold_all(as<T>(dots_), folded.dots);
+    if (kWantsSum) fold_all(as<T>(sums_), sums);
+    fold_all(as<T>(dots_), dots);
   }
 
   template <bool kWantsSum, class Use>

@@ -15,9 +15,9 @@ namespace axn::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Marks a function that holds a hot loop. Left to itself, GCC makes calls of the longer lambdas.
-// On x86 the portable loops serve only CPUs from before 2008, and so are compiled for size.
+// On x86, loops for less than AVX2 serve only old CPUs. Compiling them for size costs those 4%.
 #undef AXN_LOOP
-#if HWY_ARCH_X86 && (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128)
+#if HWY_ARCH_X86 && (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SSE4)
 #define AXN_LOOP AXN_COLD HWY_NOINLINE HWY_FLATTEN
 #else
 #define AXN_LOOP HWY_NOINLINE HWY_FLATTEN
@@ -33,6 +33,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr bool kPortable = HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128;
 // Targets that serve only old or unknown CPUs get fewer loops, to keep the library small.
 inline constexpr bool kFrugal = kPortable || HWY_TARGET == HWY_SSE4;
+// No x86 CPU since about 2012 needs this one, so it gets fewer still.
+inline constexpr bool kVestigial = kPortable && HWY_ARCH_X86;
 // Highway's own emulation of f16 loads Inf as 65536, and truncates stores before 1.1.0.
 inline constexpr bool kNativeF16 =
     HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_ARCH_ARM_A64 && !kPortable);
