@@ -134,6 +134,7 @@ class Costs {
   static constexpr double kPerColumnSum = 2;         // once for each column of a block
   // Where no two rows share a gamma or beta. In cache, rows that follow each other gain more.
   static constexpr double kPerOwnRow = 0.12;
+  static constexpr double kPerCrowdingParameter = 0.05;  // whose repeated copy pushes x out of L1
   // To widen a mask in the blocks that it hides a part of, and also to repeat and count it in
   // columns of several maps.
   static constexpr double kPerMaskColumn = 0.1, kPerMaskPiece = 0.5;
@@ -269,7 +270,8 @@ class Costs {
     if (lie.dense_columns) return 2 * kPerCopied * share;
     const bool in_segments = layout.stride(problem_.views[operand], layout.rank - 1) == 1;
     const double segments = in_segments ? kPerSegment / last : 0;
-    return std::max(kPerTransposed, segments) * share;
+    const double crowding = layout.cols() > kNearBlock / 2 ? kPerCrowdingParameter : 0;
+    return std::max(kPerTransposed, segments) * share + crowding;
   }
 
   // What the loops spend on lanes, rows and panels.
@@ -282,7 +284,8 @@ class Costs {
     if (layout.fold == 1) return cycles;
     const int64_t bytes = cols * size_of(limits_.storage);
     const bool aligns = bytes % kCacheLine == 0 && bytes / layout.fold % kCacheLine != 0;
-    if (aligns && layout.rows() >= kSquareColumns) cycles -= kSavedInLines;
+    // A lone column could be a row instead, whose lines are whole too.
+    if (aligns && cols > layout.fold && layout.rows() >= kSquareColumns) cycles -= kSavedInLines;
     const int64_t rows = problem_.extents[layout.spans[layout.row_rank].dim];
     return cycles +
            (rows % layout.fold == 0 ? 0 : kPerRaggedFold / real(rows * cols / layout.fold));
