@@ -48,8 +48,9 @@ class Cutter {
     // Each cell is another copy of the gradients to clear and to add up. That should cost a few
     // percent, or up to a quarter if cores would otherwise be idle.
     const int64_t uses = size_ / parameters;
-    const int64_t for_cores =
-        std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}});
+    const int64_t for_cores = std::max<int64_t>(
+        std::min({uses / 16, std::max<int64_t>(size_ / kChunkElements, 2), int64_t{4}}),
+        uses >= 20 && size_ >= 3 * kElementsPerThread ? 2 : 1);
     // These come at half the usual rate, at which they cost two threads up to 7%.
     if (nest_.rows_stand_alone && plan_.chunk_copies == 1)
       copies = std::max(copies, std::min(copies_beside_rows(), uses / 256));
