@@ -80,6 +80,7 @@ add_library(
   run/stage.cc
   run/statistics.cc
   run/stream.cc
+  run/strips.cc
   run/team.cc
   run/transfer.cc
   run/workspace.cc

@@ -11,6 +11,7 @@
 #include "run/hints.h"
 #include "run/norm.h"
 #include "run/quantize.h"
+#include "run/strips.h"
 
 namespace axn {
 namespace {
@@ -75,7 +76,7 @@ class SmallCall {
     if (at_once) block.out = values;
     const Small handed_over = adds_ && !converts_ ? Small::kSummed : Small::kDeclined;
     const Norm norm = make_norm(arithmetic_, Type::kF32, cols_, By::kRow, lanes_, false);
-    if (kernels_.normalize_rows(block, norm, sets, adds_in_rows ? &summands : nullptr) < rows_)
+    if (normalize_block(kernels_, block, norm, sets, adds_in_rows ? &summands : nullptr) < rows_)
       return handed_over;
     block.out = values;
     if (!at_once) write_values(block);

@@ -75,8 +75,12 @@ bool looks_off_centre(const Problem& problem, const Plan& plan) {
 int64_t least_streamed(const Problem& problem, const Plan& plan) {
   if (!problem.forward()) return kStreamBytes;
   if (plan.route == Route::kPasses) return kForwardStreamBytes;
-  const bool plain = plan.storage == Type::kF32 && !plan.narrow.any() && !plan.adds &&
-                     !plan.activates && !problem.has(kPostAdd) && !cpu_favours_l3();
+  const bool unfused =
+      !plan.narrow.any() && !plan.adds && !plan.activates && !problem.has(kPostAdd);
+  // Strips are up to a fifth faster than streaming, on rows of which two would fill L1.
+  if (unfused && plan.compute == Type::kF32 && plan.layout.cols() >= 8192 && cpu_prefers_turns())
+    return kScaledStreamBytes;
+  const bool plain = unfused && plan.storage == Type::kF32 && !cpu_favours_l3();
   // Parameters that outgrow L1 leave L2 too busy for the output's lines.
   if (!plain || !fits_l1(plan.layout.cols(), !problem.has(kBeta))) return kStreamBytes;
   if (problem.kind != Kind::kStandard) return kScaledStreamBytes;

@@ -37,11 +37,15 @@ constexpr bool fits_l1(int64_t cols, bool only_scales) {
   return cols * (only_scales ? 2 : 3) <= 8192;
 }
 
+constexpr bool parameters_fill_l1(int64_t cols, bool only_scales) {
+  return cols * (only_scales ? 1 : 2) >= 8192;
+}
+
 // An f32 row and its parameters that fit L1, but not beside the next row, gain up to a fifth on
-// Zen 3. Zen 5 gains a tenth on rows of which two nearly fill its L1.
+// Zen 3. Zen 5 gains a tenth on rows of which two nearly fill its L1, and more by strips.
 inline bool takes_turns_in_l1(int64_t cols, bool only_scales) {
   constexpr int64_t kCrowdingFloats = 1536, kFillingFloats = 5120;
-  if (cols >= kFillingFloats) return cpu_prefers_turns();
+  if (cols >= kFillingFloats || parameters_fill_l1(cols, only_scales)) return cpu_prefers_turns();
   return cols >= kCrowdingFloats && fits_l1(cols, only_scales) && cpu_crowds_l1();
 }
 

@@ -4,6 +4,7 @@
 #include "run/panels.h"
 #include "run/passes.h"
 #include "run/statistics.h"
+#include "run/strips.h"
 
 namespace axn {
 namespace {
@@ -84,8 +85,8 @@ void normalize_rows(Workspace& work) {
     const Summands summands = adds_itself ? summands_for_rows(work) : Summands{};
     work.block.off_centre |= work.job.norm.of_images;
     work.block.saves = work.problem.has_any({kSetMean, kSetSpread});
-    const int64_t done = work.kernels.normalize_rows(work.block, work.job.norm, work.sets,
-                                                     adds_itself ? &summands : nullptr);
+    const int64_t done = normalize_block(work.kernels, work.block, work.job.norm, work.sets,
+                                         adds_itself ? &summands : nullptr);
     if (done > 0) {
       work.block.off_centre =
           work.plan.compute == Type::kF32 && work.block.scales.row<float>(kPivot)[done - 1] != 0;

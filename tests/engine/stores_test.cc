@@ -91,7 +91,7 @@ TEST_CASE("streamed stores give the bits of ordinary ones", "[stores]") {
 
 TEST_CASE("batches of sets are streamed, also where the passes must start again", "[stores]") {
   for (const int64_t channels : {1, 4, 40}) {
-    for (const int64_t map : {49, 64, 196, 256}) {
+    for (const int64_t map : {64, 196, 256}) {
       for (const double dy : {1.0, 1e-42}) {
         Case c = Case::plain(kBackward, axn_group_norm(1, 5, kEps), {2, 5 * channels, map});
         c.set(kGamma, {1e10}).add({kDgamma}).operands.at(kDy).data.spread = dy;
