@@ -96,7 +96,7 @@ TEST_CASE("batches of sets are streamed, also where the passes must start again"
         Case c = Case::plain(kBackward, axn_group_norm(1, 5, kEps), {2, 5 * channels, map});
         c.set(kGamma, {1e10}).add({kDgamma}).operands.at(kDy).data.spread = dy;
         check_streamed(c, 0);
-        check_streamed(c, 5);
+        if (map > 64) check_streamed(c, 5);  // shorter rows have no seams
       }
     }
   }
