@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/loops/map-inl.h"
+#include "kernels/pieces.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace axn::HWY_NAMESPACE {
@@ -109,6 +110,22 @@ AXN_LOOP void set_means(RowSums<T>& batch, const Block& block, int64_t first, in
       });
 }
 
+// A pair of f32 rows this long has pushed its own start out of L1. In cache it gains up to a tenth
+// if it is written in strips, from the end.
+constexpr int64_t kLeastColsInStrips = 3072, kStrip = 2048;
+
+template <class F>
+HWY_NOINLINE void write_strips(const Block& block, int64_t first, int64_t count) {
+  const Pieces pieces(block, /*forward=*/false);
+  Block strip = block;
+  for (int64_t end = block.cols; end > 0; end -= strip.cols) {
+    const int64_t start = end < kStrip * 5 / 4 ? 0 : (end - kStrip * 3 / 4) & -(kStrip / 4);
+    strip.cols = end - start;
+    pieces.aim(strip, 0, start);
+    map_rows<F, Pass::kBackward>(strip, first, count, 0, block.out_ahead);
+  }
+}
+
 // Takes the rows that make pairs, or else one row as a pair with itself.
 template <class F>
 AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool centred,
@@ -120,6 +137,8 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
   const int64_t fitting = RowSums<T>::batch_for(2 * row_bytes);  // x and dy
   const int64_t batch = std::max<int64_t>(std::min(fitting, largest_batch<T>()), 2);
   constexpr bool kHasSeams = F::kPlain && std::is_same_v<typename F::S, typename F::Y>;
+  constexpr bool kHasStrips =
+      !F::kGuarded && std::is_same_v<typename F::S, float> && F::kConvertsNothing && !kFrugal;
   const bool lags = row_bytes < kHurriedBytes;
   // From memory, dx needs the whole time of the sums to arrive.
   const bool fetches_out = block.out_ahead != 0 && block.ahead != 0;
@@ -153,6 +172,8 @@ AXN_LOOP void differentiate_pairs(const Block& block, const double* shares, bool
       Block batch_rows = block.row_slice(written, ready - written);
       batch_rows.out_ahead = out_ahead;
       write_gradient(batch_rows);
+    } else if (kHasStrips && cut.cols >= kLeastColsInStrips && ahead == 0 && !block.streams) {
+      if constexpr (kHasStrips) write_strips<F>(block, written, ready - written);
     } else {
       write_rows(block, written, ready - written, ahead, out_ahead);
     }
