@@ -33,7 +33,7 @@ TEST_CASE("whole rows are right across batches, pairs and ragged ends", "[loops]
 
 TEST_CASE("a few long rows are right, with or without a residual", "[loops]") {
   Random random(9);
-  for (const int64_t width : {272, 300, 1024, 3072, 4112}) {
+  for (const int64_t width : {272, 300, 1024, 1536, 3072, 4112}) {
     for (const int64_t rows : {1, 2, 3, 5, 19}) {
       for (const axn_op& op : {axn_layer_norm(1, kEps), axn_rms_norm(1, kEps)}) {
         Case c = Case::plain(kForward, op, {rows, width}).add({kGamma, kRstd});

@@ -30,7 +30,7 @@ using Plain = Form<S, By::kRow, By::kColumn, Extras::kNone, kCentring, Y>;
 // part of the way to the scales, which gains rows of up to 2 kB a quarter. Longer ones need that
 // less, and one more of them would push others out of L1.
 constexpr int64_t lag_for(int64_t row_bytes) {
-  return row_bytes <= 2048 ? 3 : (row_bytes < 8192 ? 2 : 1);
+  return row_bytes <= 2048 ? 3 : (row_bytes < 6144 ? 2 : 1);
 }
 
 // What a row prefetches while it is written counts from the one that is summed, so many rows on.
@@ -186,7 +186,7 @@ AXN_LOOP int64_t normalize_singly(const Block& block, const Norm& norm, const Se
 }
 
 // The same for plain f32 rows of whole groups, in cache. Their time follows the number of
-// instructions, so leaving out the other cases gains up to a tenth. Several rows need a lag over 1.
+// instructions, so leaving out the other cases gains up to a tenth.
 // It stops before a row for which 0 will not do as a pivot.
 template <class F, bool kFetchesOut>
 AXN_LOOP int64_t normalize_lean(const Block& block, const Norm& norm, const Sets& sets) {
@@ -214,26 +214,30 @@ AXN_LOOP int64_t normalize_lean(const Block& block, const Norm& norm, const Sets
     earlier.walk(cut.group());
   };
 
-  // The sums of the latest row wait, so that adding up lanes delays no square root.
+  // With a lag over 1, the sums of the latest row wait, so that adding up lanes delays no square
+  // root.
+  const int64_t waits = lag > 1 ? 1 : 0;
   LongSums waiting;
   int64_t scaled = 0, written = 0;
-  for (;; ++scaled) {
+  bool served = true;
+  for (int64_t r = 0; served && r < lag; ++r) {
     waiting = sum([] {});
-    if (scaled + 1 == lag || !scale(waiting, scaled)) break;
+    if (r + waits < lag) served = scale(waiting, r), scaled += served;
   }
-  if (scaled + 1 == lag) {
-    for (const int64_t last = rows - 1; scaled < last; scaled = opaque(scaled + 1)) {
+  if (served) {
+    for (const int64_t last = rows - waits; scaled < last; scaled = opaque(scaled + 1)) {
       earlier.begin();
       const LongSums next = sum(write_group);
       earlier.next_row(cut.cols);
+      if (waits == 0) waiting = next;
       if (HWY_UNLIKELY(!scale(waiting, scaled))) {
         written = 1;
         break;
       }
       waiting = next;
     }
-    written += scaled + 1 - lag;
-    scaled += scale(waiting, scaled);
+    written += scaled + waits - lag;
+    if (waits != 0) scaled += scale(waiting, scaled);
   }
   for (; written < scaled; ++written, earlier.next_row(cut.cols)) {
     earlier.begin();
@@ -392,8 +396,7 @@ HWY_INLINE auto lean_loop_for(const Block& block) {
   const bool plain = block.ahead == 0 && !block.streams && !block.takes_turns &&
                      block.out.data != nullptr &&
                      norm.kind == (block.only_scales ? Kind::kRms : Kind::kStandard);
-  return plain && block.cols >= kLeastCols && block.cols % Cut<float>::group() == 0 &&
-         (block.rows == 1 || lag_for(block.cols * int64_t{sizeof(float)}) > 1);
+  return plain && block.cols >= kLeastCols && block.cols % Cut<float>::group() == 0;
 }
 
 // Scales around a pivot take twice as long to find, so batches still gain up to a fifth at twice
