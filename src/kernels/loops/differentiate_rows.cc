@@ -285,8 +285,11 @@ void differentiate_rows(const Block& block, const double* shares, bool centred,
   with_storage(block.type, [&](auto s) AXN_ALWAYS {
     const auto run = [&](auto extras, auto centring) AXN_ALWAYS {
       with_y<decltype(s), extras == Extras::kNone>(block, [&](auto dy) AXN_ALWAYS {
-        using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value,
-                       decltype(centring)::value, decltype(dy)>;
+        // A dy that is wider than x is too rare for a loop that only scales.
+        constexpr Centring kCentring =
+            sizeof(dy) > sizeof(s) ? Centring::kPivot : decltype(centring)::value;
+        using F = Form<decltype(s), By::kRow, By::kColumn, decltype(extras)::value, kCentring,
+                       decltype(dy)>;
         differentiate<F>(block, shares, centred, parameter_sums);
       });
     };

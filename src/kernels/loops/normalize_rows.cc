@@ -454,7 +454,8 @@ int64_t normalize_plain(const Block& block, const Norm& norm, const Sets& sets,
   // A pivot is a third of the arithmetic, and most rows need none.
   using Shifted = Plain<S, Centring::kShift, Y>;
   using Pivoted = Plain<S, Centring::kPivot, Y>;
-  if (block.seams != nullptr) {
+  // A y that is wider than x is too rare for the size of the other loops.
+  if (sizeof(Y) > sizeof(S) || block.seams != nullptr) {
     return (block.only_scales ? normalize_batches<Scaled>
                               : normalize_batches<Pivoted>)(block, norm, sets, summands);
   }
