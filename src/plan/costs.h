@@ -132,6 +132,7 @@ class Costs {
   static constexpr double kPerLane = 0.5;            // used or not
   static constexpr double kPerColumnElement = 0.05;  // for loading its scales
   static constexpr double kPerColumnSum = 2;         // once for each column of a block
+  static constexpr double kPerPaddedRow = 48;        // whose copies are filled up to a vector
   // Where no two rows share a gamma or beta. In cache, rows that follow each other gain more.
   static constexpr double kPerOwnRow = 0.12;
   static constexpr double kPerCrowdingParameter = 0.05;  // whose repeated copy pushes x out of L1
@@ -335,6 +336,7 @@ class Costs {
   double column_cost(const Layout& layout) const {
     const int64_t rows = layout.rows(), block = rows * layout.cols();
     double cycles = kPerColumnElement + kPerColumnSum / real(rows);
+    if (layout.cols() < lanes_) cycles += kPerPaddedRow / real(layout.cols());
     // Threads share no block. Below this size, they would gain less than narrow rows lose.
     if (size_ >= 2 * kSharedTensor && size_ < 4 * block) {
       const int64_t unshared = splits_short_rows(layout) ? size_ : block;
