@@ -246,7 +246,11 @@ class Chooser {
         break;
       int64_t most = most_slots(kMostRows);
       if (size_ >= kSharedTensor || (size_ > kNearBlock && (!whole_sets || problem_.backward())))
-        most = std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows * (whole_sets ? 1 : 2));
+        most =
+            std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows * (whole_sets ? 1 : 2));
+      // Threads can share such a tile, so it may as well be tall.
+      const bool shared = whole_sets && limits_.one_pass && size_ >= kSharedTensor;
+      if (shared) most = kMostShortRows;
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
       if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || in_scratch())) {
@@ -258,7 +262,7 @@ class Chooser {
       }
       if (size_ <= kNearBlock && limits_.widens)
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
-      if (whole_sets && place == first && size_ >= kSharedTensor)
+      if (whole_sets && !shared && place == first && size_ >= kSharedTensor)
         most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares_of(place)));
       // Backward takes whole rows in pairs.
       const bool pairs = whole_sets && problem_.backward() && rows.elements == 1 &&

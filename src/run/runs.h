@@ -15,9 +15,10 @@ void for_each_run(Workspace& work, const Visit& visit) {
   constexpr int64_t kLeastGap = 4096;
   const RowMask mask = work.row_mask();
   const int64_t rows = work.place.rows(), least = ceil_div(kLeastGap, work.place.cols());
+  const int64_t before = work.place.first_row();
   const auto take = [&](int64_t first, int64_t end) {
     if (first == end) return;
-    work.keep_rows(first, end - first);
+    work.keep_rows(before + first, end - first);
     visit();
   };
   for (int64_t first = 0, end = 0; first < rows; first = end) {

@@ -31,7 +31,8 @@ class Schedule {
  public:
   Schedule(Job& job, const axn_exec& exec, Streaming streaming)
       : job_(job), exec_(exec), team_(exec) {
-    const int64_t cells = plan_.tiles.parts, chunks = plan_.splittable ? plan_.blocks.parts : 1;
+    const int64_t chunks = plan_.splittable ? plan_.blocks.parts : 1;
+    const int64_t cells = plan_.tiles.parts * (shares_rows() ? plan_.layout.rows() : 1);
     const bool light = problem_.forward() && problem_.kind != Kind::kStandard;
     const int64_t useful =
         problem_.sets * problem_.set_size / (light ? kScaledElementsPerThread : kElementsPerThread);
@@ -73,6 +74,10 @@ class Schedule {
     clear_gradients();
     if (split_) {
       if (const axn_status failure = run_split()) return failure;
+    } else if (shares_rows() && tasks_ > 1) {
+      in_parallel(
+          tasks_, plan_.tiles.size * tasks_,
+          [&](Workspace& work, int64_t first, int64_t end) { run_slices(work, first, end); });
     } else {
       in_parallel(tasks_, plan_.tiles.parts, [&](Workspace& work, int64_t first, int64_t end) {
         for (int64_t cell = first; cell < end; ++cell) run_cell(work, cell);
@@ -147,6 +152,30 @@ class Schedule {
     for (int64_t tile = plan_.tiles.first_of(cell); tile < end; ++tile) {
       work.go_to_tile(tile);
       for_each_run(work, visit);
+    }
+  }
+
+  // Forward's whole rows owe no bit to their tile, so threads may share one.
+  bool shares_rows() const {
+    return plan_.route == Route::kRows && problem_.forward() && !plan_.trims;
+  }
+
+  // The local schedule for those. Each tile has as many slices as there are tasks.
+  void run_slices(Workspace& work, int64_t first, int64_t end) const {
+    for (int64_t tile = first / tasks_; tile * tasks_ < end; ++tile) {
+      work.go_to_tile(tile);
+      const int64_t rows = work.place.rows();
+      // Transposed operands then have whole cache lines.
+      constexpr int64_t kLine = kCacheLine / 4;
+      const int64_t unit = rows * plan_.tiles.size >= 16 * kLine * tasks_ ? kLine : 1;
+      const auto row_of = [&](int64_t slice) {
+        const int64_t own = slice - tile * tasks_;
+        return own >= tasks_ ? rows : first_item(rows, std::max<int64_t>(own, 0), tasks_) & -unit;
+      };
+      const int64_t from = row_of(first), count = row_of(end) - from;
+      if (count == 0) continue;
+      if (count < rows) work.keep_rows(from, count);
+      for_each_run(work, [&] { normalize_rows(work); });
     }
   }
 
