@@ -42,6 +42,26 @@ TEST_CASE("same bits at any thread count, with every fusion and type", "[same_bi
   }
 }
 
+TEST_CASE("same bits where threads share a tile of whole rows", "[same_bits]") {
+  Random random(6);
+  for (int64_t i = 0; i < scaled(24); ++i) {
+    const int64_t width = random.pick({20, 64, 100, 768, 4096, 9000});
+    const int64_t rows = random.between(150'000, 330'000) / width;
+    Case c = Case::plain(kForward, (random.one_in(3) ? axn_rms_norm : axn_layer_norm)(1, kEps),
+                         {rows, width}, random.pick<axn_dtype>({AXN_F32, AXN_BF16, AXN_F64}),
+                         random.one_in(6) ? Shape{1, 0} : Shape{});
+    c.add({kGamma, kRstd}).operands.at(kX).data = {kNormal, random.pick({0.0, 0.33, 5.0})};
+    if (random.one_in(3)) c.add({kResidual, kSum}).operands.at(kSum).in_place_of = kResidual;
+    if (random.one_in(4)) c.op.activation = random.pick({AXN_RELU, AXN_SILU});
+    if (random.one_in(4)) c.poison = {1e30, kNan};
+    if (random.one_in(3)) {
+      c.add({kMask}).operands.at(kMask).layout = dense({rows, 1}, AXN_BOOL);
+      c.operands.at(kMask).data = {kStep, 0, 1, 0.6, 0, rows / 3};
+    }
+    check_thread_counts(c);
+  }
+}
+
 // Most channels are noise. A few lie far from 0, and a few jump from one stretch to the next.
 Values straying_images(const Shape& shape, Random& random) {
   const int64_t pixels = shape[2] * shape[3];

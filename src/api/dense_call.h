@@ -35,8 +35,6 @@ class DenseCall {
   const Dense& operator[](Operand operand) const { return operands_[operand]; }
 
  private:
-  // The tables of more would outgrow the stack.
-  static constexpr int64_t kMostRows = 256;
   static constexpr Operands kUnknown = {kMask, kRunningMean, kRunningVar};
 
   // Unrolled, so that each row of the table costs what a check written for it would.
@@ -73,7 +71,7 @@ class DenseCall {
       if (tensor->rank == 0) return false;
       cols_ = tensor->shape[tensor->rank - 1];
       for (int axis = 0; axis + 1 < tensor->rank; ++axis) rows_ *= tensor->shape[axis];
-      return rows_ <= kMostRows && dense.type != Type::kF64;
+      return rows_ <= kMostSmallCallRows && dense.type != Type::kF64;
     } else if constexpr (kRule.shaped == Shaped::kParameter) {
       return read_parameter(*tensor, size, dense);
     } else if constexpr (kRule.shaped == Shaped::kBroadcast) {

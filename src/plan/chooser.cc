@@ -236,6 +236,18 @@ class Chooser {
            stride(kMask, place + 1) == 0 && stride(kMask, place) != 0;
   }
 
+  // Before caches and scratch have their say. Tall tiles spread their fixed cost, but need the
+  // heap, which the route that takes over from a small call cannot count on.
+  int64_t most_rows(int64_t cols) const {
+    const bool whole_sets = cols == problem_.set_size;
+    if (whole_sets && limits_.one_pass) {
+      const bool tall = size_ >= kSharedTensor && problem_.sets > kMostSmallCallRows;
+      return tall ? kMostShortRows : most_slots(kMostRows);
+    }
+    if (size_ <= kNearBlock) return kSmallTile;
+    return std::clamp(kFarBlock / cols, kMostRows, kMostShortRows * (whole_sets ? 1 : 2));
+  }
+
   Draft rows_for(const Draft& cols, int first, int64_t least, bool near) const {
     Draft rows;
     const bool whole_sets = cols.elements == problem_.set_size;
@@ -244,13 +256,7 @@ class Chooser {
       if (place < first && rows.elements * cols.elements >= kMaskSharingBlock &&
           starts_new_mask(place))
         break;
-      int64_t most = most_slots(kMostRows);
-      if (size_ >= kSharedTensor || (size_ > kNearBlock && (!whole_sets || problem_.backward())))
-        most =
-            std::clamp(kFarBlock / cols.elements, kMostRows, kMostShortRows * (whole_sets ? 1 : 2));
-      // Threads can share such a tile, so it may as well be tall.
-      const bool shared = whole_sets && limits_.one_pass && size_ >= kSharedTensor;
-      if (shared) most = kMostShortRows;
+      int64_t most = most_rows(cols.elements);
       if (is_reduced(place) && nest_.rows_stand_alone) break;
       if (is_reduced(place) && f64()) most = kMostF64Slots;
       if (size_ > kNearBlock && (near || !whole_sets || !limits_.one_pass || in_scratch())) {
@@ -262,7 +268,8 @@ class Chooser {
       }
       if (size_ <= kNearBlock && limits_.widens)
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
-      if (whole_sets && !shared && place == first && size_ >= kSharedTensor)
+      // Threads can share a tile of the row kernel in forward, and no other.
+      if (whole_sets && !limits_.one_pass && place == first && size_ >= kSharedTensor)
         most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares_of(place)));
       // Backward takes whole rows in pairs.
       const bool pairs = whole_sets && problem_.backward() && rows.elements == 1 &&

@@ -57,12 +57,20 @@ class Cutter {
     copies = std::min({copies, std::max(uses / 128, for_cores), kMaxChunks});
     tiles.parts = sharing_evenly(std::clamp<int64_t>(copies / plan_.chunk_copies, 1, tiles.size));
     plan_.cell_copies = tiles.parts;
+    // A few samples have a copy each, which all their tiles can add to at once.
+    if (tiles.axes[0].steps > tiles.parts || tiles.size > kMaxCells || collides(tiles, /*first=*/1))
+      return;
+    plan_.cell_copies = tiles.axes[0].steps;
+    tiles.parts = tiles.size;
   }
 
  private:
-  bool collides(const Grid& grid) const {
-    return (problem_.has(kDgamma) && grid.has_axis(problem_.views[kDgamma], /*moving=*/false)) ||
-           (problem_.has(kDbeta) && grid.has_axis(problem_.views[kDbeta], /*moving=*/false));
+  // Whether it adds to the same element of a gradient along any axis from the first on.
+  bool collides(const Grid& grid, int first = 0) const {
+    for (const Operand operand : problem_.present& kGradients) {
+      if (grid.has_axis(problem_.views[operand], /*moving=*/false, first)) return true;
+    }
+    return false;
   }
 
   static int64_t affordable_copies(int64_t parameters) {

@@ -164,7 +164,10 @@ bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes)
 // How many times a block's size the scratch may have to hold, whatever the strides.
 int64_t most_copies(const Problem& problem, bool shares_sums);
 
-// The most rows in a tile of a tensor that threads may share, beside which an allocation is free.
+// The most rows of a call that skips the planner. The tables of more would outgrow the stack.
+inline constexpr int64_t kMostSmallCallRows = 256;
+
+// The most whole rows in a tile whose tables are on the heap. Parts of sets may have twice as many.
 inline constexpr int64_t kMostShortRows = 512;
 
 // The most sets in a tile of a small tensor, whose tables must fit on the stack.

@@ -36,9 +36,9 @@ struct Grid {
   int64_t first_of(int64_t part) const {
     return part == 0 ? 0 : (part == parts ? size : (size - crumbs) * part / parts);
   }
-  // Whether a view moves, or else stays, along some axis.
-  bool has_axis(const View& view, bool moving) const {
-    return std::any_of(axes.begin(), axes.begin() + rank, [&](const Axis& axis) {
+  // Whether a view moves, or else stays, along some axis from the first on.
+  bool has_axis(const View& view, bool moving, int first = 0) const {
+    return std::any_of(axes.begin() + first, axes.begin() + rank, [&](const Axis& axis) {
       return axis.steps > 1 && (view.strides[axis.dim] != 0) == moving;
     });
   }
@@ -116,7 +116,8 @@ struct Plan {
   bool can_batch_sets = false;  // Kernels::differentiate_sets can stand in for backward's passes
   int64_t gradient_round = 1;
   int64_t bundle = kStrands;  // as in Block
-  // Cells or chunks that would add to the same element of dgamma or dbeta each have a copy.
+  // Cells or chunks that would add to the same element of dgamma or dbeta each have a copy. If
+  // there are fewer copies than cells, as many consecutive cells share each.
   int64_t cell_copies = 1, chunk_copies = 1;
   bool splittable = true;  // threads may share a tile's chunks
 

@@ -13,7 +13,8 @@ ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : wor
   const Problem& problem = work.problem;
   const Plan& plan = work.plan;
   const int64_t copy =
-      (plan.cell_copies > 1 ? cell : 0) * plan.chunk_copies + (plan.chunk_copies > 1 ? chunk : 0);
+      (plan.cell_copies > 1 ? cell * plan.cell_copies / plan.tiles.parts : 0) * plan.chunk_copies +
+      (plan.chunk_copies > 1 ? chunk : 0);
   for (const Operand operand : problem.present& kGradients) {
     View& view = copies_[operand - kDgamma] = problem.views[operand];
     view.data = as_bytes(work.job.gradients[operand - kDgamma][static_cast<int>(copy)]);
@@ -23,7 +24,7 @@ ParameterSums::ParameterSums(Workspace& work, int64_t cell, int64_t chunk) : wor
   alike_ = !problem.has(kDgamma) || !problem.has(kDbeta) ||
            std::equal(strides.begin(), strides.begin() + problem.rank, copies_[1].strides.begin());
   crosses_slots_ = plan.layout.slots == By::kColumn && plan.parameters == By::kRow;
-  for (const Operand operand : crosses_slots_ ? problem.present & kGradients : Operands{})
+  for (const Operand operand : crosses_slots_ ? problem.present& kGradients : Operands{})
     crosses_slots_ &= !plan.layout.addressing(problem, problem.views[operand]).by_column;
 }
 

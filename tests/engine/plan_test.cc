@@ -30,7 +30,7 @@ void on_each_isa(const Case& c, const Check& check) {
 TEST_CASE("transformer rows take the row kernels, in place", "[plan]") {
   const axn_op layer = axn_layer_norm(1, kEps);
   expect_plan(forward(layer, {4, 32, 768}).add({kGamma, kBeta}),
-              "rows-kernel !staged:x !staged:out cells");
+              "rows-kernel !staged:x !staged:out");
   expect_plan(backward(layer, {256, 768}), "rows-kernel !shared-sums cells copies");
   expect_plan(forward(layer, {64, 768}).add({kResidual, kSum}), "rows-kernel adds !staged:x");
   Case masked = forward(layer, {64, 768}).add({kMask});
@@ -57,6 +57,30 @@ TEST_CASE("wide channels-last batch norm has work for many threads", "[plan]") {
   CHECK(pieces(forward(op, {8192, 512})) >= 8);
   CHECK(pieces(backward(op, {4096, 1024}).add({kMean, kRstd})) >= 8);
   CHECK(pieces(frozen) >= 8);
+}
+
+TEST_CASE("a few wide rows, or a few samples, have work for many threads", "[plan]") {
+  const auto most_tasks = [](const Case& c) {
+    int32_t most = 0;
+    axn_exec exec = exec_on(nullptr, 12);
+    exec.pool = &most;
+    exec.parallel_for = [](void* pool, int32_t n, void (*task)(void*, int32_t), void* arg) {
+      *static_cast<int32_t*>(pool) = std::max(*static_cast<int32_t*>(pool), n);
+      for (int32_t index = n; index-- > 0;) task(arg, index);
+    };
+    const Trial trial(c);
+    expect_no_fault(differences(bits_after(trial, exec), bits_after(trial, exec_on(nullptr, 1))));
+    return most;
+  };
+  CHECK(most_tasks(forward(axn_layer_norm(1, kEps), {4, 32, 768})) == 3);
+  CHECK(most_tasks(forward(axn_layer_norm(1, kEps), {100, 4096}).add({kGamma, kRstd})) == 12);
+  CHECK(most_tasks(forward(axn_layer_norm(1, kEps), {1301, 300}).add({kGamma, kMean})) == 12);
+  Case padded = forward(axn_layer_norm(1, kEps), {700, 512}).add({kGamma, kMask});
+  padded.operands.at(kMask).layout = dense({700, 1}, AXN_BOOL);
+  padded.operands.at(kMask).data = {kStep, 0, 1, 0.6, 0, 100};
+  CHECK(most_tasks(padded) == 12);
+  const Case groups = backward(axn_group_norm(1, 32, kEps), {2, 768, 256});
+  CHECK(most_tasks(Case(groups).add({kGamma, kDgamma, kDbeta})) == 12);
 }
 
 TEST_CASE("heads sliced from a wider block are rows too", "[plan]") {
