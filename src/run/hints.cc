@@ -143,11 +143,15 @@ Walk walk_of_writes(const Problem& problem, const Plan& plan) {
 
 // Each load of the loops that go down columns follows one run of addresses, which Zen 5 fetches by
 // itself. Prefetching costs them up to a sixth from L3, and a plain dx of one group 8% from memory.
+bool columns_go_unaided(const Plan& plan, int64_t bytes) {
+  return plan.layout.slots == By::kColumn && cpu_fetches_into_l1() && bytes < kMostlyInL3Bytes;
+}
+
 void leave_columns_unaided(const Problem& problem, const Plan& plan, int64_t bytes, Hints& hints) {
-  if (plan.layout.slots != By::kColumn || !cpu_fetches_into_l1()) return;
-  if (bytes < kMostlyInL3Bytes) {
+  if (columns_go_unaided(plan, bytes)) {
     hints.summing.inputs = hints.projecting = hints.writing.inputs = hints.writing.out = 0;
-  } else if (problem.backward() && !problem.frozen && projects_unaided(problem, plan)) {
+  } else if (plan.layout.slots == By::kColumn && problem.backward() && !problem.frozen &&
+             projects_unaided(problem, plan)) {
     hints.writing.inputs = 0;
   }
 }
@@ -324,6 +328,8 @@ Hints choose_hints(const Problem& problem, const Plan& plan, int64_t tasks, Stre
   hints.writes_onwards =
       hints.in_order && hints.streams && problem.backward() && plan.layout.slots == By::kColumn;
   leave_columns_unaided(problem, plan, bytes, hints);
+  // Asking for their next tile would cost up to 30%, unless y goes to memory.
+  if (columns_go_unaided(plan, bytes) && !hints.streams) return hints;
   if (const int64_t next_tile = to_next_tile(problem, plan, tasks))
     overlap_passes(problem, plan, next_tile, hints);
   return marked(hints, problem, plan, bytes);
