@@ -30,7 +30,7 @@ set_source_files_properties(
   api/binder.cc api/views.cc plan/chooser.cc plan/cuts.cc plan/layout.cc plan/plan.cc plan/steps.cc
   run/box_copy.cc run/deviations.cc run/distances.cc run/extremes.cc run/hints.cc run/measure.cc
   run/output.cc run/panels.cc run/parameter_sums.cc run/place.cc run/project.cc run/rotation.cc
-  run/schedule.cc run/transfer.cc run/workspace.cc
+  run/schedule.cc run/slide.cc run/transfer.cc run/workspace.cc
   PROPERTIES COMPILE_OPTIONS "${level}")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -77,6 +77,7 @@ add_library(
   run/reduction.cc
   run/rotation.cc
   run/schedule.cc
+  run/slide.cc
   run/stage.cc
   run/statistics.cc
   run/stream.cc

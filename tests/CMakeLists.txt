@@ -41,7 +41,7 @@ axnorm_warnings(axnorm_tests)
 # These look below the C API, and so take the library's objects.
 add_executable(axnorm_engine_tests $<TARGET_OBJECTS:axnorm>
   engine/batched_sets_test.cc engine/copies_test.cc engine/loops_test.cc engine/masks_test.cc
-  engine/pivots_test.cc engine/plan_test.cc engine/planned.cc
+  engine/pivots_test.cc engine/plan_test.cc engine/planned.cc engine/slide_test.cc
   engine/steps_test.cc engine/stores_test.cc engine/strips_test.cc engine/unzip_test.cc)
 target_include_directories(axnorm_engine_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(axnorm_engine_tests PRIVATE axnorm_test_harness ${CMAKE_DL_LIBS})

@@ -36,6 +36,8 @@ constexpr int64_t kSharingRows = 8, kMaskSharingRows = 32;
 constexpr int64_t kMaskSharingBlock = 1024;
 // Of so many tiles, an odd one out costs two threads at most a ninth.
 constexpr int64_t kManyTiles = 8;
+// A tile whose blocks slide. Its x, dy and dx fit L2 together.
+constexpr int64_t kSlidingTile = 65536;
 // With fewer rows, more blocks of a padded batch have no padding, and take the plain loops.
 constexpr int64_t kMaskedRows = 128;
 
@@ -224,10 +226,28 @@ class Chooser {
       take(cols, nest_.rank - i, wide ? width : std::min(width, kNearBlock), column_unit(cols));
     }
     const Layout far = finish(By::kRow, rows_for(cols, first, least_rows, false), cols);
-    if (size_ <= kNearBlock || !needs_near_blocks(far)) return far;
+    if (size_ <= kNearBlock) return far;
+    if (!needs_near_blocks(far)) return with_more_channels(far);
     // Whole rows make tiles of one block anyway, and many of them fit L1.
     if (cols.elements < problem_.set_size && suits_one_block(far)) return far;
     return finish(By::kRow, rows_for(cols, first, 1, true), cols);
+  }
+
+  // In a small batch, a few channels are too little to spread the fixed cost of a tile. More gain
+  // up to a third. From memory they would lose a fifth, as the next block is then too large to
+  // prefetch.
+  Layout with_more_channels(Layout layout) const {
+    if (layout.row_rank != 1 || size_ >= kLeastStreamed || in_scratch() ||
+        problem_.is_reduced(layout.spans[0].dim) || !can_slide(problem_, nest_, limits_, layout))
+      return layout;
+    Span& rows = layout.spans[0];
+    const int64_t channels = problem_.extents[rows.dim], cols = layout.cols();
+    const int64_t most = std::min({std::min(kSlidingTile, size_ / 2) / problem_.set_size,
+                                   kLongestRow / cols, most_rows(cols)});
+    int64_t tiles = ceil_div(channels, std::max<int64_t>(most, 1));
+    if (size_ >= kSharedTensor) tiles = round_up(tiles, shares_of(channels));
+    rows.extent = std::max(rows.extent, ceil_div(channels, tiles));
+    return layout;
   }
 
   // Whether the rows so far share a mask that varies along them, and those at this place do not.
@@ -270,7 +290,8 @@ class Chooser {
         most = std::clamp<int64_t>(kWidenedBlock / cols.elements, 1, most);
       // Threads can share a tile of the row kernel in forward, and no other.
       if (whole_sets && !limits_.one_pass && place == first && size_ >= kSharedTensor)
-        most = ceil_div(extent(place), round_up(ceil_div(extent(place), most), shares_of(place)));
+        most = ceil_div(extent(place),
+                        round_up(ceil_div(extent(place), most), shares_of(extent(place))));
       // Backward takes whole rows in pairs.
       const bool pairs = whole_sets && problem_.backward() && rows.elements == 1 &&
                          (!near || can_copy(2 * cols.elements));
@@ -283,9 +304,9 @@ class Chooser {
 
   // A kept dimension is cut into a multiple of this, so that two or four threads get as many tiles
   // each. The other kept dimensions may see to that already.
-  int64_t shares_of(int place) const {
+  int64_t shares_of(int64_t extent) const {
     const int64_t shares = size_ < 2 * kSharedTensor ? 2 : 4;
-    const int64_t others = problem_.sets / extent(place);
+    const int64_t others = problem_.sets / extent;
     return others >= kManyTiles ? 1 : shares / std::gcd(shares, others);
   }
 

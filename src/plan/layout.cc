@@ -1,5 +1,7 @@
 #include "plan/layout.h"
 
+#include <algorithm>
+
 namespace axn {
 
 bool shares_sums(const Problem& problem, const Layout& layout) {
@@ -17,6 +19,33 @@ bool can_trim(const Problem& problem, const Nest& nest, const Layout& layout) {
     return false;
   const Addressing mask = layout.addressing(problem, problem.views[kMask]);
   return mask.by_column && mask.dense_columns && !mask.by_row && shares_sums(problem, layout);
+}
+
+bool can_slide(const Problem& problem, const Nest& nest, const Constraints& limits,
+               const Layout& layout) {
+  if (layout.slots != By::kRow || limits.has_steps || problem.masked() ||
+      problem.has_any({kResidual, kBias, kYScale, kDpostAdd}) ||
+      (problem.backward() && (problem.has(kPostAdd) || problem.dx_can_ignore_x())))
+    return false;
+  // All of a set that the spans leave must be one whole dimension.
+  int64_t held = 1;
+  uint32_t spanned = 0;
+  for (int i = 0; i < layout.rank; ++i) {
+    spanned |= 1U << layout.spans[i].dim;
+    if (problem.is_reduced(layout.spans[i].dim)) held *= layout.spans[i].extent;
+  }
+  const auto end = nest.dims.begin() + nest.rank;
+  const auto along = std::find_if(nest.dims.begin(), end, [&](int dim) {
+    return problem.is_reduced(dim) && (spanned >> dim & 1) == 0;
+  });
+  if (along == end || held * problem.extents[*along] != problem.set_size) return false;
+  for (const Operand operand : problem.present& Operands::up_to(kDbeta)) {
+    const View& view = problem.views[operand];
+    const bool in_place = (view.type == limits.storage || limits.narrow.has(operand)) &&
+                          layout.addressing(problem, view).is_rows();
+    if (kData.has(operand) ? !in_place : view.strides[*along] != 0) return false;
+  }
+  return layout.cols() >= limits.lanes && (!problem.backward() || shares_sums(problem, layout));
 }
 
 bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes) {

@@ -158,6 +158,11 @@ bool shares_sums(const Problem& problem, const Layout& layout);
 // Whether the rows of a block share one mask, so that the loops can stop where its padding starts.
 bool can_trim(const Problem& problem, const Nest& nest, const Layout& layout);
 
+// Whether a tile's blocks are rows in place that differ only in where they lie, as the images of a
+// batch do, so that one set-up serves them all.
+bool can_slide(const Problem& problem, const Nest& nest, const Constraints& limits,
+               const Layout& layout);
+
 // Whether a tile is one block of columns, whose sets are short enough to find their scales in f32.
 bool has_short_sets(const Problem& problem, const Layout& layout, int64_t lanes);
 

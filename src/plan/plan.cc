@@ -47,7 +47,7 @@ class Planner {
 
   void run() {
     const bool one_pass = needs_only_scales() && (!problem_.masked() || masks_whole_rows());
-    const Constraints constraints = choose_steps(problem_, nest_, kernels_, one_pass, plan_);
+    Constraints constraints = choose_steps(problem_, nest_, kernels_, one_pass, plan_);
     if (size_ == 0) return plan_empty();
     layout_ = choose_layout(problem_, nest_, constraints);
     make_grids();
@@ -55,6 +55,8 @@ class Planner {
     choose_route(one_pass);
     if (repeating_gamma_pays()) plan_.parameters = By::kColumn;
     settle_steps(problem_, nest_, kernels_, plan_);
+    constraints.narrow = plan_.narrow;
+    plan_.slides = plan_.blocks.size > 1 && can_slide(problem_, nest_, constraints, layout_);
     if (plan_.route == Route::kPasses || problem_.backward() || plan_.trims) choose_rounds();
     if (size_ >= kChunkElements) cut_grids(problem_, nest_, plan_);
   }

@@ -86,6 +86,7 @@ struct Plan {
   // Blocks are trimmed, or go down columns under a mask of whole rows. No step applies the mask, so
   // what it hides of the output can be set to 0 afterwards.
   bool can_clear_hidden = false;
+  bool slides = false;  // as can_slide() says
   By parameters = By::kRow;
   bool unzips_parameters = false;  // on Route::kRows, for the loops that write bf16
   bool unzips_columns = false;     // likewise where slots are columns, and their scales too

@@ -1,6 +1,7 @@
 #include "run/deviations.h"
 
 #include "run/panels.h"
+#include "run/slide.h"
 
 namespace axn {
 namespace {
@@ -63,11 +64,11 @@ class Summation {
   // Returns the number of elements.
   int64_t add_blocks(Slots slots) {
     ColumnSums totals{sums_[kSum] + slots.first, sums_[kDot] + slots.first, work_.chains, 0};
-    int64_t elements = 0, cols = 0, counted_rows = 0;
+    int64_t elements = 0, cols = 0, counted_rows = 0, taken = 1;
     const auto widen = [&] {
       if (totals.pending > 0) work_.kernels.widen(totals, cols, plan_.compute);
     };
-    for (int64_t index = reading_.first; index < reading_.end; index += reading_.every) {
+    for (int64_t index = reading_.first; index < reading_.end; index += taken * reading_.every) {
       work_.load_input(index, reading_.use, /*applies_mask=*/!lists_ && !plan_.trims);
       if (work_.counts_none()) continue;
       if (lists_) work_.list_kept_rows();
@@ -75,13 +76,16 @@ class Summation {
       if (reading_.prescaled) block.extras = Extras::kGuarded;
       block.ahead = reading_.samples || reading_.again ? 0 : work_.job.hints.summing.inputs;
       if (reading_.samples) thin_out(block);
-      elements += block.rows * std::min(block.cols, work_.place.cols());
+      const int64_t size = block.rows * std::min(block.cols, work_.place.cols());
       if (joins_) join_rows(work_, block);
       if (slots.end - slots.first < slots_) keep_slots(block, slots);
       // A block with fewer columns than the last must not widen its own alone.
       if (block.cols != cols) widen();
       cols = block.cols;
-      for_each_panel(work_, block, &totals, [&] { work_.kernels.sum_deviations(block, totals); });
+      taken = while_sliding(work_, block, reading_.end - index, reading_.every, [&] {
+        for_each_panel(work_, block, &totals, [&] { work_.kernels.sum_deviations(block, totals); });
+      });
+      elements += taken * size;
       counted_rows += block.rows;
       if (masked_ && !lists_) work_.kernels.count(block, sums_[kTerms]);
     }

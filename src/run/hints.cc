@@ -109,7 +109,9 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
   // Until they stream, Zen 5's loops along long stretches are up to a fifth faster without.
   // So are those that go down wide columns without strands.
   const bool by_row = plan.layout.slots == By::kRow;
-  const int64_t long_stretch = by_row ? 4096 : 512;
+  // Blocks that slide need no length while L3 has them.
+  const bool any_length = plan.slides && bytes < kForwardStreamBytes;
+  const int64_t long_stretch = by_row ? (any_length ? 1 : 4096) : 512;
   bool in_stretches = by_row || problem.backward();
   for (const Operand data : problem.present& kData) {
     in_stretches &= plan.layout.stretch(problem.views[data]) >= long_stretch &&

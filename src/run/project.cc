@@ -5,6 +5,7 @@
 #include "run/output.h"
 #include "run/panels.h"
 #include "run/passes.h"
+#include "run/slide.h"
 #include "run/statistics.h"
 
 namespace axn {
@@ -66,13 +67,14 @@ class Projection {
     ColumnSums totals{sums[kSum], sums[kDot], work_.chains, 0};
     Block& block = work_.block;
     int64_t elements = 0, cols = 0, counted_rows = 0;
-    for (int64_t index = first; index < end; ++index) {
+    for (int64_t index = first, taken = 1; index < end; index += taken) {
       work_.load_input(index, Use::kHold, /*applies_mask=*/!lists && !trims_);
       work_.load_parameters();
       if (again) work_.unmix();
       block.ahead = work_.job.hints.projecting, block.in_order = work_.job.hints.in_order;
       work_.load_gradient(again ? Use::kReadBack : Use::kStore);
-      elements += work_.place.rows() * work_.place.cols();
+      const int64_t size = work_.place.rows() * work_.place.cols();
+      elements += size;
       if (index == first || block.slot_count() > widest_slots_) {
         widest_ = index, widest_slots_ = block.slot_count();
       }
@@ -90,8 +92,11 @@ class Projection {
       if (both_ways) {
         parameter_sums_.add_block_and_slots(totals);
       } else if (plan_.shares_sums || projects_) {
-        for_each_panel(work_, block, &totals,
-                       [&] { work_.kernels.sum_gradients(block, block.slots, totals); });
+        taken = while_sliding(work_, block, end - index, 1, [&] {
+          for_each_panel(work_, block, &totals,
+                         [&] { work_.kernels.sum_gradients(block, block.slots, totals); });
+        });
+        elements += (taken - 1) * size;
       }
       block.dy_factor = 1;
       if (counts && !lists) work_.kernels.count(block, sums[kTerms]);

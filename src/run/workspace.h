@@ -69,6 +69,8 @@ class Workspace {
   bool saved_will_do(int64_t set) const { return saved_rstds[set] != 0; }
   // Whether the loops take this block of it in 16 bits, beside f32.
   bool is_narrow(Operand data) const { return narrows_ && plan.narrow.has(data); }
+  // Whether this block's set-up serves the rest of the tile.
+  bool slides() const { return plan.slides && narrows_ == plan.narrow.any(); }
   // Whether the mask hides all of this block.
   bool counts_none() const { return counts_none_; }
   // And whether its outputs are then 0.

@@ -39,6 +39,7 @@ std::string print_plan(const Call& call, const axn::Kernels& kernels) {
   const auto say = [&](bool on, const char* word) { out << (on ? " " : "") << (on ? word : ""); };
   say(layout.fold > 1, "folded");
   say(layout.has_panels, "panels");
+  say(plan.slides, "slides");
   say(plan.slots > plan.sets, "spare-slots");
   say(plan.joined_rows > 1, "joined");
   say(plan.parameters == axn::By::kColumn, "parameters-by-column");

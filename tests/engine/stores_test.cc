@@ -168,6 +168,16 @@ TEST_CASE("panels are streamed", "[stores]") {
   }
 }
 
+TEST_CASE("blocks that slide are streamed, with seams or without", "[stores]") {
+  for (const Function function : {kForward, kBackward}) {
+    for (const int64_t positions : {400, 441}) {
+      const Case c = Case::plain(function, axn_batch_norm(1, kEps), {4, 70, positions});
+      expect_plan(c, "slides");
+      check_streamed(c, 0, /*every_block=*/true);
+    }
+  }
+}
+
 TEST_CASE("an activation streams what the loop left in scratch", "[stores]") {
   for (const axn_dtype dtype : {AXN_F32, AXN_F64}) {
     for (const axn_op& op : {axn_layer_norm(1, kEps), axn_batch_norm(1, kEps),
