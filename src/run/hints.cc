@@ -14,15 +14,14 @@ namespace {
 
 // Up to this much traffic, operands are likely in cache, where prefetching costs up to a quarter.
 constexpr int64_t kFarBytes = 8 << 20;
-// Zen 3's L3 needs no prefetching up to this much either, which saves 10 to 25%.
-constexpr int64_t kFavouredBytes = 16 << 20;
+// Zen 3's L3 needs no prefetching up to this much either, which saves 10 to 25%. The second is for
+// threads, which may share their way to memory.
+constexpr int64_t kFavouredBytes = 16 << 20, kFavouredByThreadsBytes = 28 << 20;
 // Well short of a Zen core's 32 MB of L3, an output starts to evict the input, and not reading its
 // lines first saves up to half. If L3 is otherwise idle, forward's passes and plain f32 rows would
 // lose a fifth by it up to the second size, and rows that never need pivots up to the third.
 constexpr int64_t kStreamBytes = 12 << 20, kForwardStreamBytes = 14 << 20;
 constexpr int64_t kScaledStreamBytes = 18 << 20;
-// Threads may share their way to memory. Two that streamed sooner would be no faster than one.
-constexpr int64_t kSharedStreamBytes = 28 << 20;
 // Below this much, such an L3 still has most of the inputs.
 constexpr int64_t kMostlyInL3Bytes = 20 << 20;
 // Shorter rows would spend on their ends what streaming saves. The second is for where less is
@@ -77,9 +76,6 @@ int64_t least_streamed(const Problem& problem, const Plan& plan) {
   if (plan.route == Route::kPasses) return kForwardStreamBytes;
   const bool unfused =
       !plan.narrow.any() && !plan.adds && !plan.activates && !problem.has(kPostAdd);
-  // Strips are up to a fifth faster than streaming, on rows of which two would fill L1.
-  if (unfused && plan.compute == Type::kF32 && plan.layout.cols() >= 8192 && cpu_prefers_turns())
-    return kScaledStreamBytes;
   const bool plain = unfused && plan.storage == Type::kF32 && !cpu_favours_l3();
   // Parameters that outgrow L1 leave L2 too busy for the output's lines.
   if (!plain || !fits_l1(plan.layout.cols(), !problem.has(kBeta))) return kStreamBytes;
@@ -93,8 +89,9 @@ int64_t least_streamed(const Problem& problem, const Plan& plan) {
 bool streaming_pays(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
   if (tasks == 1) return bytes >= kStreamBytes && bytes >= least_streamed(problem, plan);
-  // Backward streams a smaller share of its bytes, and gains up to a tenth from here on.
-  return bytes >= (problem.backward() ? kMostlyInL3Bytes : kSharedStreamBytes);
+  // Two threads that stream can be as slow as one. An idle L3 would still gain them a seventh up to
+  // 28 MB, but one that others use too would cost them up to three times as long.
+  return bytes >= kMostlyInL3Bytes;
 }
 
 bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
@@ -105,7 +102,7 @@ bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tas
            bytes > 2 * kNearBytes * tasks && cpu_stores_late() && cpu_fetches_cheaply();
   }
   if (!cpu_shares_way_to_memory() || has_holes(problem, problem.views[kX])) return true;
-  if (cpu_favours_l3()) return bytes > (tasks > 1 ? kSharedStreamBytes : kFavouredBytes);
+  if (cpu_favours_l3()) return bytes > (tasks > 1 ? kFavouredByThreadsBytes : kFavouredBytes);
   // Until they stream, Zen 5's loops along long stretches are up to a fifth faster without.
   // So are those that go down wide columns without strands.
   const bool by_row = plan.layout.slots == By::kRow;
