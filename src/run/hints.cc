@@ -89,8 +89,8 @@ int64_t least_streamed(const Problem& problem, const Plan& plan) {
 bool streaming_pays(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
   if (tasks == 1) return bytes >= kStreamBytes && bytes >= least_streamed(problem, plan);
-  // Two threads that stream can be as slow as one. An idle L3 would still gain them a seventh up to
-  // 28 MB, but one that others use too would cost them up to three times as long.
+  // Two threads that stream can be as slow as one. Up to 28 MB, an idle L3 would save them up to a
+  // third of their time, but one that others use too would cost them three times as long.
   return bytes >= kMostlyInL3Bytes;
 }
 
