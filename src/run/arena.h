@@ -2,6 +2,8 @@
 // is also how its size is found.
 #pragma once
 
+#include <algorithm>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -44,5 +46,13 @@ class Arena {
   int64_t capacity_;
   int64_t used_ = 0;
 };
+
+// Sets n entries from the start of an arena's row, and the rest of their last cache line. At -O2,
+// GCC vectorizes only loops whose length it knows.
+template <typename T>
+void fill_lines(T* row, int64_t n, T value) {
+  constexpr int64_t kPerLine = kCacheLine / sizeof(T);
+  for (int64_t i = 0; i < n; i += kPerLine) std::fill_n(row + i, kPerLine, value);
+}
 
 }  // namespace axn

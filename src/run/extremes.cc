@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "run/arena.h"
+
 namespace axn {
 namespace {
 
@@ -86,7 +88,7 @@ void clear_moments(Table moments, int64_t n, int64_t lanes) {
   for (int row = 0; row < kMomentRows; ++row) {
     if (row != kUnit) std::fill_n(moments[row], n + lanes - 1, 0.0);
   }
-  std::fill_n(moments[kUnit], n + lanes - 1, 1.0);
+  fill_lines(moments[kUnit], n + lanes - 1, 1.0);
 }
 
 void drop_units(Table moments, int64_t n) {

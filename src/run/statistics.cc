@@ -126,7 +126,7 @@ void scale_sets(Workspace& work, bool measured) {
   if (work.problem.frozen) {
     // A set of one element whose M2 is the variance.
     clear_moments(sets.moments, n, lanes);
-    std::fill_n(sets.moments[kCount], n, 1.0);
+    fill_lines(sets.moments[kCount], n, 1.0);
     read_sets(work, kRunningMean, sets.moments[kMean]);
     read_sets(work, kRunningVar, sets.moments[kM2]);
   }
@@ -202,7 +202,7 @@ void set_shares(Workspace& work) {
   double* const shares = work.sets.stats[kShare];
   const int64_t n = work.place.sets();
   if (!counts_differ(work)) {
-    std::fill_n(shares, n + work.plan.lanes - 1, 1 / std::max(counts[0], 1.0));
+    fill_lines(shares, n + work.plan.lanes - 1, 1 / std::max(counts[0], 1.0));
     return;
   }
   for (int64_t set = 0; set < n; ++set) shares[set] = 1 / std::max(counts[set], 1.0);

@@ -140,12 +140,4 @@ inline void clear(Table table, int rows, int64_t n, int64_t lanes) {
   for (int row = 0; row < rows; ++row) std::fill_n(table[row], n + lanes - 1, 0.0);
 }
 
-// Sets n entries from the start of an arena's row, and the rest of their last cache line. At -O2,
-// GCC vectorizes only loops whose length it knows.
-template <typename T>
-void fill_lines(T* row, int64_t n, T value) {
-  constexpr int64_t kPerLine = kCacheLine / sizeof(T);
-  for (int64_t i = 0; i < n; i += kPerLine) std::fill_n(row + i, kPerLine, value);
-}
-
 }  // namespace axn
