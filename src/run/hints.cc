@@ -84,14 +84,25 @@ int64_t least_streamed(const Problem& problem, const Plan& plan) {
   return looks_off_centre(problem, plan) ? kStreamBytes : kForwardStreamBytes;
 }
 
+// On several of them, which may stream no faster than one. An idle L3 would save them up to a third
+// of their time, but one that others use too would cost them three times as long.
+int64_t least_streamed_by_threads(const Problem& problem, const Plan& plan) {
+  if (plan.route != Route::kRows || plan.activates) return kMostlyInL3Bytes;
+  // Rows that are written slowly anyway lose only about a fifth, and leave a busy L3 sooner.
+  constexpr int64_t kShortRow = 128, kSlowStreamBytes = 14 << 20;
+  const bool converts = plan.storage != plan.compute, adds = problem.has(kResidual);
+  const bool slow = problem.kind == Kind::kStandard
+                        ? converts || adds || plan.layout.cols() <= kShortRow
+                        : converts && adds;
+  return slow || problem.backward() ? kSlowStreamBytes : kMostlyInL3Bytes;
+}
+
 // For operands that are far. Intel's L3 serves one core little faster than memory does, so there
 // streaming gains 5 to 35% from the start.
 bool streaming_pays(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
   if (!cpu_shares_way_to_memory()) return bytes > kFarBytes && cpu_streams_well();
   if (tasks == 1) return bytes >= kStreamBytes && bytes >= least_streamed(problem, plan);
-  // Two threads that stream can be as slow as one. Up to 28 MB, an idle L3 would save them up to a
-  // third of their time, but one that others use too would cost them three times as long.
-  return bytes >= kMostlyInL3Bytes;
+  return bytes >= least_streamed_by_threads(problem, plan);
 }
 
 bool is_far(const Problem& problem, const Plan& plan, int64_t bytes, int64_t tasks) {
