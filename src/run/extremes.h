@@ -6,7 +6,7 @@
 
 namespace axn {
 
-// Makes n sets empty, and the rest of their last vector.
+// Makes n sets of an arena's table empty, and the rest of their last vector.
 void clear_moments(Table moments, int64_t n, int64_t lanes);
 
 // Gives every set a unit of 1. Its M2 may overflow or underflow.
